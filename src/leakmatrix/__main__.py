@@ -1,0 +1,5 @@
+import sys
+
+from leakmatrix.cli import main
+
+sys.exit(main())

@@ -1,0 +1,61 @@
+"""The command line. Only the chosen command is imported, which keeps `check` quick to start."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from leakmatrix import __version__
+from leakmatrix.errors import ExitCode, LeakmatrixError
+
+COMMANDS = {
+    "run": "build every cell, run its scenarios and merge the results",
+    "plan": "list the cells, and why any cannot run here",
+    "check": "judge one scenario file in an existing environment",
+    "report": "merge result folders and JUnit files into one table",
+    "init": "write a small working matrix project",
+    "build": "build the cells without running them",
+    "lock": "pin every package of every cell, and the base image",
+    "clean": "remove leakmatrix's own images, containers and caches",
+    "doctor": "check the engine, the GPU, the ICDs and the meters",
+    "bisect": "find the version or commit at which a verdict flips",
+    "explain": "say what grows and where it was made, and write a bug report",
+}
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="leakmatrix",
+        description="Find on which driver, OpenCL ICD and library version a memory leak shows.",
+        epilog="exit codes: 0 nothing new, 1 a new leak, 2 bad usage, 3 could not tell",
+    )
+    parser.add_argument("--version", action="version", version=f"leakmatrix {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name in argv[:1]:
+            module = importlib.import_module(f"leakmatrix.commands.{name}")
+            module.add_arguments(command)
+            command.set_defaults(handler=module.run)
+    return parser.parse_args(argv)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parse(sys.argv[1:] if argv is None else argv)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
+    try:
+        return int(args.handler(args))
+    except KeyboardInterrupt:
+        print("leakmatrix: stopped", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except (LeakmatrixError, OSError) as error:
+        if os.environ.get("LEAKMATRIX_TRACEBACK"):
+            raise
+        print(f"leakmatrix: {error}", file=sys.stderr)
+        return error.exit_code if isinstance(error, LeakmatrixError) else ExitCode.UNDECIDED
+    except Exception:
+        # Python's own exit code for a crash is 1, which here would claim a leak.
+        sys.excepthook(*sys.exc_info())
+        return ExitCode.UNDECIDED

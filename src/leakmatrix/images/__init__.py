@@ -1,0 +1,1 @@
+"""Cell -> recipe -> container image or local folder."""

@@ -1,0 +1,1 @@
+"""matrix.yaml -> a list of cells. Pure."""

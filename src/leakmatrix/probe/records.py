@@ -1,0 +1,108 @@
+"""What the host asks of the probe, and what the probe answers.
+
+These classes are also part of the stored result format: a new field needs a default.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+STREAM_FORMAT = 1
+
+Meter = Literal["device", "cl-objects", "cl-bytes", "threads", "fds", "heap", "mapped", "resident"]
+Unit = Literal["bytes", "count"]
+Verdict = Literal["clean", "leak", "inconclusive", "error", "skipped", "not-run"]
+
+
+def unit_of(meter: Meter) -> Unit:
+    return "count" if meter in ("cl-objects", "threads", "fds") else "bytes"
+
+
+@dataclass(frozen=True)
+class Job:
+    """The scenario files to judge, and who the cell must prove to be. None checks nothing."""
+
+    files: tuple[str, ...] = ()  # as seen inside the cell
+    timeout: float = 300  # seconds for one scenario
+    memory: int = 4 << 30  # resident bytes for one scenario
+    icd: str | None = None  # as the matrix spells it: "pocl-pthreads@6.0", "none"
+    driver: str | None = None  # "580" matches any 580.*
+    gpu: str | None = None  # a part of the card's name
+    packages: dict[str, str | None] = field(default_factory=dict)  # name: version, None for any
+
+
+@dataclass(frozen=True)
+class Identity:
+    """The cell as seen from inside."""
+
+    python: str = ""
+    packages: dict[str, str] = field(default_factory=dict)  # Python's and conda's
+    platform: str | None = None  # OpenCL's name and version string
+    device: str | None = None  # OpenCL's
+    driver: str | None = None
+    gpu: str | None = None
+    mismatches: tuple[str, ...] = ()  # with the job; any makes every outcome an error
+
+
+@dataclass(frozen=True)
+class Proof:
+    """Whether a meter moved when a known amount was allocated."""
+
+    meter: Meter
+    ok: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class Finding:
+    meter: Meter
+    per_step: float
+    unit: Unit
+    low: float  # the rate's interval
+    high: float
+    kind: Literal["growth", "uncollected"] = "growth"
+    peak: float | None = None  # of memory that waits for the collector
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A meter's readings above its first one, thinned for drawing."""
+
+    meter: Meter
+    steps: tuple[int, ...]
+    values: tuple[int, ...]
+    line: tuple[float, float, float, float] | None = None  # the fit: step, value, step, value
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The verdict on one scenario. A control is named `scenario[label]`."""
+
+    scenario: str
+    verdict: Verdict
+    file: str = ""
+    control_of: str | None = None
+    reason: str = ""
+    findings: tuple[Finding, ...] = ()  # the one that best names the leak comes first
+    steps: int = 0
+    seconds: float = 0
+    reach: dict[Meter, float] = field(default_factory=dict)  # smallest leak a step it would see
+    blind: dict[Meter, str] = field(default_factory=dict)  # and why
+    curves: tuple[Curve, ...] = ()
+    log: str = ""  # the end of what the scenario printed
+    link: str | None = None
+    model: bool = False
+
+
+@dataclass(frozen=True)
+class Record:
+    """One line of the probe's stream. It sets one field beside `format`."""
+
+    format: int
+    identity: Identity | None = None
+    proofs: tuple[Proof, ...] = ()
+    started: str | None = None  # a scenario's name, for progress
+    outcome: Outcome | None = None
+    finished: str | None = None  # a file, all of whose outcomes have been sent
+    end: bool = False

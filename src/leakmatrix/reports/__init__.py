@@ -1,0 +1,1 @@
+"""Result files -> table -> terminal, HTML, Markdown, JUnit and JSON."""

@@ -1,0 +1,1 @@
+"""(Cell, environment) -> result files."""
