@@ -1,0 +1,120 @@
+"""matrix.yaml -> Matrix. docs/matrix.md describes the keys."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from leakmatrix.matrix import values
+from leakmatrix.matrix.cells import Cell, Driver
+from leakmatrix.matrix.document import Node, read_document
+from leakmatrix.matrix.known import KINDS, KnownLeak
+from leakmatrix.matrix.libraries import INHERITED, Library, distinct
+from leakmatrix.matrix.matcher import AXES, Filter, Index
+from leakmatrix.matrix.quantities import parse_number, parse_size
+from leakmatrix.probe.records import unit_of
+
+MAX_CELLS = 100_000
+
+KEYS = ("libraries", "drivers", "exclude", "known-leaks", "base-image", *INHERITED)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matrix:
+    path: Path  # absolute
+    cells: tuple[Cell, ...]
+    base_image: str | None = None
+    known_leaks: tuple[KnownLeak, ...] = ()
+
+
+def load(path: Path | str) -> Matrix:
+    """Raises UsageError, with the file and line, for any mistake."""
+    path = Path(path)
+    root = read_document(path)
+    top = root.fields(KEYS, ignore=("x-", "."))
+    absent = Node(root.place, "", null=True)
+    drivers = _drivers(top.get("drivers", absent))
+    cells = _cells(top.get("libraries", absent), top, drivers, path.absolute().parent)
+
+    index = Index(cell.axes for cell in cells)
+    excluded: set[str] = set()
+    for entry in top.get("exclude", absent).items():
+        if not entry.pairs():
+            raise entry.error("an entry with no axis would exclude every cell")
+        excluded |= _find(entry, entry.fields(AXES), index)[1]
+        if len(excluded) == len(cells):
+            raise entry.error("with this entry, `exclude` leaves no cell")
+    return Matrix(
+        path=path.absolute(),
+        cells=tuple(cell for cell in cells if cell.axes.id not in excluded),
+        base_image=top["base-image"].read(values.image) if "base-image" in top else None,
+        known_leaks=tuple(_known(entry, index) for entry in top.get("known-leaks", absent).items()),
+    )
+
+
+def _drivers(node: Node) -> tuple[Driver, ...]:
+    """A mapping from version to details, or just a list of versions."""
+    entries = []
+    for item in node.items():
+        no_details = [(item, Node(item.place, {}))]
+        for key, body in item.pairs() if isinstance(item.value, dict) else no_details:
+            fields = body.fields(("runs-on", "gpu"))
+            labels = fields["runs-on"].items() if "runs-on" in fields else []
+            driver = Driver(
+                version=key.read(values.dotted),
+                gpu=fields["gpu"].text() if "gpu" in fields else None,
+                runs_on=tuple(label.text() for label in labels),
+            )
+            entries.append((key, driver.version, driver))
+    return tuple(distinct(entries).values())
+
+
+def _cells(
+    node: Node, top: Mapping[str, Node], drivers: tuple[Driver, ...], base: Path
+) -> list[Cell]:
+    if not node.pairs():
+        raise node.error("a matrix needs at least one entry under `libraries`")
+    entries = distinct((key, key.text(), (key, body)) for key, body in node.pairs()).values()
+    libraries = [(key, Library.read(key, body, top, drivers, base)) for key, body in entries]
+    count = sum(library.count() for _, library in libraries)
+    if count > MAX_CELLS:
+        raise node.error(f"these make {count:,} cells, more than the limit of {MAX_CELLS:,}")
+    cells: dict[str, Cell] = {}
+    for key, library in libraries:
+        for cell in library.cells():
+            if cells.setdefault(cell.axes.id, cell) is not cell:
+                raise key.error(f"two cells would have the id {cell.axes.id}; rename one")
+    return list(cells.values())
+
+
+def _find(entry: Node, fields: Mapping[str, Node], index: Index) -> tuple[Filter, set[str]]:
+    patterns = {axis: _patterns(fields[axis]) for axis in AXES if axis in fields}
+    for axis, texts in patterns.items():
+        with fields[axis].blamed():
+            index.find(Filter({axis: texts}))
+    with entry.blamed():
+        return Filter(patterns), index.find(Filter(patterns))
+
+
+def _patterns(node: Node) -> tuple[str, ...]:
+    if isinstance(node.value, list) and not node.items():
+        raise node.error("this list is empty")
+    return tuple(item.text() for item in node.items() or [node])
+
+
+def _known(entry: Node, index: Index) -> KnownLeak:
+    fields = entry.fields(("scenario", *AXES, "link", "up-to"))
+    if not fields.keys() - {"link", "up-to"}:
+        raise entry.error("a known leak needs a `scenario` or an axis")
+    budgets = fields["up-to"].fields(KINDS) if "up-to" in fields else {}
+    if "up-to" in fields and not budgets:
+        raise fields["up-to"].error("`up-to` is empty; write it like {heap: 3 MiB}")
+    return KnownLeak(
+        cells=_find(entry, fields, index)[0],
+        scenarios=_patterns(fields["scenario"]) if "scenario" in fields else KnownLeak.scenarios,
+        link=fields["link"].read(values.link) if "link" in fields else None,
+        up_to={
+            meter: budgets[meter].read(parse_size if unit_of(meter) == "bytes" else parse_number)
+            for meter in KINDS
+            if meter in budgets
+        },
+    )

@@ -1,0 +1,75 @@
+"""Where a version comes from: a release, a git ref or a path."""
+
+import os
+import re
+import unicodedata
+from pathlib import Path
+from urllib.parse import unquote
+
+from packaging.version import InvalidVersion, Version
+
+from leakmatrix.errors import UsageError
+from leakmatrix.matrix.cells import GitRef, LocalPath, Release
+from leakmatrix.matrix.spelling import nearest
+
+LATEST = "latest"
+
+
+def parse_source(text: str, base_dir: Path, conda: bool = False) -> Release | GitRef | LocalPath:
+    """`conda` says where a release comes from; git refs and paths are always built with pip."""
+    if text.lower() == LATEST:
+        return Release(version=None, conda=conda)
+    if as_version(text) or (conda and re.fullmatch(r"\d[\w.+!]*", text, re.ASCII)):
+        return Release(version=text, conda=conda)
+    if text.startswith("git+"):
+        return _git_ref(text, base_dir)
+    try:
+        return LocalPath(path=existing_path(text, base_dir))
+    except UsageError as error:
+        if "/" in text and "://" not in text.removeprefix("file://"):
+            raise
+        advice = f"; did you mean {LATEST!r}?" if nearest(text, [LATEST]) else ""
+        raise UsageError(
+            f"{text!r} is not one release, `latest`, git+URL@REF or a path that exists{advice}"
+        ) from error
+
+
+def as_version(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except (InvalidVersion, ValueError):
+        return None
+
+
+def existing_path(text: str, base_dir: Path) -> Path:
+    """An absolute path, from one that may have been typed on another kind of system."""
+    typed = unquote(text.removeprefix("file://")) if text.startswith("file://") else text
+    slashed = typed.replace("\\", "/")
+    spellings = (typed, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD")))
+    paths = [Path(os.path.abspath(base_dir / os.path.expanduser(each))) for each in spellings]
+    for path in paths:
+        if os.path.exists(path):
+            return path
+    missing = next(p for p in reversed([paths[1], *paths[1].parents]) if not os.path.exists(p))
+    close = nearest(missing.name, (sibling.name for sibling in missing.parent.glob("*")))
+    advice = f"; did you mean {close!r} for {missing.name!r}?" if close else ""
+    raise UsageError(f"{text!r} does not exist (looked for {paths[0]}){advice}")
+
+
+def _git_ref(text: str, base_dir: Path) -> GitRef:
+    found = re.fullmatch(r"git\+(?P<host>\w+://[^/]*)?(?P<path>[^@#]+)(?:@(?P<ref>[^#]*))?", text)
+    if not found:
+        raise UsageError(f"{text!r} is not of the form git+URL@REF")
+    host, path, ref = found["host"], found["path"], found["ref"] or "HEAD"
+    if not re.fullmatch(r"[^\s-]\S*", ref):
+        raise UsageError(f"{ref!r} is not the name of a branch, a tag or a commit")
+    if host in (None, "file://"):
+        return GitRef(url=existing_path((host or "") + path, base_dir).as_uri(), ref=ref)
+    if not re.fullmatch(r"(https?|ssh|git)://[^\s-]\S*", host + path):
+        raise UsageError(f"{text!r} is not an https, http, ssh, git or file URL")
+    if re.match(r"\w+://[^@]*:[^@]*@", host):
+        raise UsageError(
+            "this git URL holds a password, which every report would show; "
+            "give it to git through a credential helper"
+        )
+    return GitRef(url=host + path, ref=ref)
