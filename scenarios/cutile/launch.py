@@ -1,0 +1,25 @@
+"""Pass a new 1 MiB tensor to an empty cuTile kernel. See docs/leaks/torch.md."""
+
+import cuda.tile as ct
+import torch
+
+from leakmatrix import scenario
+
+
+@ct.kernel
+def nothing(array):
+    pass
+
+
+@scenario(
+    link="https://github.com/NVIDIA/cutile-python/issues/51",
+    controls={"plain type": {"dtype": torch.float16}},
+    budget=10,
+)
+def launch_fp8(dtype=torch.float8_e4m3fn):
+    def step():
+        tensor = torch.zeros((1 << 20) // dtype.itemsize, dtype=dtype, device="cuda")
+        ct.launch(torch.cuda.current_stream(), (1, 1, 1), nothing, (tensor,))
+        torch.cuda.synchronize()
+
+    return step

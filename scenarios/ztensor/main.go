@@ -1,0 +1,147 @@
+// A model of ztensor's device tensors on OpenCL. Each of six operation families is given a
+// destination; unless -reuse is set it takes a new buffer from the pool instead, and leaves the
+// old one to a finalizer, which returns it to the pool.
+package main
+
+/*
+#cgo LDFLAGS: -lOpenCL
+#define CL_TARGET_OPENCL_VERSION 200
+#include <CL/cl.h>
+*/
+import "C"
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+	"unsafe"
+)
+
+const side = 64
+
+const source = `
+#define OP(name) kernel void name(global float *out, global const float *a, global const float *b)
+#define I get_global_id(0)
+OP(binary) { out[I] = a[I] + b[I]; }
+OP(unary) { out[I] = fabs(a[I]); }
+OP(scalar) { out[I] = a[I] * 2; }
+OP(transpose) { out[I] = a[I % N * N + I / N]; }
+OP(matmul) {
+  float total = 0;
+  for (int k = 0; k < N; k++) total += a[I / N * N + k] * b[k * N + I % N];
+  out[I] = total;
+}
+OP(sum) {
+  float total = 0;
+  for (int k = 0; k < N; k++) total += a[I / N * N + k];
+  out[I] = total;
+}`
+
+var (
+	reuse   = flag.Bool("reuse", false, "write into the destination")
+	context C.cl_context
+	queue   C.cl_command_queue
+	pool    struct {
+		sync.Mutex
+		free []C.cl_mem
+	}
+)
+
+type storage struct{ buffer C.cl_mem }
+
+type tensor struct{ *storage }
+
+func check(status C.cl_int) {
+	if status != C.CL_SUCCESS {
+		panic(fmt.Sprint("OpenCL error ", status))
+	}
+}
+
+func newStorage() *storage {
+	pool.Lock()
+	defer pool.Unlock()
+	s := new(storage)
+	if last := len(pool.free) - 1; last >= 0 {
+		s.buffer, pool.free = pool.free[last], pool.free[:last]
+	} else {
+		var status C.cl_int
+		s.buffer = C.clCreateBuffer(context, C.CL_MEM_READ_WRITE, side*side*4, nil, &status)
+		check(status)
+	}
+	runtime.SetFinalizer(s, func(s *storage) {
+		pool.Lock()
+		defer pool.Unlock()
+		pool.free = append(pool.free, s.buffer)
+	})
+	return s
+}
+
+func apply(kernel C.cl_kernel, destination, a, b *tensor) {
+	if !*reuse {
+		destination.storage = newStorage()
+	}
+	for index, t := range []*tensor{destination, a, b} {
+		buffer := t.buffer
+		size := C.size_t(unsafe.Sizeof(buffer))
+		check(C.clSetKernelArg(kernel, C.cl_uint(index), size, unsafe.Pointer(&buffer)))
+	}
+	items := C.size_t(side * side)
+	check(C.clEnqueueNDRangeKernel(queue, kernel, 1, nil, &items, nil, 0, nil, nil))
+}
+
+func openDevice() (kernels [6]C.cl_kernel) {
+	var platform C.cl_platform_id
+	var device C.cl_device_id
+	var status C.cl_int
+	check(C.clGetPlatformIDs(1, &platform, nil))
+	check(C.clGetDeviceIDs(platform, C.CL_DEVICE_TYPE_ALL, 1, &device, nil))
+	context = C.clCreateContext(nil, 1, &device, nil, nil, &status)
+	check(status)
+	queue = C.clCreateCommandQueueWithProperties(context, device, nil, &status)
+	check(status)
+	text := C.CString(fmt.Sprint("#define N ", side, source))
+	program := C.clCreateProgramWithSource(context, 1, &text, nil, &status)
+	check(status)
+	check(C.clBuildProgram(program, 0, nil, nil, nil, nil))
+	check(C.clCreateKernelsInProgram(program, C.cl_uint(len(kernels)), &kernels[0], nil))
+	return kernels
+}
+
+// collect returns once the finalizers of all that is garbage now have run. They run in batches
+// on one goroutine, so a marker of the second collection runs after all of the first.
+func collect() {
+	for range [2]int{} {
+		done := make(chan struct{})
+		runtime.SetFinalizer(new(time.Time), func(*time.Time) { close(done) })
+		runtime.GC()
+		<-done
+	}
+}
+
+func main() {
+	flag.Parse()
+	kernels := openDevice()
+	out, a, b := &tensor{newStorage()}, &tensor{newStorage()}, &tensor{newStorage()}
+
+	probe := os.NewFile(3, "probe")
+	var memory runtime.MemStats
+	for steps := 0; ; {
+		if _, err := fmt.Fscanln(probe, &steps); err != nil {
+			return
+		}
+		if steps == 0 {
+			collect()
+		}
+		for ; steps > 0; steps-- {
+			for _, kernel := range kernels {
+				apply(kernel, out, a, b)
+			}
+			check(C.clFinish(queue))
+		}
+		runtime.ReadMemStats(&memory)
+		fmt.Fprintln(probe, memory.HeapAlloc)
+	}
+}
