@@ -1,0 +1,114 @@
+"""What a report says in words, whatever its format."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from leakmatrix.errors import ExitCode
+from leakmatrix.reports.status import LOOKS, Status
+from leakmatrix.reports.table import Column, Entry, Table
+from leakmatrix.reports.text import listed, one_line
+from leakmatrix.results import WHOLE_CELL
+from leakmatrix.units import count, format_rate
+
+_TOPICS: dict[Status, str] = {
+    "failed": "Failed tests",
+    "error": "Errors",
+    "missing": "Missing: required, and not measured",
+    "inconclusive": "Inconclusive",
+    "known-inconclusive": "Inconclusive",
+    "not-run": "Cells that are not-run",
+    "skipped": "Skipped",
+}
+_UNREAD = "Files that could not be read"
+_OVER = "Known leaks over their budget"
+_STOPPED = "Known leaks that have stopped leaking"
+_BLIND = "Blind meters"
+_ORDER = (_UNREAD, _OVER, *_TOPICS.values(), _STOPPED, _BLIND)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Note:
+    """One thing to know, said once for all the results that share it."""
+
+    text: str
+    where: str = ""
+    log: str = ""  # of the first of them
+
+
+def tally(status: Status, number: int) -> str:
+    name = LOOKS[status][1]
+    return count(number, name) if status in ("leak", "known", "error") else f"{number:,} {name}"
+
+
+def headline(table: Table) -> str:
+    counts = table.counts
+    if table.exit_code == ExitCode.OK:
+        return "No new leak" if counts.keys() - {"passed", "skipped"} else "No test failed"
+    if table.exit_code == ExitCode.LEAK:
+        found = ((counts.get("leak"), "new leak"), (counts.get("failed"), "failed test"))
+        return listed([count(number, noun) for number, noun in found if number])
+    unsure: tuple[Status, ...] = ("error", "missing", "inconclusive")
+    causes = [tally(status, counts[status]) for status in unsure if status in counts]
+    if table.problems:
+        causes.append(count(len(table.problems), "unreadable file"))
+    if not table.measured:
+        causes.append("nothing was measured")
+    return f"Could not tell: {', '.join(causes)}"
+
+
+def describe(entry: Entry) -> str:
+    """An entry in one line."""
+    outcome = entry.outcome
+    name = (
+        f"control: {entry.effect or entry.verdict}" if entry.is_control else LOOKS[entry.status][1]
+    )
+    parts = [", ".join(map(format_rate, outcome.findings)), outcome.reason]
+    if entry.known:
+        parts += [entry.known.exceeded or "", entry.known.link or ""]
+    said = "; ".join(part for part in parts if part)
+    return f"{name}: {said}" if said else name
+
+
+def notes(table: Table) -> dict[str, list[Note]]:
+    """The reasons behind everything that is neither clean nor a plain leak, by topic."""
+    groups = defaultdict(list)
+    for column, entry in table.entries:
+        for topic, text in _remarks(entry):
+            groups[topic, one_line(text, 1000)].append((column, entry))
+    topics: dict[str, list[Note]] = {topic: [] for topic in _ORDER}
+    topics[_UNREAD] = [Note(text=one_line(problem, 1000)) for problem in table.problems]
+    for (topic, text), members in groups.items():
+        first = members[0][1]
+        log = first.outcome.log if first.status in ("error", "failed") and topic != _BLIND else ""
+        topics[topic].append(Note(text=text, where=_where(members, topic != _BLIND), log=log))
+    return {topic: found for topic, found in topics.items() if found}
+
+
+def _remarks(entry: Entry) -> Iterator[tuple[str, str]]:
+    outcome = entry.outcome
+    if entry.is_control and entry.status != "error":
+        return
+    if entry.status in _TOPICS and not (entry.run.foreign and entry.status == "skipped"):
+        yield _TOPICS[entry.status], outcome.reason or "no reason given"
+    if entry.known and entry.known.exceeded and entry.status == "leak":
+        yield _OVER, entry.known.exceeded
+    if entry.stopped_leaking:
+        link = f" ({entry.link})" if entry.link else ""
+        yield _STOPPED, f"clean now, so its known-leaks entry can be narrowed or removed{link}"
+    failed = {proof.meter: proof.detail for proof in entry.run.result.proofs if not proof.ok}
+    for meter, why in (failed | outcome.blind).items():
+        yield _BLIND, f"{meter}: {why}"
+
+
+def _where(members: list[tuple[Column, Entry]], with_scenarios: bool) -> str:
+    cells = dict.fromkeys(
+        column.name + (" (recorded)" if entry.run.result.recorded else "")
+        for column, entry in members
+    )
+    scenarios = dict.fromkeys(entry.outcome.scenario for _, entry in members)
+    scenarios.pop(WHOLE_CELL, None)
+    place = listed(list(cells), 30)
+    return one_line(
+        f"{listed(list(scenarios))} in {place}" if scenarios and with_scenarios else place, 4000
+    )

@@ -1,0 +1,51 @@
+"""Read, merge, print and write: the last step of `run`, and all of `report`."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from leakmatrix.errors import ExitCode, UsageError
+from leakmatrix.reports import history as histories
+from leakmatrix.reports import junit, sources, terminal
+from leakmatrix.reports.merge import merge
+from leakmatrix.reports.report import Report
+from leakmatrix.reports.table_json import table_document
+from leakmatrix.results import Axes, write_whole
+
+
+def publish(
+    paths: Sequence[Path],
+    out: Path | None,
+    *,
+    required: Sequence[Axes] = (),
+    history: Path | None = None,
+) -> ExitCode:
+    """Merge result files and JUnit XML, print the table, and write the report under `out`.
+
+    Each `required` cell must have a fresh measurement. `history` is the last run's history.json,
+    by default the one in `out`.
+    """
+    if out and out.exists() and not out.is_dir():
+        raise UsageError(f"{out} is a file, and --out takes a folder")
+    past = histories.load(history) if history else _history_in(out)
+    runs, problems = sources.read(paths)
+    table = merge(runs, required, problems)
+    report = Report.of(table, histories.advance(past or histories.History(), table))
+    if out:
+        write_whole(out / "table.json", msgspec.json.encode(table_document(table)) + b"\n")
+        write_whole(out / "junit.xml", junit.table_xml(table))
+        if past:
+            write_whole(out / "history.json", msgspec.json.encode(report.history) + b"\n")
+    terminal.show(report)
+    return table.exit_code
+
+
+def _history_in(out: Path | None) -> histories.History | None:
+    """A damaged history that nobody asked for is left as it is, and does not cost the report."""
+    try:
+        return histories.load(out / "history.json") if out else None
+    except UsageError as error:
+        print(f"leakmatrix: {error}; remove it to start a new history", file=sys.stderr)
+        return None

@@ -1,0 +1,89 @@
+"""All that the terminal, the page and the Markdown say about a table, worked out once."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from leakmatrix.reports.blame import blame
+from leakmatrix.reports.grid import Grid, Row, grids
+from leakmatrix.reports.history import Change, History
+from leakmatrix.reports.notes import Note, notes
+from leakmatrix.reports.table import Table
+from leakmatrix.reports.text import listed, one_line
+from leakmatrix.units import format_rate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Leak:
+    """A scenario that leaks in some cell of a library."""
+
+    library: str
+    row: Row
+    new: bool
+    recorded: bool  # only recorded results show it
+    rate: str  # the largest
+    blame: str
+    remedy: str  # what its controls do
+    links: tuple[str, ...]
+
+    @property
+    def title(self) -> str:
+        marks = " (model)" * self.row.model + " (recorded)" * self.recorded
+        return one_line(f"{self.library}: {self.row.scenario}{marks}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    table: Table
+    grids: list[Grid]
+    leaks: list[Leak]  # the new ones first
+    notes: dict[str, list[Note]]
+    history: History
+
+    @classmethod
+    def of(cls, table: Table, history: History) -> Self:
+        laid_out = grids(table)
+        leaks = [leak for grid in laid_out for row in grid.rows if (leak := _leak(grid, row))]
+        leaks.sort(key=lambda leak: not leak.new)
+        return cls(table=table, grids=laid_out, leaks=leaks, notes=notes(table), history=history)
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        return self.history.runs[-1].changes if self.history.runs else ()
+
+
+def _leak(grid: Grid, row: Row) -> Leak | None:
+    found = (column.entries.get(row.scenario) for column in grid.columns)
+    leaks = [entry for entry in found if entry and entry.status in ("leak", "known")]
+    if not leaks or row.control_of is not None:
+        return None
+    findings = [finding for entry in leaks for finding in entry.outcome.findings[:1]]
+    largest = max(findings, key=lambda f: (f.unit == "bytes", f.per_step), default=None)
+    rate = format_rate(largest) if largest else "rate not known"
+    return Leak(
+        library=grid.title,
+        row=row,
+        new=any(entry.status == "leak" for entry in leaks),
+        recorded=all(entry.run.result.recorded for entry in leaks),
+        rate=f"up to {rate}" if len(set(map(format_rate, findings))) > 1 else rate,
+        blame=one_line(blame(grid.columns, row.scenario), 1000),
+        remedy=_remedy(grid, row),
+        links=tuple(dict.fromkeys(one_line(entry.link) for entry in leaks if entry.link)),
+    )
+
+
+def _remedy(grid: Grid, parent: Row) -> str:
+    """Which controls help, claiming `stops it` only if that holds wherever it leaks."""
+    helps: dict[str, list[str]] = {"Stopped by": [], "Reduced, or stopped in some cells, by": []}
+    stops, reduces = helps.values()
+    leaking = [
+        column
+        for column in grid.columns
+        if (entry := column.entries.get(parent.scenario)) and entry.outcome.verdict == "leak"
+    ]
+    for row in (row for row in grid.rows if row.control_of == parent.scenario):
+        effects = {entry.effect if (entry := row.entry(column)) else None for column in leaking}
+        if effects == {"stops it"}:
+            stops.append(row.label)
+        elif effects & {"stops it", "reduces it"}:
+            reduces.append(row.label)
+    return one_line(" ".join(f"{verb}: {listed(names)}." for verb, names in helps.items() if names))

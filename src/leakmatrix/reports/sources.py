@@ -1,0 +1,97 @@
+"""Paths -> runs. A file that cannot be read costs that file alone, and is named."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC
+from pathlib import Path
+
+from leakmatrix import results
+from leakmatrix.errors import LeakmatrixError, UsageError
+from leakmatrix.reports import xml_input
+from leakmatrix.reports.junit_reader import read_junit
+from leakmatrix.reports.status import GRAVITY, status_of
+from leakmatrix.reports.table import Run
+from leakmatrix.reports.text import printable
+from leakmatrix.units import format_bytes
+
+MAX_BYTES = 128 << 20  # of one file
+DETAIL_BYTES = 24 << 20  # of curves and logs in one report
+_POINT_BYTES = 14  # of a curve's point as JSON
+_SHORT_LOG = 300
+
+
+def read(paths: Sequence[Path]) -> tuple[list[Run], list[str]]:
+    """The runs under the paths, and a sentence for each file or folder that is of no use."""
+    runs, problems = [], []
+    files: dict[Path, Path] = {}
+    for path in sorted(paths):
+        found = _find(path)
+        if not found:
+            problems.append(f"{path}: it holds no result file and no JUnit XML")
+        for file in found:
+            files.setdefault(file.resolve(), file)
+    share = DETAIL_BYTES // max(1, sum(map(_is_result, files.values())))
+    for file in files.values():
+        for item in _read_file(file):
+            if isinstance(item, str):
+                problems.append(item)
+            else:
+                runs.append(replace(item, result=_fit(item.result, share)))
+    return runs, [printable(problem) for problem in problems]
+
+
+def _is_result(path: Path) -> bool:
+    return path.name.endswith(results.SUFFIX)
+
+
+def _find(path: Path) -> list[Path]:
+    if not path.exists():
+        raise UsageError(f"{path} does not exist: give result folders or JUnit XML files")
+    if not path.is_dir():
+        return [path]
+    return sorted(
+        file
+        for file in path.rglob("*")
+        if (_is_result(file) or file.suffix.lower() == ".xml")
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        and not file.is_dir()
+    )
+
+
+def _read_file(path: Path) -> Iterator[Run | str]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise LeakmatrixError(f"it is larger than {format_bytes(MAX_BYTES)}, the limit")
+        if _is_result(path):
+            yield Run(result=results.load(path))
+            return
+        with path.open("rb") as file:
+            root = xml_input.parse(file.read(MAX_BYTES))  # a pipe has no size to check
+        if root.tag != "coverage":  # Cobertura's file lies beside many a junit.xml
+            yield from read_junit(root, path)
+    except OSError as error:
+        yield f"{path}: {error.strerror}"
+    except LeakmatrixError as error:
+        yield str(error) if str(error).startswith(str(path)) else f"{path}: {error}"
+
+
+def _fit(result: results.CellResult, room: int) -> results.CellResult:
+    """Keep curves and logs while there is room, for the gravest outcomes first.
+
+    Beyond it, a leak keeps the curve that names it and an error the end of its log.
+    """
+    outcomes = list(result.outcomes)
+    gravity = [GRAVITY[status_of(o, result.known.get(o.scenario))] for o in outcomes]
+    for index in sorted(range(len(outcomes)), key=gravity.__getitem__, reverse=True):
+        outcome = outcomes[index]
+        size = len(outcome.log) + _POINT_BYTES * sum(len(c.steps) for c in outcome.curves)
+        if size <= room:
+            room -= size
+            continue
+        named = [finding.meter for finding in outcome.findings[:1]]
+        curves = tuple(curve for curve in outcome.curves if curve.meter in named)
+        tail = outcome.log[-_SHORT_LOG:] if outcome.verdict == "error" else ""
+        log = f"[cut short in a report this large: see the cell's result file]\n{tail}"
+        outcomes[index] = replace(outcome, curves=curves, log=log)
+    date = result.date if result.date.tzinfo else result.date.replace(tzinfo=UTC)
+    return replace(result, outcomes=tuple(outcomes), date=date.astimezone(UTC))

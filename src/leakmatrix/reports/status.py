@@ -1,0 +1,97 @@
+"""What a verdict means for the reader and for the exit code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal
+
+from leakmatrix.errors import ExitCode
+
+if TYPE_CHECKING:
+    from leakmatrix.probe.records import Finding, Outcome
+    from leakmatrix.results import Known
+
+Effect = Literal["stops it", "reduces it", "no effect"]
+Status = Literal[
+    "leak",
+    "failed",
+    "error",
+    "missing",
+    "inconclusive",
+    "known",
+    "known-inconclusive",
+    "not-run",
+    "clean",
+    "passed",
+    "skipped",
+]
+
+# Each status's sign and name, the gravest first.
+LOOKS: dict[Status, tuple[str, str]] = {
+    "leak": ("▲", "new leak"),
+    "failed": ("✗", "failed"),
+    "error": ("!", "error"),
+    "missing": ("∅", "missing"),
+    "inconclusive": ("?", "inconclusive"),
+    "known": ("△", "known leak"),
+    "known-inconclusive": ("?", "inconclusive (known)"),
+    "not-run": ("○", "not-run"),
+    "clean": ("✓", "clean"),
+    "passed": ("✓", "passed"),
+    "skipped": ("·", "skipped"),
+}
+GRAVITY = {status: -place for place, status in enumerate(LOOKS)}
+FAILING: frozenset[Status] = frozenset({"leak", "failed"})
+UNDECIDED: frozenset[Status] = frozenset({"error", "missing", "inconclusive"})
+MEASURED: frozenset[Status] = frozenset(
+    {"leak", "known", "clean", "inconclusive", "known-inconclusive", "passed", "failed"}
+)
+_REDUCED = 0.75  # of the scenario's leak; a smaller change is within what two runs differ by
+
+
+def status_of(outcome: Outcome, known: Known | None = None) -> Status:
+    if known and outcome.verdict == "leak" and not known.exceeded:
+        return "known"
+    if known and outcome.verdict == "inconclusive":
+        return "known-inconclusive"
+    return outcome.verdict
+
+
+def code_for(statuses: Iterable[Status]) -> ExitCode:
+    seen = set(statuses)
+    if seen & FAILING:
+        return ExitCode.LEAK
+    if seen & UNDECIDED or not seen & MEASURED:
+        return ExitCode.UNDECIDED
+    return ExitCode.OK
+
+
+def exit_code(outcomes: Iterable[Outcome]) -> ExitCode:
+    """The exit code for outcomes judged outside a matrix. Controls never set it."""
+    return code_for(outcome.verdict for outcome in outcomes if outcome.control_of is None)
+
+
+def control_effect(control: Outcome, parent: Outcome | None) -> Effect | None:
+    """What a control does to its scenario's leak; None with no leak, or no evidence."""
+    if parent is None or parent.verdict != "leak" or not parent.findings:
+        return None
+    leak = parent.findings[0]
+    if leak.meter in control.blind:
+        return None
+    if control.verdict == "clean":
+        too_coarse = leak.kind == "growth" and control.reach.get(leak.meter, 0) > leak.per_step
+        return None if too_coarse else "stops it"
+    if control.verdict != "leak":
+        return None
+    # The same bytes may show on another meter, as when malloc turns to mmap.
+    rivals = [f for f in control.findings if f.meter == leak.meter] or [
+        f for f in control.findings if f.unit == leak.unit == "bytes"
+    ]
+    return "reduces it" if all(is_smaller(f, leak) for f in rivals) else "no effect"
+
+
+def is_smaller(finding: Finding, other: Finding) -> bool:
+    """Whether one leak is smaller than another by more than chance."""
+    if finding.peak is not None and other.peak is not None:
+        return finding.peak < _REDUCED * other.peak
+    return finding.high < other.low and finding.per_step < _REDUCED * other.per_step

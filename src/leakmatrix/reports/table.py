@@ -1,0 +1,154 @@
+"""The merged table, which every output format draws."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from packaging.version import InvalidVersion, Version
+
+from leakmatrix.errors import ExitCode
+from leakmatrix.probe.records import Outcome
+from leakmatrix.reports.status import LOOKS, MEASURED, Effect, Status, code_for
+from leakmatrix.results import WHOLE_CELL, Axes, CellResult, Known
+
+
+@dataclass(frozen=True, kw_only=True, order=True)
+class Foreign:
+    """Which JUnit file of another tool a run was read from."""
+
+    name: str
+    digest: str  # of its cases
+    folder: str
+    place: str  # a digest of its path
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Run:
+    """One cell's result, or one foreign file: there `clean` is passed and `leak` is failed."""
+
+    result: CellResult
+    foreign: Foreign | None = None
+    copied: bool = False  # read back from JUnit that leakmatrix wrote, which has less detail
+
+    @property
+    def card(self) -> str | None:
+        return self.result.identity.gpu if self.result.identity else None
+
+    @property
+    def driver_seen(self) -> str | None:
+        return self.result.identity.driver if self.result.identity else None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True, eq=False)
+class Entry:
+    """One scenario in one column."""
+
+    run: Run
+    outcome: Outcome
+    status: Status
+    known: Known | None = None
+    effect: Effect | None = None
+
+    @property
+    def is_control(self) -> bool:
+        return self.outcome.control_of is not None
+
+    @property
+    def verdict(self) -> str:
+        return self.status if self.run.foreign else self.outcome.verdict
+
+    @property
+    def link(self) -> str | None:
+        return (self.known and self.known.link) or self.outcome.link
+
+    @property
+    def stopped_leaking(self) -> bool:
+        return self.known is not None and self.status == "clean" and not self.is_control
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Column:
+    """One cell on one card, or one foreign file."""
+
+    axes: Axes
+    card: str | None
+    entries: dict[str, Entry]  # by scenario
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        """Where its entries come from, the newest first."""
+        runs = dict.fromkeys(entry.run for entry in self.entries.values())
+        return sorted(runs, key=lambda run: run.result.date, reverse=True)
+
+    @property
+    def foreign(self) -> bool:
+        return self.runs[0].foreign is not None
+
+    @property
+    def recorded(self) -> bool:
+        return all(run.result.recorded for run in self.runs)
+
+    @cached_property
+    def driver(self) -> str | None:
+        """The driver seen inside, or else the one asked for."""
+        seen = dict.fromkeys(run.driver_seen for run in self.runs if run.driver_seen)
+        return ", ".join(seen) or self.axes.driver
+
+    @property
+    def name(self) -> str:
+        return f"{self.axes.id} on {self.card}" if self.card else self.axes.id
+
+    def entry_for(self, scenario: str) -> Entry | None:
+        """A scenario's entry, or the one that says why the cell did not get to it."""
+        return self.entries.get(scenario) or self.entries.get(WHOLE_CELL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    columns: tuple[Column, ...]
+    problems: tuple[str, ...] = ()  # files that are empty or broken, each named
+
+    @cached_property
+    def entries(self) -> list[tuple[Column, Entry]]:
+        return [(column, entry) for column in self.columns for entry in column.entries.values()]
+
+    @cached_property
+    def counts(self) -> dict[Status, int]:
+        """How many results have each status, the gravest first. Controls do not count."""
+        counts = Counter(entry.status for _, entry in self.entries if not entry.is_control)
+        return {status: counts[status] for status in LOOKS if counts[status]}
+
+    @cached_property
+    def measured(self) -> bool:
+        """Whether anything was measured. Recorded results do not answer for a fresh run."""
+        cells = [entry for _, entry in self.entries if not entry.is_control]
+        fresh = [entry for entry in cells if not entry.run.result.recorded]
+        return any(entry.status in MEASURED for entry in fresh or cells)
+
+    @property
+    def exit_code(self) -> ExitCode:
+        code = code_for(self.counts)
+        if code == ExitCode.OK and (self.problems or not self.measured):
+            return ExitCode.UNDECIDED
+        return code
+
+
+@cache
+def release(text: str) -> Version | None:
+    """A version's place among releases; None for a git ref or a path. `latest` is last."""
+    try:
+        return Version("9999!0" if text == "latest" else text)
+    except InvalidVersion:
+        return None
+
+
+@cache
+def natural(text: str | None) -> tuple[object, ...]:
+    """A sort key under which 2.9 comes before 2.10, alone or within a name."""
+    if text is None:
+        return (0,)
+    if version := release(text):
+        return (1, version, text)
+    parts = re.split(r"([0-9]{1,30})", text)
+    return (2, [int(part) if odd % 2 else part for odd, part in enumerate(parts)], text)

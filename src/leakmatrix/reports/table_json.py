@@ -1,0 +1,63 @@
+"""table.json: the merged table for programs."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # `check` imports this module, and must start quickly
+    from leakmatrix.probe.records import Outcome
+    from leakmatrix.reports.table import Column, Entry, Table
+    from leakmatrix.results import Axes
+
+FORMAT = 1
+_AXES = ("driver", "icd", "library", "version", "variant", "dependency")
+
+
+def result_row(outcome: Outcome, axes: Axes | None = None) -> dict[str, object]:
+    """One result, as in `check --json` and under `results` in table.json."""
+    return {
+        "cell": axes and axes.id,
+        **{axis: axes and getattr(axes, axis) for axis in _AXES},
+        "scenario": outcome.scenario,
+        "control_of": outcome.control_of,
+        "verdict": outcome.verdict,
+        "findings": [dict(vars(finding)) for finding in outcome.findings],
+        "reason": outcome.reason,
+        "steps": outcome.steps,
+        "seconds": outcome.seconds,
+        "reach": outcome.reach,
+        "blind": outcome.blind,
+        "link": outcome.link,
+        "model": outcome.model,
+    }
+
+
+def table_document(table: Table) -> dict[str, object]:
+    return {
+        "format": FORMAT,
+        "exit_code": int(table.exit_code),
+        "counts": table.counts,
+        "problems": table.problems,
+        "results": [_merged_row(column, entry) for column, entry in table.entries],
+    }
+
+
+def _merged_row(column: Column, entry: Entry) -> dict[str, object]:
+    run = entry.run
+    row = result_row(entry.outcome, column.axes) | {
+        "verdict": entry.verdict,
+        "status": entry.status,
+        "link": entry.link,
+        "known": entry.status in ("known", "known-inconclusive"),
+        "over_budget": entry.known and entry.known.exceeded,
+        "stopped_leaking": entry.stopped_leaking,
+        "effect": entry.effect,
+        "card": column.card,
+        "driver_seen": run.driver_seen,
+        "recorded": run.result.recorded,
+        "date": run.result.date if run.result.date.timestamp() else None,
+        "commit": run.result.commit,
+    }
+    if entry.status in ("error", "failed"):
+        row["log"] = entry.outcome.log
+    return row
