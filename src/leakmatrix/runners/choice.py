@@ -1,0 +1,62 @@
+"""Which runner to use, and the options that say so."""
+
+import argparse
+
+from leakmatrix import console
+from leakmatrix.errors import Unavailable, UsageError
+from leakmatrix.images.builders import folder_builder, image_builder
+from leakmatrix.images.engine import connect
+from leakmatrix.matrix.loader import Matrix
+from leakmatrix.runners.base import Runner
+from leakmatrix.runners.container import ROOT, ContainerRunner
+from leakmatrix.runners.existing import ExistingImage, ExistingPython
+from leakmatrix.runners.local import LocalRunner
+
+
+def add_runner_arguments(parser: argparse.ArgumentParser, *, existing: bool = True) -> None:
+    parser.add_argument(
+        "--runner",
+        choices=("auto", "docker", "local"),
+        default="auto",
+        help="containers (Docker or Podman) or local folders; auto takes containers where an "
+        "engine answers",
+    )
+    if existing:
+        parser.add_argument(
+            "--python", metavar="EXE", help="build nothing, and use this interpreter's environment"
+        )
+        parser.add_argument(
+            "--image",
+            metavar="TAG",
+            help="build nothing, and use this image; --python then names its interpreter",
+        )
+
+
+def choose_runner(
+    kind: str, matrix: Matrix | None = None, *, python: str | None = None, image: str | None = None
+) -> Runner:
+    """Make the runner that `kind` names, and say which it is. The caller closes it."""
+    runner = _make(kind, matrix, python, image)
+    console.say(f"runner: {runner.name}; cells run {runner.place}")
+    return runner
+
+
+def _make(kind: str, matrix: Matrix | None, python: str | None, image: str | None) -> Runner:
+    if image:
+        if kind == "local":
+            raise UsageError("--image needs containers: leave out --runner local")
+        client = connect()
+        return ContainerRunner(client, ExistingImage(client, image, python or "python3", ROOT))
+    if python:
+        if kind == "docker":
+            raise UsageError("--python with --runner docker needs --image, the image that has it")
+        return LocalRunner(ExistingPython(python))
+    if kind != "local":
+        try:
+            # A connection each: a build may be silent for long, and a dead engine is silent too.
+            return ContainerRunner(connect(), image_builder(connect(), matrix))
+        except Unavailable as error:
+            if kind == "docker":
+                raise Unavailable(f"{error}. Start one, or pass --runner local") from error
+            console.say(str(error))
+    return LocalRunner(folder_builder(matrix))

@@ -1,0 +1,220 @@
+"""Runs cells in containers, on Docker or Podman, here or on another machine."""
+
+import re
+import resource
+import socket
+import threading
+import uuid
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import docker
+from docker.errors import APIError, DockerException, NotFound
+from docker.types import LogConfig, Mount, Ulimit
+
+from leakmatrix.errors import Unavailable
+from leakmatrix.images.builders import Builder
+from leakmatrix.matrix.cells import Cell
+from leakmatrix.runners import archive, driver, gpu_access, orphans
+from leakmatrix.runners.base import Launch
+from leakmatrix.runners.existing import ReadyImage
+from leakmatrix.runners.files import neighbours
+from leakmatrix.runners.gpu_access import Access
+from leakmatrix.runners.gpus import Gpu, local_gpus
+from leakmatrix.runners.machine import Capacity, local_capacity
+from leakmatrix.runners.watch import LOG_BYTES, Broken, Watch
+
+ROOT = "/leakmatrix/host"
+PIDS = 16384  # threads count too, and a leak of them must be seen before it is stopped
+ANSWER_SECONDS = 120
+ENGINE_ERRORS = (DockerException, OSError)  # the HTTP client's errors are OSErrors
+LIST_GPUS = (
+    "import os; os.execvp('nvidia-smi', "
+    "['nvidia-smi', '--query-gpu=uuid,driver_version,name', '--format=csv,noheader'])"
+)
+
+Frames = Iterable[tuple[bytes | None, bytes | None]]  # stdout, stderr
+
+
+class ContainerRunner:
+    name = "docker"
+    root = ROOT
+
+    def __init__(self, client: docker.DockerClient, builder: Builder) -> None:
+        self.builder = builder
+        self.watch = Watch()
+        self._client = client
+        client.api.timeout = ANSWER_SECONDS
+        self._info = client.info()
+        version = client.version()
+        podman = any("Podman" in part["Name"] for part in version.get("Components") or ())
+        self._podman = tuple(map(int, re.findall(r"\d+", version["Version"]))) if podman else None
+        # A socket may be forwarded from a virtual machine or from outside our own container.
+        self.is_local = (
+            client.api.base_url == "http+docker://localhost"
+            and self._info["Name"] == socket.gethostname()
+        )
+        engine = f"{'Podman' if podman else 'Docker'} {version['Version']}"
+        self.place = f"in a container ({engine}{'' if self.is_local else ', remote'})"
+        self._remote_gpus: Sequence[Gpu] | None = None
+        self._listing = threading.Lock()
+        orphans.sweep(client)
+
+    def capacity(self) -> Capacity:
+        if self.is_local:
+            return local_capacity()
+        return Capacity(cores=self._info["NCPU"], memory=self._info["MemTotal"] * 3 // 4)
+
+    def gpus(self, cell: Cell) -> Sequence[Gpu]:
+        if self.is_local:
+            return local_gpus()
+        with self._listing:
+            if self._remote_gpus is None:
+                self._remote_gpus = self._ask_for_gpus(cell)
+        return self._remote_gpus
+
+    def _ask_for_gpus(self, cell: Cell) -> list[Gpu]:
+        environment = self.builder.build(cell)
+        launch = Launch(
+            environment=environment,
+            arguments=("-c", LIST_GPUS),
+            folders=(),
+            variables=environment.variables,
+            memory=cell.memory,
+            gpu=Gpu(uuid="all", name="", driver=""),
+        )
+        try:
+            lines = b"".join(self.execute(launch)).decode().splitlines()
+        except Unavailable:
+            return []
+        cards = (line.split(", ", 2) for line in lines)
+        return [Gpu(uuid=card, driver=version, name=name) for card, version, name in cards]
+
+    def fault(self) -> str | None:
+        try:
+            self._client.ping()
+        except ENGINE_ERRORS:
+            return "the container engine stopped answering"
+        return None
+
+    def close(self) -> None:
+        self.watch.stop()
+        self._client.close()
+
+    def execute(self, launch: Launch) -> Generator[bytes, None, None]:
+        log = bytearray()
+
+        def output(frames: Frames) -> Iterator[bytes]:
+            for stdout, stderr in frames:
+                log[:] = (log + (stderr or b""))[-LOG_BYTES:]
+                yield stdout or b""
+
+        try:
+            with self.watch.running(), ExitStack() as stack:
+                name, frames = self._start(launch, stack)
+                yield from self.watch.follow(output(frames))
+                with suppress(NotFound):  # another client swept it once it had ended
+                    if status := self._client.api.wait(name, timeout=ANSWER_SECONDS)["StatusCode"]:
+                        cause = ", killed perhaps for its memory" if status == 137 else ""
+                        raise Broken(f"the probe ended with status {status}{cause}", bytes(log))
+        except ENGINE_ERRORS as error:
+            raise Broken(f"the container engine failed: {_words(error)}", bytes(log)) from error
+
+    def _start(self, launch: Launch, stack: ExitStack) -> tuple[str, Frames]:
+        if not launch.gpu:
+            return stack.enter_context(self._container(launch, Access()))
+        orphans.sweep(self._client)  # the run from which we got the card may have been killed
+        ways = gpu_access.requests(launch.gpu.uuid, self._podman)
+        if self.is_local:
+            ways.append(gpu_access.by_hand(launch.gpu))
+        refusals = []
+        for access in ways:
+            try:
+                return stack.enter_context(self._container(launch, access))
+            except APIError as error:
+                refusals.append(f"{access.name}: {_words(error)}")
+        # If it does not start without a card either, then the card is not what is wrong.
+        with self._container(replace(launch, arguments=("-c", "")), Access()):
+            reasons = "; ".join(refusals) or "Podman takes GPU requests from version 5.4"
+            raise Unavailable(f"no GPU access from containers ({reasons})")
+
+    @contextmanager
+    def _container(self, launch: Launch, access: Access) -> Iterator[tuple[str, Frames]]:
+        api = self._client.api
+        name = f"leakmatrix-{uuid.uuid4().hex[:16]}"
+        environment = launch.environment
+        own = environment.folders if isinstance(environment, ReadyImage) else ()
+        folders = _outermost([*launch.folders, *own])
+        bind = self.is_local and not any(map(_has_links, folders))
+        variables = {"HOME": "/tmp", **launch.variables}
+        if access.mounts:
+            variables = driver.with_libraries(variables, gpu_access.LIBRARIES)
+        try:
+            api.create_container(
+                environment.location,
+                name=name,
+                entrypoint=[environment.python],
+                command=list(launch.arguments),
+                environment=variables,
+                working_dir="/tmp",
+                labels=orphans.owner_labels(),
+                host_config=self._host_config(launch.memory, access, folders if bind else None),
+                use_config_proxy=False,
+            )
+            if not bind:
+                with archive.packed(folders, ROOT) as files:
+                    api.put_archive(name, "/", files)
+            frames = api.attach(name, stream=True, demux=True)
+            try:
+                api.start(name)
+                yield name, frames
+            finally:
+                with suppress(*ENGINE_ERRORS):
+                    frames.close()
+        finally:
+            with suppress(*ENGINE_ERRORS):  # if the engine is gone, the next run sweeps
+                api.remove_container(name, force=True, v=True)
+
+    def _host_config(self, memory: int, access: Access, bound: list[Path] | None) -> Any:
+        limit = memory + max(memory // 4, 512 << 20)  # the probe's own watch must act first
+        mounts = [Mount(f"{ROOT}{f}", str(f), type="bind", read_only=True) for f in bound or ()]
+        return self._client.api.create_host_config(
+            network_mode="none",
+            mem_limit=limit,
+            memswap_limit=limit,
+            shm_size=memory,
+            pids_limit=PIDS,
+            init=True,
+            # Without this capability, root cannot write to the files that were sent either.
+            cap_drop=["DAC_OVERRIDE"] if bound is None else None,
+            security_opt=["no-new-privileges", "label=disable"],
+            log_config=LogConfig(type="none"),
+            ulimits=_own_limits() if self._podman and self.is_local else None,
+            mounts=[*mounts, *access.mounts],
+            devices=access.devices,
+            device_requests=access.requests or None,
+        )
+
+
+def _outermost(folders: Sequence[Path]) -> list[Path]:
+    return sorted({f for f in folders if not any(other in f.parents for other in folders)})
+
+
+def _has_links(folder: Path) -> bool:
+    """Whether a file is reached by a link that leaves the folder, and so would leave a mount."""
+    real = folder.resolve()
+    return any(file.resolve() != real / file.relative_to(folder) for file in neighbours(folder))
+
+
+def _own_limits() -> list[Ulimit]:
+    """Podman's default limits may be above the host's, and then nothing starts."""
+    limits = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
+    hard = {name: resource.getrlimit(limit)[1] for name, limit in limits.items()}
+    return [Ulimit(name=name, soft=most, hard=most) for name, most in hard.items()]
+
+
+def _words(error: Exception) -> str:
+    return str(error.explanation or error) if isinstance(error, APIError) else str(error)

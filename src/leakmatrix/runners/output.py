@@ -1,0 +1,74 @@
+"""A run's output folder: one run at a time, whole files only, and what a stopped run left."""
+
+import fcntl
+import os
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from leakmatrix import console, results
+from leakmatrix.errors import LeakmatrixError, UsageError
+from leakmatrix.matrix.cells import Cell
+from leakmatrix.reports.junit import cell_xml
+from leakmatrix.results import CellResult, write_whole
+from leakmatrix.runners.measure import Resume
+
+
+class Output:
+    """While a run lasts, each of its cells has a marker that names the run."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder / "cells"
+
+    def begin(self, cells: Iterable[Cell], *, fresh: bool) -> None:
+        for cell in cells:
+            if fresh or not self._marker(cell).exists():
+                write_whole(self._marker(cell), uuid.uuid4().hex.encode())
+
+    def finish(self, cells: Iterable[Cell]) -> None:
+        for cell in cells:
+            self._marker(cell).unlink(missing_ok=True)
+
+    def resume(self, cell: Cell, save: Callable[[CellResult], object]) -> Resume:
+        try:
+            earlier = results.load(self._folder / f"{cell.axes.id}{results.SUFFIX}")
+        except (OSError, LeakmatrixError):
+            earlier = None
+        return Resume(run=self._marker(cell).read_text(), earlier=earlier, save=save)
+
+    def save(self, result: CellResult) -> Path:
+        try:
+            path = result.save(self._folder)
+            write_whole(self._folder / f"{result.cell.id}.xml", cell_xml(result))
+        except OSError as error:
+            raise LeakmatrixError(
+                f"cannot write to {self._folder}: {error.strerror}. What was finished is kept:"
+                " mend this and run again to resume"
+            ) from error
+        return path
+
+    def _marker(self, cell: Cell) -> Path:
+        return self._folder / f"{cell.axes.id}.unfinished"
+
+
+@contextmanager
+def open_output(folder: Path) -> Iterator[Output]:
+    try:
+        (folder / "cells").mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:
+        raise UsageError(f"cannot make the output folder {folder}: {error.strerror}") from error
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            console.say(f"waiting for another run that writes to {folder}")
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        except OSError:
+            pass  # NFS cannot lock a folder; each file is still written whole
+        for partial in (folder / "cells").glob(".*.partial"):
+            partial.unlink(missing_ok=True)
+        yield Output(folder)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,46 @@
+"""Takes the host's paths out of what is stored: results are published and committed."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from leakmatrix.cache import cache_dir
+from leakmatrix.matrix.cells import Cell
+from leakmatrix.probe.records import Outcome
+
+
+class Portable:
+    """Rewrites text so that a cell's files are named relative to `base`."""
+
+    def __init__(self, cell: Cell, base: Path, root: str, environment: str = "") -> None:
+        self._base = base
+        folders = [path if path.is_dir() else path.parent for path in cell.scenarios]
+        names = {
+            os.path.expanduser("~"): "~",
+            str(cache_dir("")): "<cache>",
+            environment: "<environment>",
+            **{str(path): self.file(folder) for folder in folders for path in _forms(folder)},
+            **{str(path): "." for path in _forms(base)},
+        }
+        self._names = {path: name for path, name in names.items() if re.match("/.", path)}
+        paths = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
+        self._pattern = re.compile(rf"(?<![\w.-])(?:{re.escape(root)})?({paths})(/|(?![\w.-]))")
+
+    def file(self, path: Path) -> str:
+        return os.path.relpath(path, self._base)
+
+    def text(self, text: str) -> str:
+        return self._pattern.sub(lambda m: (self._names[m[1]] + m[2]).removeprefix("./"), text)
+
+    def outcome(self, outcome: Outcome) -> Outcome:
+        return replace(
+            outcome,
+            reason=self.text(outcome.reason),
+            log=self.text(outcome.log),
+            blind={meter: self.text(why) for meter, why in outcome.blind.items()},
+        )
+
+
+def _forms(folder: Path) -> tuple[Path, Path]:
+    return folder, folder.resolve()
