@@ -1,0 +1,1 @@
+from leakmatrix.nox import matrix  # noqa: F401
