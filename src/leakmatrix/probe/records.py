@@ -97,7 +97,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Record:
-    """One line of the probe's stream. It sets one field beside `format`."""
+    """One line of the probe's stream. It sets one field beside `format`, or none as a pulse."""
 
     format: int
     identity: Identity | None = None

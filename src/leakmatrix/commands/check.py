@@ -1,0 +1,88 @@
+"""`leakmatrix check`: judge one scenario file in an existing environment."""
+
+import argparse
+import math
+import re
+import sys
+import textwrap
+from pathlib import Path
+
+import msgspec
+
+from leakmatrix.errors import ExitCode, UsageError
+from leakmatrix.probe.records import Job, Outcome
+from leakmatrix.reports.status import control_effect, exit_code
+from leakmatrix.runners.direct import probe_directly
+from leakmatrix.units import count, format_amount, format_rate, format_reach
+
+NO_CELL = dict.fromkeys(("cell", "driver", "icd", "library", "version"))
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="a scenario file")
+    parser.add_argument(
+        "--python",
+        default=sys.executable,
+        metavar="EXE",
+        help="the environment's interpreter (default: the one that runs leakmatrix)",
+    )
+    parser.add_argument(
+        "--timeout",
+        type=float,
+        default=Job.timeout,
+        metavar="SECONDS",
+        help="the limit for one scenario (default: %(default)s)",
+    )
+    parser.add_argument("--json", action="store_true", help="print a list of results as JSON")
+
+
+def run(args: argparse.Namespace) -> ExitCode:
+    if not args.file.is_file():
+        problem = "is a folder: name one file" if args.file.is_dir() else "does not exist"
+        raise UsageError(f"{args.file} {problem}")
+    if not 0 < args.timeout < math.inf:
+        raise UsageError(f"--timeout must be a positive number of seconds, not {args.timeout}")
+    job = Job(files=(str(args.file.absolute()),), timeout=args.timeout)
+    outcomes: dict[str, Outcome] = {}
+    for record in probe_directly(args.python, job, _note):
+        if record.started and sys.stderr.isatty():
+            _note(f"measuring {record.started}")
+        if outcome := record.outcome:
+            outcomes[outcome.scenario] = outcome
+            if not args.json:
+                print(_printable(describe(outcome, outcomes.get(outcome.control_of or ""))))
+    if args.json:
+        results = [NO_CELL | msgspec.to_builtins(outcome) for outcome in outcomes.values()]
+        sys.stdout.buffer.write(msgspec.json.encode(results) + b"\n")
+    return exit_code(outcomes.values())
+
+
+def describe(outcome: Outcome, parent: Outcome | None) -> str:
+    heading = f"{outcome.scenario}{' (a model)' if outcome.model else ''}: {outcome.verdict}"
+    if outcome.steps:
+        heading += f" after {count(outcome.steps, 'step')}"
+    if effect := control_effect(outcome, parent):
+        heading += f"; this control: {effect}"
+    details = [outcome.reason] if outcome.reason else []
+    for finding in outcome.findings:
+        low, high = (format_amount(end, finding.unit) for end in (finding.low, finding.high))
+        details.append(format_rate(finding) + (f" ({low} to {high})" if low != high else ""))
+    if outcome.reach:
+        details += textwrap.wrap(f"would have seen, a step: {format_reach(outcome.reach)}", 76)
+    if outcome.findings:
+        details += [f"the {meter} meter is blind: {why}" for meter, why in outcome.blind.items()]
+    if outcome.verdict == "error":
+        details += [f"| {line}" for line in outcome.log.rstrip().splitlines()[-30:]]
+    text = "\n".join([heading, *(f"  {line}" for line in details)])
+    return textwrap.indent(text, "  " if outcome.control_of else "")
+
+
+def _printable(text: str) -> str:
+    encoding = sys.stdout.encoding
+    return (
+        re.sub(r"[^\n\t -~\xa0-\U0010ffff]", "", text).encode(encoding, "replace").decode(encoding)
+    )
+
+
+def _note(text: str) -> None:
+    print(_printable(text), file=sys.stderr)

@@ -1,0 +1,57 @@
+"""The conditions under which every subject runs, and the meters that watch it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+from collections.abc import Sequence
+
+from leakmatrix.probe.device import Card
+from leakmatrix.probe.meters import Meters
+from leakmatrix.probe.subject import Subject, launch
+from leakmatrix.probe.tree import Tree, field, read_proc
+
+CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def _memory_at_hand() -> int:
+    limits = [1024 * field(read_proc(".", "meminfo"), b"MemAvailable")]
+    for path in CGROUP_LIMITS:
+        with contextlib.suppress(OSError, ValueError), open(path) as file:
+            limits.append(int(file.read()))
+    return int(0.9 * min(limits))
+
+
+class Lab:
+    def __init__(self, toolkit: str, library: str) -> None:
+        self.meters = Meters(Tree(), Card.find())
+        self.memory = _memory_at_hand()
+        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        self.descriptors = min(hard, 1 << 16)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (self.descriptors, hard))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+        self.variables = {
+            **os.environ,
+            "LEAKMATRIX_GAUGE": self.meters.prefix,
+            "PYTHONMALLOC": "malloc",  # puts Python's objects on the heap meter
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONFAULTHANDLER": "1",
+            "PYTHONUNBUFFERED": "1",
+        }
+        for name, value in (
+            ("PYTHONPATH", toolkit),
+            ("LD_PRELOAD", library),
+            ("OPENCL_LAYERS", library),
+            # glibc counts freed blocks in its slowly filling thread caches as used, and maps 64 MiB
+            # for each further arena whenever threads happen to meet.
+            ("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1"),
+        ):
+            self.variables[name] = ":".join(filter(None, [value, os.environ.get(name)]))
+
+    def launch(
+        self, command: Sequence[str], memory: int | None = None
+    ) -> contextlib.AbstractContextManager[Subject]:
+        limit = min(memory or self.memory, self.memory)
+        return launch(command, self.variables, self.meters.tree, limit)

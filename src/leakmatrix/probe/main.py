@@ -1,0 +1,91 @@
+"""The probe: checks the cell, judges each scenario of a job, and streams the records."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import re
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+
+from leakmatrix.probe.identity import identify
+from leakmatrix.probe.lab import Lab
+from leakmatrix.probe.outlet import send
+from leakmatrix.probe.proofs import Proofs
+from leakmatrix.probe.records import Job, Outcome
+from leakmatrix.probe.subject import Failed, python_command
+from leakmatrix.probe.trial import Entry, Trial, name_of
+
+LIBRARY = "libleakmatrix.so"
+
+
+def stem(path: str) -> str:
+    return os.path.splitext(os.path.basename(path))[0]
+
+
+def judge_file(trial: Trial, path: str) -> Iterator[Outcome]:
+    """The first process also tells what else the file holds."""
+    entries: list[Entry] = []
+    index = 0
+
+    def choose(announced: list[Entry]) -> Entry:
+        if entries and entries != announced:
+            raise Failed("the file's scenarios differ from one import to the next")
+        entries[:] = announced
+        send(started=name_of(entries[index]))
+        return entries[index]
+
+    while index < max(1, len(entries)):
+        name = name_of(entries[index]) if entries else stem(path)
+        outcome = trial.run(python_command("worker", path, str(index)), name, choose)
+        if entries and entries[index].get("control") is not None:
+            outcome = replace(outcome, control_of=entries[index]["scenario"])
+        yield outcome
+        index += 1
+
+
+def probe(job: Job, lab: Lab) -> None:
+    name = (job.icd or "").partition("@")[0]
+    if name == "pocl-pthreads":
+        lab.meters.card = None
+    proofs = Proofs(lab)
+    proofs.prove_host()
+    if name not in ("", "none"):
+        proofs.prove_opencl()
+    if lab.meters.card or job.driver or name in ("nvidia", "pocl-cuda"):
+        proofs.prove_device()
+    identity = identify(job, lab.meters.card, proofs.platforms)
+    send(identity=identity)
+    send(proofs=tuple(proofs.by_meter.values()))
+
+    trial = Trial(job, lab, proofs)
+    for path in job.files:
+        outcomes = judge_file(trial, path)
+        if identity.mismatches:
+            outcomes = iter([Outcome(stem(path), "error", reason="; ".join(identity.mismatches))])
+        for outcome in outcomes:
+            send(outcome=replace(outcome, file=path))
+        send(finished=path)
+    send(end=True)
+
+
+@contextlib.contextmanager
+def plain_path(folder: str) -> Iterator[str]:
+    """LD_PRELOAD splits at spaces and colons, and has no quoting."""
+    if not re.search(r"[\s:]", folder):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="leakmatrix-", dir="/tmp") as links:
+        os.symlink(folder, f"{links}/toolkit")
+        yield f"{links}/toolkit"
+
+
+def main(toolkit: str) -> None:
+    for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    with plain_path(toolkit) as folder:
+        probe(Job(**json.loads(sys.argv[1])), Lab(folder, os.path.join(folder, LIBRARY)))

@@ -1,0 +1,101 @@
+"""The meters: one number each about a scenario's whole process tree."""
+
+from __future__ import annotations
+
+import os
+import socket
+import struct
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from leakmatrix.probe.device import Card
+from leakmatrix.probe.records import Meter
+from leakmatrix.probe.tree import Tree, field, read_proc
+
+HOST_METERS: tuple[Meter, ...] = ("threads", "fds", "heap", "mapped", "resident")
+CL_METERS: tuple[Meter, ...] = ("cl-objects", "cl-bytes")
+Reading = dict[Meter, int]
+
+
+class Gauge(NamedTuple):
+    """What native/gauge.c answers."""
+
+    serial: int = 0
+    heap: int = 0
+    held_by_malloc: int = 0
+    layer_attached: int = 0
+    cl_objects: int = 0
+    cl_bytes: int = 0
+
+
+def _resident(status: bytes) -> int:
+    # Pages of files come and go at the kernel's whim. Some sandboxes report only the total.
+    own = field(status, b"RssAnon") + field(status, b"RssShmem")
+    return 1024 * (own or field(status, b"VmRSS"))
+
+
+def resident_bytes(pids: Iterable[int]) -> int:
+    return sum(_resident(read_proc(pid, "status")) for pid in pids)
+
+
+def mappings(pid: int) -> list[str]:
+    """One line for each mapping of a process."""
+    try:
+        with open(f"/proc/{pid}/maps", errors="replace") as maps:
+            return maps.readlines()
+    except OSError:
+        return []
+
+
+def _descriptors(pid: int) -> int:
+    try:
+        return len(os.listdir(f"/proc/{pid}/fd"))
+    except OSError:
+        return 0
+
+
+class Meters:
+    def __init__(self, tree: Tree, card: Card | None) -> None:
+        self.tree = tree
+        self.card = card
+        self.prefix = f"leakmatrix-{os.urandom(8).hex()}-"
+        self._serial = 0
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._socket.bind(f"\0{self.prefix}probe")
+
+    def gauge(self, pid: int) -> Gauge | None:
+        """None for a process without the native library: a static program, say."""
+        self._serial += 1
+        self._socket.settimeout(0.05)
+        try:
+            self._socket.sendto(struct.pack("q", self._serial), f"\0{self.prefix}{pid}")
+            for _ in range(100):
+                try:
+                    gauge = Gauge(*struct.unpack("6q", self._socket.recv(64)))
+                except socket.timeout:
+                    # Slow, or gone? An empty connection attempt fails once it has gone.
+                    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as knock:
+                        knock.connect(f"\0{self.prefix}{pid}")
+                else:
+                    if gauge.serial == self._serial:
+                        return gauge
+        except OSError:
+            pass
+        return None
+
+    def read(self) -> Reading:
+        reading: Reading = dict.fromkeys(CL_METERS + HOST_METERS, 0)
+        pids = self.tree.pids()
+        for pid in pids:
+            gauge = self.gauge(pid) or Gauge()
+            status = read_proc(pid, "status")
+            reading["cl-objects"] += gauge.cl_objects
+            reading["cl-bytes"] += gauge.cl_bytes
+            reading["threads"] += field(status, b"Threads")
+            reading["fds"] += _descriptors(pid)
+            reading["heap"] += gauge.heap
+            reading["mapped"] += 1024 * field(status, b"VmSize") - gauge.held_by_malloc
+            reading["resident"] += _resident(status)
+        if self.card:
+            reading["device"] = self.card.used(pids)
+        return reading

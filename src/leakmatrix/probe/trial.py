@@ -1,0 +1,153 @@
+"""One scenario, from a fresh process to its outcome."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from leakmatrix.probe.lab import Lab
+from leakmatrix.probe.meters import CL_METERS, Reading, mappings
+from leakmatrix.probe.proofs import Proofs
+from leakmatrix.probe.records import Job, Meter, Outcome
+from leakmatrix.probe.sampling import Exhausted, Sampler
+from leakmatrix.probe.subject import Failed, Skipped, Subject
+from leakmatrix.probe.verdict import BUDGET, MIB, PATIENCE, Stop
+
+EXHAUSTION = re.compile(
+    r"MemoryError|out.of.(host.)?(memory|resources)|cannot allocate|alloc(ation)?_fail|"
+    r"too many open files|can't start new thread|passed the memory limit",
+    re.IGNORECASE,
+)
+MOST_THREADS = 3000
+MOST_MAPPINGS = 40_000  # the kernel's default limit is 65,530
+MOST_UNTOUCHED = 64 << 30  # bytes that are reserved but need not be resident
+
+Entry = dict[str, Any]  # a scenario or control, as the worker describes it
+
+
+def name_of(entry: Entry) -> str:
+    label = entry.get("control")
+    return str(entry["scenario"] if label is None else f"{entry['scenario']}[{label}]")
+
+
+class LiveSource:
+    """Gives the sampler a real process, and stops it short of every limit.
+
+    At a limit some calls fail silently, and the growth would seem to level off.
+    """
+
+    def __init__(self, subject: Subject, lab: Lab, blind: Sequence[Meter]) -> None:
+        self._subject, self._lab, self._blind = subject, lab, blind
+        self._first: Reading = {}
+        self.own_heap = 0
+        self.clock = time.monotonic
+
+    def advance(self, *counts: int) -> Reading:
+        try:
+            self._subject.order(*counts)
+        except Failed as failure:
+            if EXHAUSTION.search(str(failure)):
+                raise Exhausted(str(failure)) from failure
+            raise
+        self.own_heap = self._subject.own_heap
+        reading = self._lab.meters.read()
+        reading["heap"] += self.own_heap
+        if "device" in self._blind:
+            reading.pop("device", None)
+        self._first = self._first or reading
+        return reading
+
+    def thaw(self) -> None:
+        self._subject.thaw()
+
+    def must_stop(self, reading: Reading, rise: Reading, seconds: float) -> Stop | None:
+        subject, card = self._subject, self._lab.meters.card
+        soon = {meter: value + 2 * max(0, rise[meter]) for meter, value in reading.items()}
+        grown = {meter: value - self._first[meter] for meter, value in reading.items()}
+        free = card.free() if card and grown.get("device", 0) > 0 else None
+        if (
+            soon["resident"] > 0.9 * subject.memory
+            or soon["fds"] > 0.8 * self._lab.descriptors
+            or soon["threads"] > MOST_THREADS
+            or max(grown["heap"], grown["mapped"], grown["cl-bytes"]) > MOST_UNTOUCHED
+            or (free is not None and free < max(3 * rise["device"], grown["device"] / 4))
+            or (grown["mapped"] > 100 * MIB and len(mappings(subject.pid)) > MOST_MAPPINGS)
+        ):
+            return "room"
+        late = self.clock() + 3 * seconds > subject.started + 0.9 * subject.timeout
+        return "time" if late else None
+
+
+class Trial:
+    """Judges a command that announces its entries and then speaks the step protocol."""
+
+    def __init__(self, job: Job, lab: Lab, proofs: Proofs) -> None:
+        self._job, self._lab, self._proofs = job, lab, proofs
+
+    def run(
+        self, command: Sequence[str], name: str, choose: Callable[[list[Entry]], Entry]
+    ) -> Outcome:
+        """`name` stands for the scenario until `choose` has picked it from the announcement."""
+        outcome = Outcome(name, "error")
+        blind = {m: proof.detail for m, proof in self._proofs.by_meter.items() if not proof.ok}
+        loaders: list[str] = []
+        with self._lab.launch(command, self._job.memory) as subject:
+            subject.timeout = self._job.timeout
+            try:
+                entry = choose(subject.receive()["entries"])
+                outcome = Outcome(
+                    name_of(entry),
+                    "error",
+                    control_of=None if entry.get("control") is None else entry["scenario"],
+                    link=str(entry["link"]) if entry.get("link") else None,
+                    model=bool(entry.get("model")),
+                )
+                outcome = self._measure(subject, entry, outcome, list(blind))
+                unseen, loaders = self._proofs.blind_spots(subject)
+                blind = {**unseen, **blind} if outcome.verdict != "leak" else blind
+                subject.finish()
+            except Skipped as skipped:
+                outcome = replace(outcome, verdict="skipped", reason=str(skipped), reach={})
+            except (Failed, Exhausted) as failure:
+                verdict = "leak" if outcome.verdict == "leak" else "error"
+                outcome = replace(outcome, verdict=verdict, reason=str(failure), reach={})
+            seconds = round(time.monotonic() - subject.started, 2)
+            outcome = replace(outcome, log=subject.log, seconds=seconds)
+        return self._weigh_evidence(outcome, blind, loaders)
+
+    def _measure(
+        self, subject: Subject, entry: Entry, outcome: Outcome, blind: Sequence[Meter]
+    ) -> Outcome:
+        limits = {name: entry.get(name) for name in ("timeout", "memory", "budget")}
+        for name, value in limits.items():
+            if value is not None and not (isinstance(value, (int, float)) and value > 0):
+                raise Failed(f"the scenario's {name} must be a positive number, not {value!r}")
+        subject.timeout = limits["timeout"] or subject.timeout
+        subject.memory = int(min(limits["memory"] or subject.memory, self._lab.memory))
+        budget = limits["budget"] or min(BUDGET, subject.timeout / (PATIENCE + 1))
+        sampler = Sampler(LiveSource(subject, self._lab, blind), budget)
+        judgement = sampler.run()
+        return replace(outcome, steps=sampler.samples.steps[-1], **vars(judgement))
+
+    def _weigh_evidence(
+        self, outcome: Outcome, blind: dict[Meter, str], loaders: Sequence[str]
+    ) -> Outcome:
+        """No verdict rests on a meter that has not proven itself."""
+        if outcome.verdict not in ("clean", "leak", "inconclusive"):
+            return outcome
+        proven, card = self._proofs.by_meter, self._lab.meters.card
+        if outcome.verdict == "clean" and loaders and "cl-objects" not in proven:
+            self._proofs.prove_opencl(loaders[0])
+            blind.update((m, proven[m].detail) for m in CL_METERS if not proven[m].ok)
+        if card and not card.per_process and card.has_other_users():
+            blind.setdefault("device", "it reads the whole card, which has other users")
+        findings = tuple(finding for finding in outcome.findings if finding.meter not in blind)
+        reach = {m: rate for m, rate in outcome.reach.items() if m in proven and m not in blind}
+        outcome = replace(outcome, findings=findings, reach=reach, blind=blind)
+        if blind and not findings:
+            reason = "; ".join(f"the {meter} meter is blind: {why}" for meter, why in blind.items())
+            return replace(outcome, verdict="inconclusive", reason=reason, reach={})
+        return outcome
