@@ -1,9 +1,15 @@
 """Pass a new 1 MiB tensor to an empty cuTile kernel. See docs/leaks/torch.md."""
 
+import os
+import sysconfig
+
 import cuda.tile as ct
 import torch
 
 from leakmatrix import scenario
+
+# cuTile 1.0 does not look for its compiler where pip puts it.
+os.environ["PATH"] += f":{sysconfig.get_path('purelib')}/nvidia/cu13/bin"
 
 
 @ct.kernel

@@ -1,10 +1,14 @@
 """Copy gathered rows into a slice of a parameter. See docs/leaks/tinygrad.md."""
 
+import os
 import random
+import sys
 
 from tinygrad import Tensor
 
 from leakmatrix import scenario
+
+os.environ.setdefault("NVRTC_PATH", f"{sys.prefix}/lib")  # or only the system's is looked for
 
 ROWS, COLUMNS, PICKS = 1024, 16, 32
 RANDOM = random.Random(0)

@@ -1,44 +1,28 @@
 """Export a new 1 MiB tensor through DLPack and ignore a refusal. See docs/leaks/torch.md."""
 
 import contextlib
+import os
 
 import torch
 
-from leakmatrix import require, scenario
+from leakmatrix import scenario
 
-export = scenario(
-    link="https://github.com/pytorch/pytorch/issues/171820",
-    controls={"plain type": {"dtype": torch.uint8}},
-    budget=10,
-)
+LINK = "https://github.com/pytorch/pytorch/issues/171820"
+CONTROLS = {"plain type": {"dtype": torch.uint8}}
+DEVICE = os.environ.get("TENSOR_DEVICE", "cpu")
 
 
-def exporting(dtype, device):
-    require(device == "cpu" or torch.cuda.is_available(), "PyTorch has no CUDA device")
-
-    def step():
-        tensor = torch.empty(1 << 20, dtype=dtype, device=device)
-        with contextlib.suppress(BufferError, RuntimeError):
-            tensor.__dlpack__()
-
-    return step
+def export(dtype):
+    tensor = torch.empty(1 << 20, dtype=dtype, device=DEVICE)
+    with contextlib.suppress(BufferError, RuntimeError):
+        tensor.__dlpack__()
 
 
-@export
+@scenario(link=LINK, controls=CONTROLS, budget=10)
 def export_fp8(dtype=torch.float8_e4m3fn):
-    return exporting(dtype, "cpu")
+    return lambda: export(dtype)
 
 
-@export
+@scenario(link=LINK, controls=CONTROLS, budget=10)
 def export_bits8(dtype=torch.bits8):
-    return exporting(dtype, "cpu")
-
-
-@export
-def export_fp8_cuda(dtype=torch.float8_e4m3fn):
-    return exporting(dtype, "cuda")
-
-
-@export
-def export_bits8_cuda(dtype=torch.bits8):
-    return exporting(dtype, "cuda")
+    return lambda: export(dtype)

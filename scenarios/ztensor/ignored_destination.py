@@ -8,6 +8,7 @@ from leakmatrix import Program, require, scenario
 
 BUILD = [
     "env",
+    "CC=gcc",
     "CGO_ENABLED=1",
     f"CGO_CFLAGS=-I{sys.prefix}/include",
     f"CGO_LDFLAGS=-L{sys.prefix}/lib -Wl,-rpath,{sys.prefix}/lib",

@@ -1,0 +1,51 @@
+# The suite: five public leak reports, the OpenCL life cycles, and planted leaks that test the
+# meters. The cells that need gigabytes of CUDA libraries are in matrix-cuda.yaml.
+python: "3.12"
+drivers:
+  "580": {runs-on: [self-hosted, gpu, nvidia-580]}
+icds: [nvidia, pocl-cuda, pocl-pthreads@7.1]
+
+libraries:
+  pyopencl:
+    versions: [2026.1.5]
+    icds: [nvidia, pocl-cuda, pocl-pthreads@6.0, pocl-pthreads@7.1]
+    scenarios: [scenarios/pyopencl]
+
+  arraycontext:
+    versions: [2021.1]
+    with: [pyopencl==2026.1.5]
+    scenarios: [scenarios/arraycontext]
+
+  tinygrad:
+    versions: [0.12.0, 0.13.0]
+    icds: [nvidia, pocl-pthreads@7.1]
+    conda-with: [cuda-nvrtc=13.0]
+    variants:
+      opencl: {DEV: CL}
+      cuda: {DEV: CUDA}
+    scenarios: [scenarios/tinygrad]
+
+  torch:
+    conda: pytorch-cpu
+    versions: [2.9.1, 2.10.0]
+    icds: [none]
+    conda-with: [nomkl]
+    scenarios: [scenarios/torch]
+
+  ztensor-model:
+    package: none
+    conda-with: [go-nocgo, gxx, opencl-headers]
+    scenarios: [scenarios/ztensor]
+
+  arrayfire-model:
+    package: none
+    conda-with: [go-nocgo, gxx, opencl-headers]
+    scenarios: [scenarios/arrayfire/threads_on_opencl.py]
+
+  planted:
+    package: pyopencl
+    versions: [2026.1.5]
+    scenarios: [scenarios/planted]
+
+exclude:
+  - {variant: cuda, icd: pocl-pthreads}
