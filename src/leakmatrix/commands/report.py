@@ -1,13 +1,23 @@
 """`leakmatrix report`: merge result folders and JUnit files into one table."""
 
 import argparse
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from leakmatrix.errors import ExitCode, UsageError
 from leakmatrix.reports.publish import publish
+from leakmatrix.reports.xml_input import decode
 from leakmatrix.results import Axes
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Duty:
+    """What a plan says of a cell beside its axes."""
+
+    expected: bool = True
+    reason: str | None = None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,14 +45,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> ExitCode:
-    required = _expected(args.expect) if args.expect else []
-    return publish(args.paths, args.out, required=required, history=args.history)
+    plan = _read_plan(args.expect) if args.expect else []
+    return publish(
+        args.paths,
+        args.out,
+        required=[axes for axes, duty in plan if duty.expected],
+        excused={axes: duty.reason or "no job ran it" for axes, duty in plan if not duty.expected},
+        history=args.history,
+    )
 
 
-def _expected(path: Path) -> list[Axes]:
+def _read_plan(path: Path) -> list[tuple[Axes, _Duty]]:
     try:
-        return msgspec.json.decode(path.read_text("utf-8-sig"), type=list[Axes])
+        text = decode(path.read_bytes())
+        cells = msgspec.json.decode(text, type=list[Axes])
+        return list(zip(cells, msgspec.json.decode(text, type=list[_Duty]), strict=True))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except msgspec.DecodeError as error:
         raise UsageError(f"{path} is not the output of `plan --json`: {error}") from error

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from leakmatrix.reports.status import LOOKS
 from leakmatrix.reports.table import Column, Entry, Table, natural
+from leakmatrix.reports.text import one_line
 from leakmatrix.results import WHOLE_CELL
 from leakmatrix.units import format_size
 
@@ -38,6 +39,11 @@ class Grid:
     @property
     def foreign(self) -> bool:
         return self.columns[0].foreign
+
+    @property
+    def attempted(self) -> list[Column]:
+        """The columns that hold more than `not-run`."""
+        return [column for column in self.columns if column.counts.keys() != {"not-run"}]
 
     def telling_rows(self, columns: Sequence[Column]) -> list[Row]:
         """The rows that say something of these columns: a control only beside a leak."""
@@ -99,6 +105,13 @@ def headings(column: Column) -> dict[str, str]:
         "card": (column.card or "").removeprefix("NVIDIA "),
         "source": "recorded" if column.recorded else "",
     }
+
+
+def levels(columns: Sequence[Column]) -> dict[str, list[str]]:
+    """The header's lines that say something of these columns."""
+    headers = [headings(column) for column in columns]
+    lines = {level: [one_line(header[level]) for header in headers] for level in headers[0]}
+    return {level: values for level, values in lines.items() if any(values)}
 
 
 def caption(entry: Entry, column: Column) -> tuple[str, str]:

@@ -9,7 +9,7 @@ import msgspec
 
 from leakmatrix.errors import UsageError
 from leakmatrix.probe.records import Finding
-from leakmatrix.reports.status import is_smaller
+from leakmatrix.reports.status import Status, is_smaller
 from leakmatrix.reports.table import Table
 from leakmatrix.reports.text import one_line
 from leakmatrix.units import format_rate
@@ -38,7 +38,7 @@ class Change:
 class Published:
     date: datetime  # of its newest result
     commit: str | None
-    counts: dict[str, int]
+    counts: dict[Status, int]
     changes: tuple[Change, ...]
 
 
@@ -94,8 +94,9 @@ def advance(history: History, table: Table) -> History:
     if runs and runs[-1].date == newest.date:
         changes += runs.pop().changes
     changes.sort(key=lambda change: ("new", "worse", "mended").index(change.kind))
-    counts = {str(status): number for status, number in table.counts.items()}
-    this = Published(date=newest.date, commit=newest.commit, counts=counts, changes=tuple(changes))
+    this = Published(
+        date=newest.date, commit=newest.commit, counts=table.counts, changes=tuple(changes)
+    )
     earlier = [replace(run, changes=run.changes[:KEPT_CHANGES]) for run in runs[1 - KEPT_RUNS :]]
     return History(runs=(*earlier, this), last=last)
 

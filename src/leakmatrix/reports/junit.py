@@ -19,6 +19,7 @@ from leakmatrix.results import CellResult
 
 RESULT = "leakmatrix.result"  # a suite's CellResult, less its outcomes
 FOREIGN = "leakmatrix.foreign"  # the file that a suite of foreign cases came from
+MISSING = "leakmatrix.missing"  # marks a suite whose not-run cases were required
 PROBLEMS = "leakmatrix.problems"  # marks the suite that names the files that could not be read
 OUTCOME = "leakmatrix.outcome"  # a case's Outcome, less its log and the curves of quiet meters
 
@@ -60,6 +61,8 @@ def _suite(name: str, run: Run, entries: Sequence[Entry]) -> TestSuite:
     suite.add_property(RESULT, _json(replace(run.result, outcomes=(), inputs={})))
     if run.foreign:
         suite.add_property(FOREIGN, _json(run.foreign))
+    if any(entry.status == "missing" for entry in entries):
+        suite.add_property(MISSING, "true")
     suite.extend(_case(entry) for entry in entries)
     return suite
 

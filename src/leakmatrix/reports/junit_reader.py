@@ -76,7 +76,7 @@ def _own_run(properties: dict[str, str], cases: list[Element]) -> Run:
         result = replace(msgspec.convert(header, CellResult), outcomes=outcomes)
     except msgspec.DecodeError as error:
         raise LeakmatrixError(f"its leakmatrix properties are damaged: {error}") from error
-    return Run(result=result, foreign=foreign, copied=True)
+    return Run(result=result, foreign=foreign, copied=True, missing=junit.MISSING in properties)
 
 
 def _foreign_run(cases: list[tuple[Element, Element]], path: Path) -> Run:

@@ -43,10 +43,18 @@ def entries_of(run: Run) -> list[Entry]:
         status = status_of(outcome, known)
         if run.foreign:
             status = _FOREIGN.get(status, status)
+        elif run.missing and status == "not-run":
+            status = "missing"
         parent = None if outcome.control_of is None else by_name.get(outcome.control_of)
         effect = control_effect(outcome, parent)
         entries.append(Entry(run=run, outcome=outcome, status=status, known=known, effect=effect))
     return entries
+
+
+def not_run(axes: Axes, reason: str, *, missing: bool = False) -> Run:
+    """Stands for a cell that has no result of its own."""
+    outcome = Outcome(WHOLE_CELL, "not-run", reason=reason)
+    return Run(result=CellResult(cell=axes, date=NO_DATE, outcomes=(outcome,)), missing=missing)
 
 
 def _date(entry: Entry) -> datetime:
@@ -113,9 +121,7 @@ def _require(axes: Axes, entries: list[Entry]) -> list[Entry]:
     if any(e.status != "skipped" for e in fresh):
         return entries
     reason = "every scenario was skipped" if fresh else "no result came back"
-    outcome = Outcome(WHOLE_CELL, "not-run", reason=reason)
-    run = Run(result=CellResult(cell=axes, date=NO_DATE, outcomes=(outcome,)))
-    return [*entries, Entry(run=run, outcome=outcome, status="missing")]
+    return entries + entries_of(not_run(axes, reason, missing=True))
 
 
 def _by_card(entries: list[Entry]) -> Iterator[Column]:

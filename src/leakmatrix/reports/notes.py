@@ -1,10 +1,11 @@
 """What a report says in words, whatever its format."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from leakmatrix.errors import ExitCode
+from leakmatrix.reports.merge import NO_DATE
 from leakmatrix.reports.status import LOOKS, Status
 from leakmatrix.reports.table import Column, Entry, Table
 from leakmatrix.reports.text import listed, one_line
@@ -17,7 +18,7 @@ _TOPICS: dict[Status, str] = {
     "missing": "Missing: required, and not measured",
     "inconclusive": "Inconclusive",
     "known-inconclusive": "Inconclusive",
-    "not-run": "Cells that are not-run",
+    "not-run": "No machine ran these (not-run)",
     "skipped": "Skipped",
 }
 _UNREAD = "Files that could not be read"
@@ -39,6 +40,29 @@ class Note:
 def tally(status: Status, number: int) -> str:
     name = LOOKS[status][1]
     return count(number, name) if status in ("leak", "known", "error") else f"{number:,} {name}"
+
+
+def tallies(counts: Mapping[Status, int]) -> str:
+    return ", ".join(tally(status, number) for status, number in counts.items())
+
+
+def provenance(table: Table) -> list[str]:
+    """When the results were measured, and at which commit; recorded ones by card and driver."""
+    dates, commits = defaultdict(set), defaultdict(set)
+    for run in (run for column in table.columns for run in column.runs):
+        if run.result.date == NO_DATE:
+            continue
+        source = "Recorded" if run.result.recorded else "Measured"
+        if run.result.recorded and run.card:
+            source += f" on {run.card}, driver {run.driver_seen or 'not seen'},"
+        dates[source].add(run.result.date.date())
+        commits[source] |= {run.result.commit[:12]} if run.result.commit else set()
+    lines = []
+    for source, days in sorted(dates.items()):
+        when = f"on {min(days)}" if len(days) == 1 else f"from {min(days)} to {max(days)}"
+        at = f" at commit {listed(sorted(commits[source]))}" if commits[source] else ""
+        lines.append(one_line(f"{source} {when}{at}."))
+    return lines
 
 
 def headline(table: Table) -> str:

@@ -1,15 +1,15 @@
 """Read, merge, print and write: the last step of `run`, and all of `report`."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
 from leakmatrix.errors import ExitCode, UsageError
 from leakmatrix.reports import history as histories
-from leakmatrix.reports import junit, sources, terminal
-from leakmatrix.reports.merge import merge
+from leakmatrix.reports import badge, junit, markdown, page, sources, terminal
+from leakmatrix.reports.merge import merge, not_run
 from leakmatrix.reports.report import Report
 from leakmatrix.reports.table_json import table_document
 from leakmatrix.results import Axes, write_whole
@@ -20,22 +20,27 @@ def publish(
     out: Path | None,
     *,
     required: Sequence[Axes] = (),
+    excused: Mapping[Axes, str] | None = None,
     history: Path | None = None,
 ) -> ExitCode:
     """Merge result files and JUnit XML, print the table, and write the report under `out`.
 
-    Each `required` cell must have a fresh measurement. `history` is the last run's history.json,
-    by default the one in `out`.
+    Each `required` cell must have a fresh measurement; an `excused` one with no result is
+    not-run, for the reason given. `history` is the last run's history.json, by default `out`'s.
     """
     if out and out.exists() and not out.is_dir():
         raise UsageError(f"{out} is a file, and --out takes a folder")
     past = histories.load(history) if history else _history_in(out)
     runs, problems = sources.read(paths)
+    runs += [not_run(axes, reason) for axes, reason in (excused or {}).items()]
     table = merge(runs, required, problems)
     report = Report.of(table, histories.advance(past or histories.History(), table))
     if out:
         write_whole(out / "table.json", msgspec.json.encode(table_document(table)) + b"\n")
         write_whole(out / "junit.xml", junit.table_xml(table))
+        write_whole(out / "index.html", page.render(report).encode())
+        write_whole(out / "summary.md", markdown.render(report).encode())
+        write_whole(out / "badge.svg", badge.render(table).encode())
         if past:
             write_whole(out / "history.json", msgspec.json.encode(report.history) + b"\n")
     terminal.show(report)

@@ -26,9 +26,8 @@ class Leak:
     links: tuple[str, ...]
 
     @property
-    def title(self) -> str:
-        marks = " (model)" * self.row.model + " (recorded)" * self.recorded
-        return one_line(f"{self.library}: {self.row.scenario}{marks}")
+    def marks(self) -> str:
+        return " (model)" * self.row.model + " (recorded)" * self.recorded
 
 
 @dataclass(frozen=True, kw_only=True)

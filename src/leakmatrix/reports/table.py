@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -30,6 +31,7 @@ class Run:
     result: CellResult
     foreign: Foreign | None = None
     copied: bool = False  # read back from JUnit that leakmatrix wrote, which has less detail
+    missing: bool = False  # what it did not run was required
 
     @property
     def card(self) -> str | None:
@@ -95,6 +97,10 @@ class Column:
         seen = dict.fromkeys(run.driver_seen for run in self.runs if run.driver_seen)
         return ", ".join(seen) or self.axes.driver
 
+    @cached_property
+    def counts(self) -> dict[Status, int]:
+        return _count(self.entries.values())
+
     @property
     def name(self) -> str:
         return f"{self.axes.id} on {self.card}" if self.card else self.axes.id
@@ -115,9 +121,7 @@ class Table:
 
     @cached_property
     def counts(self) -> dict[Status, int]:
-        """How many results have each status, the gravest first. Controls do not count."""
-        counts = Counter(entry.status for _, entry in self.entries if not entry.is_control)
-        return {status: counts[status] for status in LOOKS if counts[status]}
+        return _count(entry for _, entry in self.entries)
 
     @cached_property
     def measured(self) -> bool:
@@ -132,6 +136,12 @@ class Table:
         if code == ExitCode.OK and (self.problems or not self.measured):
             return ExitCode.UNDECIDED
         return code
+
+
+def _count(entries: Iterable[Entry]) -> dict[Status, int]:
+    """How many results have each status, the gravest first. Controls do not count."""
+    counts = Counter(entry.status for entry in entries if not entry.is_control)
+    return {status: counts[status] for status in LOOKS if counts[status]}
 
 
 @cache

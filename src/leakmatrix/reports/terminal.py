@@ -9,8 +9,8 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from leakmatrix.reports.grid import Grid, Row, caption, headings
-from leakmatrix.reports.notes import Note, headline, tally
+from leakmatrix.reports.grid import Grid, Row, caption, headings, levels
+from leakmatrix.reports.notes import Note, headline, provenance, tallies
 from leakmatrix.reports.report import Report
 from leakmatrix.reports.status import FAILING, UNDECIDED, Status
 from leakmatrix.reports.table import Column, Entry
@@ -37,11 +37,14 @@ def show(report: Report) -> None:
         for grid in report.grids:
             if not grid.foreign:
                 _show_grid(console, grid)
-    files = [Note(text=f"{c.name}: {_tallies(c)}") for c in table.columns if c.foreign]
+    files = [Note(text=f"{c.name}: {tallies(c.counts)}") for c in table.columns if c.foreign]
     _show_notes(console, "Test files", files)
     for title, new in (("New leaks", True), ("Known leaks", False)):
         leaks = [
-            Note(where=leak.title, text="\n".join([f"{leak.rate}. {leak.blame}", *leak.links]))
+            Note(
+                where=one_line(f"{leak.library}: {leak.row.scenario}{leak.marks}"),
+                text="\n".join([f"{leak.rate}. {leak.blame}", *leak.links]),
+            )
             for leak in report.leaks
             if leak.new == new
         ]
@@ -50,15 +53,9 @@ def show(report: Report) -> None:
         _show_notes(console, title, notes)
     _show_notes(console, "Since the last run", [Note(text=c.sentence) for c in report.changes])
     console.print()
-    if table.counts:
-        _say(console, ", ".join(tally(status, n) for status, n in table.counts.items()))
+    _say(console, "\n".join([*provenance(table), tallies(table.counts)]))
     style = ("bold green", "bold red", "", "bold magenta")[table.exit_code]
     _say(console, f"{headline(table)} (exit code {table.exit_code:d})", style=style)
-
-
-def _tallies(column: Column) -> str:
-    statuses = [entry.status for entry in column.entries.values()]
-    return ", ".join(tally(status, statuses.count(status)) for status in sorted(set(statuses)))
 
 
 def _say(console: Console, text: str, indent: int = 0, style: str = "") -> None:
@@ -85,20 +82,20 @@ def _show_notes(console: Console, title: str, notes: Sequence[Note]) -> None:
 
 def _show_grid(console: Console, grid: Grid) -> None:
     """Draw the cells that ran, in as many parts as the width takes. The notes name the rest."""
-    columns = [c for c in grid.columns if any(e.status != "not-run" for e in c.entries.values())]
+    columns = grid.attempted
     rows = grid.telling_rows(columns)
     if not rows:
         return
     names = min(max(cell_len(_name(row)) for row in rows), console.width * 2 // 5)
     names = max(names, 8)
     for part in _parts(columns, rows, console.width - names):
-        levels = [k for k in headings(part[0][0]) if any(headings(c)[k] for c, _ in part)]
+        lines = levels([column for column, _ in part]).values()
         drawn = RichTable(
             box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1)
         )
         drawn.add_column(Text(one_line(grid.title)), width=names, overflow="fold")
-        for column, width in part:
-            header = "\n".join(one_line(headings(column)[level]) for level in levels)
+        for index, (_, width) in enumerate(part):
+            header = "\n".join(line[index] for line in lines)
             drawn.add_column(Text(header), width=width, overflow="fold")
         for row in grid.telling_rows([column for column, _ in part]):
             drawn.add_row(Text(_name(row)), *(_text(row.entry(c), c) for c, _ in part))

@@ -1,0 +1,82 @@
+// The dialog that opens on a cell. A column's data is parsed only when it is asked for.
+
+const dialog = document.getElementById("detail");
+dialog.addEventListener("close", () => dialog.open || remember({ cell: "", scenario: "" }));
+dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
+
+function openDetail(index, scenario) {
+  const { runs, entries } = data(`column-${index}`);
+  const named = (name) => entries.find((entry) => entry.scenario === name);
+  const entry = named(scenario) ?? named("(cell)");
+  if (!entry) return;
+  const run = runs[entry.run ?? 0];
+  const controls = entries.filter((other) => other.controlOf === entry.scenario);
+  const close = html("button", { type: "button" }, "Close");
+  close.addEventListener("click", () => dialog.close());
+  dialog.replaceChildren(html("div", {},
+    html("div", { class: "between" },
+      html("div", {},
+        html("h2", { id: "detail-title" }, scenario),
+        html("p", { class: "quiet" }, columns[index].name)),
+      close),
+    verdictOf(entry, run),
+    titled("Growth", entry.curves && growth(entry.curves)),
+    titled("Controls", controls.length && facts(controls.map(controlFact))),
+    titled("Repeat it", run.command && copyable(run.command)),
+    titled("Seen inside the cell", run.facts && facts(Object.entries(run.facts))),
+    run.packages && folded(`Packages (${run.packages.length})`, false,
+      html("ul", { class: "packages" }, run.packages.map((name) => html("li", {}, name)))),
+    entry.log && folded("Log", ["error", "failed"].includes(entry.status), html("pre", {}, entry.log))));
+  remember({ cell: columns[index].name, scenario });
+  dialog.showModal();
+  dialog.scrollTop = 0;
+}
+
+function verdictOf(entry, run) {
+  const say = (...words) => html("p", {}, words);
+  const status = entry.controlOf ? "control" : entry.status;
+  return [
+    say(html("span", { class: `chip ${status}` }, entry.controlOf ? "control: " : sign(status), entry.word),
+      entry.steps && ` after ${counted(entry.steps, "step")}`,
+      entry.seconds && ` in ${entry.seconds} s`),
+    entry.findings?.map(([rate, interval]) =>
+      say(html("strong", {}, rate), html("span", { class: "quiet" }, ` (${interval})`))),
+    entry.reason && say(entry.reason),
+    entry.exceeded && say("Known, but over its budget: ", entry.exceeded),
+    entry.stopped && say("Listed as a known leak, and has stopped leaking here."),
+    entry.reach && say("The smallest leak a step that would have shown: ", entry.reach, "."),
+    entry.blind && say("Blind meters: ", entry.blind.join("; ")),
+    entry.model && say("A model: it imitates the library's mechanism, and does not call the library."),
+    run.recorded && say("A recorded result, not measured by this run."),
+    entry.link && say(entry.url ? html("a", { href: entry.url }, entry.link) : entry.link),
+  ];
+}
+
+const titled = (title, body) => body && [html("h3", {}, title), body];
+const folded = (title, open, body) => html("details", open ? { open: "" } : {}, html("summary", {}, title), body);
+const facts = (pairs) => html("dl", {}, pairs.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
+
+function controlFact({ label, word, findings, reason }) {
+  const why = findings?.[0][0] ?? reason;
+  return [label, [html("strong", {}, word), why && `: ${why}`]];
+}
+
+function growth(curves) {
+  const moving = curves.filter((curve) => curve.values.some(Boolean));
+  const flat = curves.filter((curve) => !moving.includes(curve)).map((curve) => curve.meter);
+  return [
+    html("div", { class: "charts" }, moving.map(chart)),
+    html("p", { class: "quiet" },
+      moving.some((curve) => curve.line) && "The dashed line is the fit. ",
+      flat.length && `Did not move: ${flat.join(", ")}.`),
+  ];
+}
+
+function copyable(text) {
+  const button = navigator.clipboard && html("button", { type: "button" }, "Copy");
+  button?.addEventListener("click", async () => {
+    await navigator.clipboard.writeText(text);
+    button.textContent = "Copied";
+  });
+  return html("div", { class: "between" }, html("pre", {}, text), button);
+}

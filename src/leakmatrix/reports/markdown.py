@@ -1,0 +1,97 @@
+"""summary.md: the report for a GitHub step summary, or a README."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from leakmatrix.reports.grid import Grid, Row, caption, levels
+from leakmatrix.reports.notes import headline, provenance, tallies
+from leakmatrix.reports.report import Leak, Report
+from leakmatrix.reports.status import FAILING, LOOKS
+from leakmatrix.reports.table import Column
+from leakmatrix.reports.text import one_line, web_link
+
+MAX_BYTES = 900_000  # GitHub drops a step summary above 1 MiB
+_MAX_COLUMNS = 8  # of one table
+_MAX_ITEMS = 50  # of one list
+# An underscore within a word is no markup, and scenarios' names are full of them.
+_MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= )")
+
+
+def render(report: Report) -> str:
+    table = report.table
+    counts = f"{tallies(table.counts)}." if table.counts else ""
+    blocks = [f"## {headline(table)}", escape(" ".join([counts, *provenance(table)]))]
+    blocks += _list("Since the last run", (escape(c.sentence) for c in report.changes))
+    for grid in report.grids:
+        if not grid.foreign:
+            blocks += [f"### {escape(grid.title)}", *_tables(grid)]
+            blocks += _list(
+                "", (_leak(leak) for leak in report.leaks if leak.library == grid.title)
+            )
+    files = (f"{escape(c.name)}: {tallies(c.counts)}" for c in table.columns if c.foreign)
+    blocks += _list("Test files", files)
+    for title, notes in report.notes.items():
+        lines = (escape(f"{n.where}: {n.text}" if n.where else n.text) for n in notes)
+        blocks += _list(title, lines)
+    return _within_limit(blocks)
+
+
+def escape(text: str) -> str:
+    line = _MARKUP.sub(r"\\\g<0>", one_line(text, 5000))
+    return line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _within_limit(blocks: list[str]) -> str:
+    """In a summary that is too long the tables go first, then the end."""
+    if len("\n\n".join(blocks).encode()) > MAX_BYTES:
+        blocks = [block for block in blocks if not block.startswith("|")]
+        blocks.insert(2, "This is too large for a summary, and index.html has all of it.")
+    whole = "\n\n".join(blocks).encode() + b"\n"
+    return whole[: whole.rindex(b"\n", 0, MAX_BYTES) + 1].decode()
+
+
+def _list(title: str, items: Iterable[str]) -> list[str]:
+    lines = [f"- {item}" for item in items]
+    if len(lines) > _MAX_ITEMS:
+        lines[_MAX_ITEMS:] = [f"- and {len(lines) - _MAX_ITEMS:,} more"]
+    return [*([f"### {title}"] if title else []), "\n".join(lines)] if lines else []
+
+
+def _leak(leak: Leak) -> str:
+    links = [f"[Report]({url})" if (url := web_link(link)) else escape(link) for link in leak.links]
+    said = escape(f"{leak.rate}. {leak.blame} {leak.remedy}")
+    return " ".join([f"**{escape(leak.row.scenario)}**{leak.marks}: {said}", *links])
+
+
+def _tables(grid: Grid) -> Iterator[str]:
+    """The cells that ran or should have; the notes name the rest."""
+    columns = grid.attempted
+    for start in range(0, len(columns), _MAX_COLUMNS):
+        part = columns[start : start + _MAX_COLUMNS]
+        lines = [["scenario", *_headers(part)], ["---"] * (len(part) + 1)]
+        lines += ([_name(row), *(_cell(row, c) for c in part)] for row in grid.telling_rows(part))
+        yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _headers(columns: list[Column]) -> Iterator[str]:
+    lines = levels(columns)
+    for index in range(len(columns)):
+        words = ((level, escape(values[index])) for level, values in lines.items())
+        yield "<br>".join(f"driver {w}" if level == "driver" else w for level, w in words if w)
+
+
+def _name(row: Row) -> str:
+    if row.control_of is not None:
+        return f"&emsp;↳ {escape(row.label)}"
+    return escape(row.label) + " (model)" * row.model
+
+
+def _cell(row: Row, column: Column) -> str:
+    entry = row.entry(column)
+    if entry is None:
+        return ""
+    word, detail = caption(entry, column)
+    if entry.is_control:
+        return f"*{word}*"
+    word = f"**{word}**" if entry.status in FAILING else word
+    return f"{LOOKS[entry.status][0]} {word}" + (f"<br>{detail}" if detail else "")
