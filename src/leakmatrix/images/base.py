@@ -1,0 +1,104 @@
+"""The image that cells stand on: the matrix's own, Debian's from a registry, or one made here."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from docker.errors import APIError
+
+from leakmatrix import console
+from leakmatrix.errors import BuildError, Unavailable
+from leakmatrix.images import debian, store
+from leakmatrix.images.layers import CACHE_LABEL, Layers, cache_id
+from leakmatrix.images.processes import without_passwords
+
+DEFAULT = "debian:12-slim"
+_REPOSITORY = "leakmatrix-base"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BasePin:
+    name: str | None = None  # as the matrix spells it
+    digest: str | None = None  # in its registry
+    layers: str | None = None  # a digest of its contents
+    debs: tuple[debian.Deb, ...] = ()  # of a bootstrapped base
+
+
+@dataclass(frozen=True, kw_only=True)
+class Base:
+    image: str
+    key: str  # changes with its contents
+    description: str
+    pin: BasePin
+
+
+def find(layers: Layers, wanted: BasePin, *, refresh: bool = False) -> Base:
+    """An image that the engine already has is taken without asking a registry."""
+    if wanted.debs:
+        return _bootstrapped(layers, wanted.debs)
+    name = wanted.name or DEFAULT
+    reference = f"{_repository(name)}@{wanted.digest}" if wanted.digest else name
+    free_choice = wanted == BasePin()
+    if refresh or not layers.inspect(reference):
+        if free_choice and not refresh and layers.api.images(_REPOSITORY, quiet=True):
+            return _bootstrapped(layers, _debs(None))
+        if (problem := _pull(layers, reference)) and not layers.inspect(reference):
+            if not free_choice:
+                raise BuildError(f"cannot pull the base image {reference}", problem)
+            console.say(f"No registry serves {DEFAULT}: bootstrapping a Debian 12 base instead.")
+            return _bootstrapped(layers, _debs(store.age_of_run() if refresh else None))
+    image = layers.api.inspect_image(reference)
+    if image["Architecture"] != debian.ARCHITECTURE:
+        raise Unavailable(
+            f"{name} is for {image['Architecture']}, and this machine builds for "
+            f"{debian.ARCHITECTURE}: use an engine of the same architecture"
+        )
+    key = store.digest(image["RootFS"]["Layers"])
+    if wanted.layers not in (None, key):
+        raise BuildError(f"the lock is stale: {name} has other contents now; run `leakmatrix lock`")
+    digests = (entry.partition("@")[2] for entry in image.get("RepoDigests") or ())
+    pin = BasePin(name=wanted.name, digest=next(digests, None), layers=key)
+    key = store.digest(key, image["Config"].get("Env"))
+    return Base(image=reference, key=key, description=name.rpartition("/")[2], pin=pin)
+
+
+def _repository(name: str) -> str:
+    path, slash, last = name.partition("@")[0].rpartition("/")
+    return path + slash + last.partition(":")[0]
+
+
+def _pull(layers: Layers, reference: str) -> str | None:
+    """What went wrong, if anything."""
+    try:
+        messages: Iterable[dict[str, str]] = layers.api.pull(reference, stream=True, decode=True)
+        errors = [message["error"] for message in messages if "error" in message]
+    except APIError as error:
+        errors = [str(error)]
+    return without_passwords("\n".join(errors)) or None
+
+
+def _debs(max_age: float | None) -> tuple[debian.Deb, ...]:
+    key = store.digest("debian", debian.SUITE, debian.ARCHITECTURE)
+    kind = tuple[debian.Deb, ...]
+    return store.remember(key, kind, debian.current_packages, what="Debian", max_age=max_age)
+
+
+def _bootstrapped(layers: Layers, debs: tuple[debian.Deb, ...]) -> Base:
+    key = store.digest(debs, debian.CONFIGURE)
+    label = [f"LABEL {CACHE_LABEL}={cache_id()}"]
+
+    def make() -> None:
+        unpacked = f"leakmatrix-layer:{key}"
+        with store.scratch() as scratch:
+            debian.write_root(debs, scratch / "root.tar")
+            layers.api.import_image(str(scratch / "root.tar"), *unpacked.split(":"), changes=label)
+        try:
+            command = ["/bin/sh", "-ec", debian.CONFIGURE]
+            with layers.ran(unpacked, command, "cannot bootstrap Debian") as container:
+                root = layers.api.export(container)  # one layer, without the packages themselves
+                layers.api.import_image_from_stream(root, _REPOSITORY, key, changes=label)
+        finally:
+            layers.api.remove_image(unpacked)
+
+    image = layers.once(f"{_REPOSITORY}:{key}", make)
+    description = "a bootstrapped Debian 12"
+    return Base(image=image, key=key, description=description, pin=BasePin(debs=debs))

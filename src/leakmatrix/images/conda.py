@@ -1,0 +1,198 @@
+"""Packages from conda-forge, through py-rattler, which is imported only when there is work."""
+
+import asyncio
+import functools
+import json
+import os
+import platform
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from leakmatrix.cache import cache_dir
+from leakmatrix.errors import BuildError, Unavailable
+from leakmatrix.images import store
+from leakmatrix.images.processes import without_passwords
+
+if TYPE_CHECKING:
+    import rattler
+
+CHANNEL = "https://conda.anaconda.org/conda-forge"
+BASE_GLIBC = (2, 36)  # Debian 12's
+CUDA = "12.9"  # what GPU cells are solved for, with or without a GPU here
+
+
+@dataclass(frozen=True, kw_only=True)
+class CondaPackage:
+    file: str  # within the channel: "linux-64/python-3.12.3-hab00c5b_0_cpython.conda"
+    sha256: str
+    depends: tuple[str, ...] = ()  # names
+    noarch: str | None = None
+
+    @property
+    def stem(self) -> str:
+        return self.file.partition("/")[2].removesuffix(".conda").removesuffix(".tar.bz2")
+
+    @property
+    def name(self) -> str:
+        return self.stem.rsplit("-", 2)[0]
+
+    @property
+    def version(self) -> str:
+        return self.stem.rsplit("-", 2)[1]
+
+
+Packages = tuple[CondaPackage, ...]
+
+
+def mirror() -> str:
+    return os.environ.get("LEAKMATRIX_CONDA_MIRROR", CHANNEL).rstrip("/")
+
+
+def host_glibc() -> tuple[int, ...]:
+    name, version = platform.libc_ver()
+    if name != "glibc":
+        raise Unavailable("cells can be built only on Linux with glibc")
+    return tuple(int(part) for part in version.split(".")[:2])
+
+
+def solve(specs: Sequence[str], *, gpu: bool = False, max_age: float | None = None) -> Packages:
+    """Packages that meet `specs` both on this machine and on the default base image."""
+    glibc = ".".join(map(str, min(host_glibc(), BASE_GLIBC)))
+    system = {"__unix": "0", "__linux": "5.10", "__glibc": glibc}
+    if gpu:
+        system["__cuda"] = CUDA
+    return store.remember(
+        store.digest("conda", platform.machine(), system, specs),
+        Packages,
+        lambda: _solve(specs, system),
+        what="conda-forge's latest packages",
+        max_age=max_age,
+    )
+
+
+def _solve(specs: Sequence[str], system: dict[str, str]) -> Packages:
+    import rattler
+
+    virtual = [
+        rattler.GenericVirtualPackage(
+            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+        )
+        for name, version in system.items()
+    ]
+    with store.exclusively("conda-solve"), _failing_as(f"cannot resolve {', '.join(specs)}"):
+        gateway = _gateway(cache_dir("conda"))
+        records = asyncio.run(rattler.solve([CHANNEL], specs, gateway, virtual_packages=virtual))
+    packages = (
+        CondaPackage(
+            file=f"{record.subdir}/{record.file_name}",
+            sha256=(record.sha256 or b"").hex(),
+            depends=tuple(sorted({name_in(spec) for spec in record.depends})),
+            noarch="python" if record.noarch.python else None,
+        )
+        for record in records
+    )
+    return tuple(sorted(packages, key=lambda package: package.name))
+
+
+def name_in(spec: str) -> str:
+    name = spec.rpartition("::")[2].strip().lower()
+    return name[: min((name.index(mark) for mark in " <>=!~[" if mark in name), default=len(name))]
+
+
+def closure(packages: Packages, specs: Iterable[str]) -> Packages:
+    """Those of `packages` that `specs` need, directly or not."""
+    depends = {package.name: package.depends for package in packages}
+    needed: set[str] = set()
+    waiting = [name_in(spec) for spec in specs]
+    while waiting:
+        if (name := waiting.pop()) not in needed:
+            needed.add(name)
+            waiting.extend(depends.get(name, ()))
+    return tuple(package for package in packages if package.name in needed)
+
+
+def install(
+    packages: Packages,
+    folder: Path,
+    *,
+    channel: str = CHANNEL,
+    seen_as: str | None = None,
+) -> None:
+    """Link `packages` into `folder`, with their paths set for use at `seen_as`."""
+    import rattler
+
+    records = []
+    for package in packages:
+        subdir, file = package.file.split("/")
+        record = rattler.PackageRecord(
+            package.name,
+            package.version,
+            rattler.BuildString(package.stem.rsplit("-", 1)[1]),
+            0,
+            subdir,
+            noarch="python" if package.noarch else None,
+            depends=list(package.depends),
+            sha256=bytes.fromhex(package.sha256) or None,
+        )
+        records.append(rattler.RepoDataRecord(record, file, f"{channel}/{package.file}", CHANNEL))
+    with _failing_as("cannot install conda-forge's packages"):
+        asyncio.run(
+            rattler.install(
+                records,
+                folder,
+                cache_dir=cache_dir("conda") / "packages",
+                execute_link_scripts=False,
+                show_progress=False,
+                client=_client(),
+                alternative_target_prefix=seen_as,
+            )
+        )
+
+
+def tools(packages: Packages) -> Path:
+    """A cached folder with `packages`, for use on this machine."""
+    return store.folder("tools", store.digest(packages), lambda to: install(packages, to))
+
+
+def files_of(package: CondaPackage, folder: Path) -> list[str]:
+    record = json.loads((folder / "conda-meta" / f"{package.stem}.json").read_bytes())
+    return list(record["files"])
+
+
+def cut_record(package: CondaPackage, folder: Path) -> str:
+    """Cut a package's entry down to what says nothing of this machine; give its path."""
+    name = f"conda-meta/{package.stem}.json"
+    record = json.loads((folder / name).read_bytes())
+    kept = ("name", "version", "build", "subdir", "sha256", "depends", "files")
+    (folder / name).write_text(json.dumps({key: record[key] for key in kept if key in record}))
+    return name
+
+
+@functools.cache
+def _gateway(cache: Path) -> "rattler.Gateway":
+    import rattler
+
+    return rattler.Gateway(cache / "repodata", client=_client())
+
+
+def _client() -> "rattler.Client":
+    import rattler
+
+    settings = 'tls-root-certs = "system"\n'
+    if mirror() != CHANNEL:
+        settings += f"[mirrors]\n'{CHANNEL}/' = [{json.dumps(mirror() + '/')}]\n"
+    return rattler.Client.from_config(rattler.Config.from_toml(settings))
+
+
+@contextmanager
+def _failing_as(failure: str) -> Iterator[None]:
+    from rattler.exceptions import GatewayError
+
+    try:
+        yield
+    except Exception as error:  # rattler's errors have no common base
+        kind = store.Unreachable if isinstance(error, GatewayError) else BuildError
+        raise kind(failure, without_passwords(str(error))) from error

@@ -1,0 +1,132 @@
+"""The interpreter that makes a plan into an image: base, Python, ICD, library, driver."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from leakmatrix.images import apt, conda, layout, store, tarballs
+from leakmatrix.images.base import Base
+from leakmatrix.images.environment import Environment
+from leakmatrix.images.layers import LENT, Layers
+from leakmatrix.images.layout import PREFIX
+from leakmatrix.images.plan import Plan, Tree
+from leakmatrix.images.workbench import pip_settings
+from leakmatrix.matrix.cells import Driver, Icd
+
+
+@dataclass(frozen=True)
+class _Step:
+    inputs: object
+    make: Callable[[str, str], None]  # from the parent's tag and the new one
+
+
+def build_image(layers: Layers, base: Base, plan: Plan, driver: Driver | None) -> Environment:
+    variables = layout.variables(plan.recipe.icd, PREFIX, {p.name for p in plan.pins.conda})
+    steps = [
+        *_steps(layers, plan, variables),
+        _settings(layers, plan.recipe.icd, driver, variables),
+    ]
+    keys = [base.key]
+    for step in steps:
+        keys.append(store.digest(keys[-1], step.inputs))
+    tags = [
+        base.image,
+        *(f"leakmatrix-layer:{key}" for key in keys[1:-1]),
+        f"leakmatrix:{keys[-1]}",
+    ]
+
+    def ensure(level: int) -> str:
+        if level == 0:
+            return base.image
+        return layers.once(
+            tags[level], lambda: steps[level - 1].make(ensure(level - 1), tags[level])
+        )
+
+    return Environment(
+        location=ensure(len(steps)),
+        python=f"{PREFIX}/bin/python",
+        variables=variables,
+        digest=keys[-1],
+        origin=", ".join([f"an image built from the recipe on {base.description}", *plan.notes]),
+    )
+
+
+def _steps(layers: Layers, plan: Plan, variables: dict[str, str]) -> Iterator[_Step]:
+    recipe, packages = plan.recipe, plan.pins.conda
+    python = conda.closure(packages, ["python"])
+    with_icd = conda.closure(packages, ["python", "ocl-icd", *recipe.icd_specs])
+
+    def conda_step(wanted: conda.Packages, below: conda.Packages, icd: Icd | None) -> _Step:
+        own = tuple(package for package in wanted if package not in below)
+        # Packages in pure Python are placed according to the Python beside them.
+        helpers = python if below and any(package.noarch for package in own) else ()
+        return _Step((own, icd and icd.name), partial(_add_conda, layers, own, helpers, icd))
+
+    yield conda_step(python, (), None)
+    yield conda_step(with_icd, python, recipe.icd)
+    if debs := (*recipe.apt, *plan.pins.apt):
+        yield _Step(debs, lambda parent, tag: apt.install(layers, parent, tag, debs))
+    if packages != with_icd:
+        yield conda_step(packages, with_icd, None)
+    for tree in plan.trees:
+        yield _Step(tree.key, partial(_add_tree, layers, tree))
+    if recipe.script is not None:
+        yield _Step(recipe.script, partial(_run_script, layers, recipe.script, variables))
+
+
+def _add_conda(
+    layers: Layers,
+    packages: conda.Packages,
+    helpers: conda.Packages,
+    icd: Icd | None,
+    parent: str,
+    tag: str,
+) -> None:
+    with store.scratch() as scratch:
+        folder = scratch / "prefix"
+        conda.install((*helpers, *packages), folder, seen_as=PREFIX)
+        names = [name for package in packages for name in conda.files_of(package, folder)]
+        names = [name for name in names if not name.startswith(layout.VENDORS)]
+        names += [conda.cut_record(package, folder) for package in packages]
+        names += layout.write_icd(icd, folder, PREFIX) if icd else []
+        tarballs.write_layer(scratch / "layer.tar", folder, names, PREFIX)
+        layers.add(parent, tag, scratch / "layer.tar")
+
+
+def _add_tree(layers: Layers, tree: Tree, parent: str, tag: str) -> None:
+    folder = tree.folder()
+    names = [
+        os.path.relpath(Path(parent_folder, name), folder)
+        for parent_folder, _, files in os.walk(folder)
+        for name in files
+        if name != store.WHOLE
+    ]
+    with store.scratch() as scratch:
+        tarballs.write_layer(scratch / "layer.tar", folder, names, PREFIX)
+        layers.add(parent, tag, scratch / "layer.tar")
+
+
+def _run_script(
+    layers: Layers, script: bytes, variables: dict[str, str], parent: str, tag: str
+) -> None:
+    command = layout.script_command(script, f"{LENT}/script")
+    indexes = {name: value for name, value in pip_settings().items() if name.endswith("_URL")}
+    failure = "the build script failed"
+    with layers.ran(
+        parent, command, failure, variables=variables | indexes, files={"script": script}
+    ) as container:
+        layers.commit(container, tag)
+
+
+def _settings(layers: Layers, icd: Icd, driver: Driver | None, variables: dict[str, str]) -> _Step:
+    """The last step adds no file: a container cannot bring its driver, only ask for one."""
+    labels = {"leakmatrix.icd": icd.name}
+    if icd.needs_gpu:
+        variables = variables | {"NVIDIA_DRIVER_CAPABILITIES": "compute,utility"}
+    if driver:
+        labels["leakmatrix.driver"] = driver.version
+        variables = variables | {"NVIDIA_REQUIRE_DRIVER": f"driver>={driver.version}"}
+    add = partial(layers.add, layer=None, variables=variables, labels=labels)
+    return _Step((variables, labels), add)

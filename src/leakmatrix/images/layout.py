@@ -1,0 +1,65 @@
+"""What makes a prefix a cell: its one ICD, and the variables that lead to nothing else."""
+
+import re
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+
+from leakmatrix.matrix.cells import Icd
+
+PREFIX = "/opt/cell"  # inside an image
+VENDORS = "etc/OpenCL/vendors"
+_LOADER = "etc/leakmatrix/loader"
+
+
+def write_icd(icd: Icd, folder: Path, seen_as: str) -> list[str]:
+    """Make the cell's ICD the only one, whatever its packages brought; give the paths written."""
+    shutil.rmtree(folder / VENDORS, ignore_errors=True)
+    (folder / VENDORS).mkdir(parents=True)
+    if icd.name == "none":
+        return [VENDORS]
+    library = "libnvidia-opencl.so.1" if icd.name == "nvidia" else f"{seen_as}/lib/libpocl.so.2"
+    (folder / VENDORS / "cell.icd").write_text(library + "\n")
+    (folder / _LOADER).mkdir(parents=True)
+    links = [f"{_LOADER}/libOpenCL.so", f"{_LOADER}/libOpenCL.so.1"]
+    for link in links:
+        (folder / link).symlink_to("../../../lib/libOpenCL.so.1")
+    return [f"{VENDORS}/cell.icd", *links]
+
+
+def variables(icd: Icd, prefix: str, conda_names: Collection[str]) -> dict[str, str]:
+    found = {
+        "PATH": f"{prefix}/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+        "LANG": "C.UTF-8",
+        "CONDA_PREFIX": prefix,
+        "PYTHONNOUSERSITE": "1",
+        # The one setting on which ocl-icd and Khronos's loader agree.
+        "OCL_ICD_VENDORS": f"{prefix}/{VENDORS}",
+        "CPATH": f"{prefix}/include",
+        "LIBRARY_PATH": f"{prefix}/lib",
+    }
+    if icd.name != "none":
+        # Whoever asks for "the system's" loader gets one that knows OPENCL_LAYERS, never CUDA's.
+        found["LD_LIBRARY_PATH"] = f"{prefix}/{_LOADER}"
+    if "cuda-nvrtc" in conda_names:
+        # tinygrad looks for it only there. Elsewhere it would only shadow the system's libraries.
+        found["LD_LIBRARY_PATH"] = f"{prefix}/lib"
+    if icd.name == "pocl-pthreads":
+        found["POCL_DEVICES"] = "pthread"
+    if icd.name == "pocl-cuda":
+        found |= {"POCL_DEVICES": "cuda", "POCL_CUDA_TOOLKIT_PATH": prefix}
+    if "gcc" in conda_names:
+        found |= {"CC": "gcc", "CGO_ENABLED": "1"}
+    if "gxx" in conda_names:
+        found["CXX"] = "g++"
+    if {"go", "go-nocgo"} & set(conda_names):
+        found["GOTOOLCHAIN"] = "local"
+    return found
+
+
+def script_command(script: bytes, path: str) -> list[str]:
+    """Run a shell script, under bash unless it names another, so that any failed line fails it."""
+    first_line = script.partition(b"\n")[0]
+    if first_line.startswith(b"#!") and not re.search(rb"[/ ](ba)?sh\b", first_line):
+        return [path]
+    return ["bash", "-e", path]

@@ -1,0 +1,104 @@
+"""What a cell's environment must hold, as data. Cells that differ only in driver share one."""
+
+import codecs
+from dataclasses import dataclass
+from typing import Self
+
+from packaging.version import InvalidVersion, Version
+
+from leakmatrix.errors import BuildError
+from leakmatrix.images.store import digest
+from leakmatrix.matrix.cells import Cell, GitRef, Icd, LocalPath, Package, Release
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    python: str
+    icd: Icd
+    conda: tuple[str, ...] = ()  # match specs, beside Python and the ICD
+    pip: tuple[str, ...] = ()  # requirements
+    sources: tuple[Package, ...] = ()  # git refs and local paths
+    apt: tuple[str, ...] = ()
+    script: bytes | None = None
+    wants_latest: bool = False
+
+    @classmethod
+    def of(cls, cell: Cell) -> Self:
+        conda, pip, sources, latest = [], [], [], False
+        for package in cell.packages:
+            match package.source:
+                case Release(version=None, conda=from_conda):
+                    (conda if from_conda else pip).append(package.name)
+                    latest = True
+                case Release(version=version, conda=True):
+                    conda.append(f"{package.name} =={version}")
+                case Release(version=version):
+                    pip.append(f"{package.name}=={version}")
+                case GitRef() | LocalPath():
+                    sources.append(package)
+        script = None
+        if cell.script:
+            conda.append("pip")  # or the script's `pip install` would find the machine's
+            try:
+                text = cell.script.read_bytes()
+            except OSError as error:
+                raise BuildError(f"cannot read the build script: {error}") from error
+            if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                text = text.decode("utf-16", "replace").encode()
+            script = text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+        return cls(
+            python=cell.python,
+            icd=cell.icd,
+            conda=(*conda, *cell.conda),
+            pip=(*pip, *cell.pip),
+            sources=tuple(sources),
+            apt=tuple(sorted(set(cell.apt))),
+            script=script,
+            wants_latest=latest,
+        )
+
+    @property
+    def key(self) -> str:
+        """Names what was asked for, the same on every machine and wherever the project lies."""
+        sources = [
+            (package.name, package.source.ref if isinstance(package.source, GitRef) else None)
+            for package in self.sources
+        ]
+        origins = [_origin(package) for package in self.sources]
+        asked = (self.python, self.icd.name, self.icd.pocl, self.conda, self.pip, self.apt)
+        return digest(asked, sources, origins)
+
+    @property
+    def library_specs(self) -> tuple[str, ...]:
+        """The conda packages that do not depend on which ICD the cell has."""
+        loader = () if self.icd.name == "none" else ("ocl-icd",)
+        return (f"python {self.python}.*", *loader, *self.conda)
+
+    @property
+    def icd_specs(self) -> tuple[str, ...]:
+        pin = f" {self.icd.pocl}.*" if self.icd.pocl else ""
+        match self.icd.name:
+            case "pocl-pthreads":
+                return (f"{'pocl' if _is_one_package(self.icd.pocl) else 'pocl-cpu'}{pin}",)
+            case "pocl-cuda":
+                # PoCL links each kernel with libdevice, which its own package does not bring.
+                return (f"pocl-cuda{pin}", "cuda-nvvm-tools")
+            case _:
+                return ()
+
+
+def _origin(package: Package) -> str:
+    """The part of a source's address that does not depend on the machine."""
+    if isinstance(package.source, GitRef):
+        return "" if package.source.url.startswith(("file:", "/")) else package.source.url
+    if isinstance(package.source, LocalPath) and not package.source.path.is_dir():
+        return package.source.path.name
+    return ""
+
+
+def _is_one_package(pocl: str | None) -> bool:
+    """Whether this PoCL is from before conda-forge gave each device a package of its own."""
+    try:
+        return pocl is not None and Version(pocl).major < 4
+    except InvalidVersion:
+        return False
