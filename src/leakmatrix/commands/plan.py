@@ -14,6 +14,7 @@ from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.jobs import plan_jobs, served
 from leakmatrix.results import Axes
 from leakmatrix.runners.machine import why_not
+from leakmatrix.units import count
 
 _AXES = [field.name for field in fields(Axes)]
 
@@ -90,6 +91,6 @@ def _table(cells: Sequence[Cell], reasons: Mapping[str, str | None]) -> str:
         rows.append([text if text.isprintable() else repr(text) for text in texts])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    total = f"{len(cells):,} cell{'' if len(cells) == 1 else 's'}"
+    total = count(len(cells), "cell")
     stopped = sum(reason is not None for reason in reasons.values())
     return "\n".join([*lines, "", f"{total}; {stopped:,} cannot run here" if stopped else total])

@@ -5,6 +5,7 @@ tree is built from its parser's events.
 """
 
 import codecs
+import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -53,12 +54,13 @@ class Node:
         except UsageError as error:
             raise self.error(str(error)) from error
 
-    def text(self, *, may_be_empty: bool = False) -> str:
+    def text(self, *, verbatim: bool = False) -> str:
+        """One value. `verbatim` keeps the space around it, and allows `""`."""
         if isinstance(self.value, list) and len(self.value) == 1:
-            return self.value[0].text(may_be_empty=may_be_empty)
+            return self.value[0].text(verbatim=verbatim)
         if not isinstance(self.value, str):
             raise self.error(f"expected one value, found {self._kind()}")
-        if may_be_empty:
+        if verbatim and (self.value or not self.null):
             return self.value
         if not self.value.strip():
             raise self.error("a value is missing here")
@@ -115,6 +117,10 @@ def read_document(path: Path) -> Node:
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB")
     text = _decode(data, path)
+    # YAML takes a no-break space, as pasted from a web page, for part of a key or a value.
+    if found := re.search(r"""(?m)^(?:[ -]*|[^#"'\n]*:)\xa0""", text):
+        line = text.count("\n", 0, found.start()) + 1
+        raise UsageError(f"{path}:{line}: replace the no-break space (U+00A0) with a plain one")
     try:
         events = yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         return _Composer(path, events).document()
@@ -146,9 +152,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path) -> UsageEr
     message = f"{path}:{number + 1}: not valid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line != number:
         message += f", {error.context} from line {error.context_mark.line + 1}"
-    indent = line[: len(line) - len(line.lstrip())]
-    if indent.strip(" "):
-        message += "; indent with plain spaces, not " + ("tabs" if "\t" in indent else repr(indent))
+    if line.lstrip(" ").startswith("\t"):
+        message += "; indent with spaces, not tabs"
+    elif line.startswith("```"):
+        message += "; remove the Markdown fence"
     elif any(f"{before}{sign}" in line for before in " [" for sign in ">*@!"):
         message += "; put a value that starts with >, *, @ or ! in quotes"
     return UsageError(message)

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from leakmatrix.matrix.matcher import Filter, value_matches
-from leakmatrix.probe.records import Finding, Meter, Outcome, unit_of
+from leakmatrix.probe.records import Finding, Meter, Outcome
 from leakmatrix.results import WHOLE_CELL, Axes, Known
+from leakmatrix.units import format_amount, format_rate
 
 HOST_MEMORY = "host memory"
 KINDS: Mapping[Meter, str] = {
@@ -18,8 +19,6 @@ KINDS: Mapping[Meter, str] = {
     "fds": "descriptors",
     "threads": "threads",
 }
-# One leak of host memory shows on three meters, which round and pad it differently.
-SLACK = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,17 +34,18 @@ class KnownLeak:
 
     def _excess(self, finding: Finding) -> str | None:
         meter, kind = finding.meter, KINDS[finding.meter]
-        grows = f"{meter} grows {_amount(finding.per_step, meter)} a step"
         of_kind = [budget for other, budget in self.up_to.items() if KINDS[other] == kind]
         if not of_kind:
-            return f"{grows}, and up-to has no budget for {kind}"
+            return f"{format_rate(finding)}, and up-to has no budget for {kind}"
         if meter in self.up_to:
-            budget = self.up_to[meter]
-            if finding.low > budget:
-                return f"{grows}, over its budget of {_amount(budget, meter)}"
-        elif kind == HOST_MEMORY and finding.low > SLACK * max(of_kind):
-            return f"{grows}, over twice the budget of {_amount(max(of_kind), meter)} for {kind}"
-        return None
+            limit, whose = self.up_to[meter], "its budget"
+        elif kind == HOST_MEMORY:  # its three meters round and pad one leak differently
+            limit, whose = 2 * max(of_kind), f"twice the budget for {kind}"
+        else:  # a count of OpenCL objects says nothing of their size, nor the other way round
+            return None
+        if finding.low <= limit:
+            return None
+        return f"{format_rate(finding)} is over {format_amount(limit, finding.unit)}, {whose}"
 
 
 def match(leaks: Iterable[KnownLeak], axes: Axes, outcomes: Iterable[Outcome]) -> dict[str, Known]:
@@ -63,7 +63,3 @@ def match(leaks: Iterable[KnownLeak], axes: Axes, outcomes: Iterable[Outcome]) -
         if judged:
             known[outcome.scenario] = min(judged, key=lambda entry: entry.exceeded is not None)
     return known
-
-
-def _amount(value: float, meter: Meter) -> str:
-    return f"{value:,.0f} B" if unit_of(meter) == "bytes" else f"{value:g}"

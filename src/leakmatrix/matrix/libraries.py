@@ -148,6 +148,8 @@ def _versions(
             raise fields["conda"].error("`package: none` installs nothing; use `conda-with`")
         labels = distinct((node, node.text(), ()) for node in listed)
         return dict.fromkeys(labels or [None], ())
+    if "conda" in fields and fields["conda"].text().lower() in ("true", "false", "yes", "no"):
+        raise fields["conda"].error("`conda` takes the package's name on conda-forge")
     nodes = listed or [Node(key.place, LATEST)]
     packages = _packages(nodes, package, fields.get("conda"), base)
     return {version: (package,) for version, package in packages.items()}
@@ -177,11 +179,11 @@ def _packages(
 
 def _variants(node: Node) -> dict[str | None, Mapping[str, str]]:
     variants = distinct((key, key.text(), _environment(body)) for key, body in node.pairs())
-    return {name: variables for name, variables in variants.items()} or {None: {}}  # noqa: C416
+    return dict(variants.items()) or {None: {}}
 
 
 def _environment(node: Node) -> dict[str, str]:
-    return {key.read(values.variable): value.text(may_be_empty=True) for key, value in node.pairs()}
+    return {key.read(values.variable): value.text(verbatim=True) for key, value in node.pairs()}
 
 
 def _filled(node: Node) -> list[Node]:

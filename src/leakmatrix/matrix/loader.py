@@ -11,6 +11,7 @@ from leakmatrix.matrix.known import KINDS, KnownLeak
 from leakmatrix.matrix.libraries import INHERITED, Library, distinct
 from leakmatrix.matrix.matcher import AXES, Filter, Index
 from leakmatrix.matrix.quantities import parse_number, parse_size
+from leakmatrix.matrix.scenario_names import ScenarioNames
 from leakmatrix.probe.records import unit_of
 
 MAX_CELLS = 100_000
@@ -35,7 +36,7 @@ def load(path: Path | str) -> Matrix:
     drivers = _drivers(top.get("drivers", absent))
     cells = _cells(top.get("libraries", absent), top, drivers, path.absolute().parent)
 
-    index = Index(cell.axes for cell in cells)
+    index, names = Index(cell.axes for cell in cells.values()), ScenarioNames()
     excluded: set[str] = set()
     for entry in top.get("exclude", absent).items():
         if not entry.pairs():
@@ -45,9 +46,11 @@ def load(path: Path | str) -> Matrix:
             raise entry.error("with this entry, `exclude` leaves no cell")
     return Matrix(
         path=path.absolute(),
-        cells=tuple(cell for cell in cells if cell.axes.id not in excluded),
+        cells=tuple(cell for cell in cells.values() if cell.axes.id not in excluded),
         base_image=top["base-image"].read(values.image) if "base-image" in top else None,
-        known_leaks=tuple(_known(entry, index) for entry in top.get("known-leaks", absent).items()),
+        known_leaks=tuple(
+            _known(entry, index, cells, names) for entry in top.get("known-leaks", absent).items()
+        ),
     )
 
 
@@ -70,7 +73,7 @@ def _drivers(node: Node) -> tuple[Driver, ...]:
 
 def _cells(
     node: Node, top: Mapping[str, Node], drivers: tuple[Driver, ...], base: Path
-) -> list[Cell]:
+) -> dict[str, Cell]:
     if not node.pairs():
         raise node.error("a matrix needs at least one entry under `libraries`")
     entries = distinct((key, key.text(), (key, body)) for key, body in node.pairs()).values()
@@ -83,7 +86,7 @@ def _cells(
         for cell in library.cells():
             if cells.setdefault(cell.axes.id, cell) is not cell:
                 raise key.error(f"two cells would have the id {cell.axes.id}; rename one")
-    return list(cells.values())
+    return cells
 
 
 def _find(entry: Node, fields: Mapping[str, Node], index: Index) -> tuple[Filter, set[str]]:
@@ -101,16 +104,20 @@ def _patterns(node: Node) -> tuple[str, ...]:
     return tuple(item.text() for item in node.items() or [node])
 
 
-def _known(entry: Node, index: Index) -> KnownLeak:
+def _known(entry: Node, index: Index, cells: Mapping[str, Cell], names: ScenarioNames) -> KnownLeak:
     fields = entry.fields(("scenario", *AXES, "link", "up-to"))
     if not fields.keys() - {"link", "up-to"}:
         raise entry.error("a known leak needs a `scenario` or an axis")
     budgets = fields["up-to"].fields(KINDS) if "up-to" in fields else {}
     if "up-to" in fields and not budgets:
         raise fields["up-to"].error("`up-to` is empty; write it like {heap: 3 MiB}")
+    wanted, ids = _find(entry, fields, index)
+    scenarios = _patterns(fields["scenario"]) if "scenario" in fields else KnownLeak.scenarios
+    with fields.get("scenario", entry).blamed():
+        names.check(scenarios, {path for cell in ids for path in cells[cell].scenarios})
     return KnownLeak(
-        cells=_find(entry, fields, index)[0],
-        scenarios=_patterns(fields["scenario"]) if "scenario" in fields else KnownLeak.scenarios,
+        cells=wanted,
+        scenarios=scenarios,
         link=fields["link"].read(values.link) if "link" in fields else None,
         up_to={
             meter: budgets[meter].read(parse_size if unit_of(meter) == "bytes" else parse_number)

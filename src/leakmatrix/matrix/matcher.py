@@ -34,7 +34,7 @@ class Filter:
         """From the command line's `AXIS=VALUE`. `version<2025` may leave out the `=`."""
         patterns: dict[str, tuple[str, ...]] = {}
         for term in terms:
-            found = re.fullmatch(r"\s*([\w-]+)\s*(?:=(?!=)|(?=[<>!~=]))(.+)", term, re.DOTALL)
+            found = re.fullmatch(r"\s*([\w-]+)\s*(?:=(?!=)|(?=[<>!~]|==))(.+)", term, re.DOTALL)
             if not found:
                 raise UsageError(f"{term!r} is not of the form AXIS=VALUE")
             axis = "cell" if found[1].lower() == "id" else found[1].lower()
@@ -109,7 +109,7 @@ def value_matches(axis: str, pattern: str, value: str | None) -> bool:
             return _spelled(wanted, name) and (not pins or _version_matches(pins, pin or LATEST))
         case "dependency":
             name, _, version = value.partition("==")
-            versions = pattern.removeprefix(name).strip()
+            versions = re.sub(rf"^{re.escape(name)}\s*(?=[<>=!~]|$)", "", pattern)
             return not versions or _version_matches(versions, version)
     return False
 

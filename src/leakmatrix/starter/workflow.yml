@@ -167,10 +167,10 @@ jobs:
       - name: Merge the results
         run: |
           mkdir -p "$RUNNER_TEMP/results"
-          inputs=("$RUNNER_TEMP/results")
-          if [ -d reports/recorded ]; then inputs+=(reports/recorded); fi
-          if [ -f "$RUNNER_TEMP/history.json" ]; then inputs+=(--history "$RUNNER_TEMP/history.json"); fi
-          leakmatrix report "${inputs[@]}" --plan "$RUNNER_TEMP/plan.json" --out "$RUNNER_TEMP/site"
+          folders=("$RUNNER_TEMP/results")
+          if [ -d reports/recorded ]; then folders+=(reports/recorded); fi
+          leakmatrix report "${folders[@]}" --out "$RUNNER_TEMP/site" \
+            --expect "$RUNNER_TEMP/plan.json" --history "$RUNNER_TEMP/history.json"
       - name: Write the summary
         id: summary
         if: ${{ !cancelled() }}
