@@ -19,6 +19,7 @@ from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.loader import Matrix
 from leakmatrix.matrix.matcher import Filter
 from leakmatrix.reports.publish import publish
+from leakmatrix.reports.status import MEASURED
 from leakmatrix.results import WHOLE_CELL, CellResult
 from leakmatrix.runners.base import Runner
 from leakmatrix.runners.choice import add_runner_arguments, choose_runner
@@ -63,7 +64,10 @@ def run(args: argparse.Namespace) -> ExitCode:
     runner = choose_runner(args.runner, matrix, python=args.python, image=args.image)
     with open_output(out) as output, closing(runner):
         output.begin(cells, fresh=args.fresh)
-        paths = _measure_all(args, matrix, cells, runner, output)
+        measured = _measure_all(args, matrix, cells, runner, output)
+        if args.record:  # in a merge a recorded result satisfies nothing, but these are fresh
+            required = [cell for cell in required if cell.axes.id not in measured]
+        paths = [output.path(cell) for cell in cells]
         code = publish(paths, out, required=[cell.axes for cell in required])
         if fault := runner.fault():
             console.warn(f"{fault}: once it is back, run again to resume")
@@ -74,13 +78,14 @@ def run(args: argparse.Namespace) -> ExitCode:
 
 def _measure_all(
     args: argparse.Namespace, matrix: Matrix, cells: Sequence[Cell], runner: Runner, output: Output
-) -> list[Path]:
+) -> set[str]:
+    """Measure and store each cell. Gives the ids of those that got a verdict from a meter."""
     base = matrix.path.absolute().parent
     commit = _commit(base)
     jobs = min(args.jobs or runner.capacity().jobs(cells), len(cells))
     console.say(f"{len(cells)} cell{'s' * (len(cells) > 1)}, {jobs} at a time")
 
-    def save(result: CellResult) -> Path:
+    def save(result: CellResult) -> None:
         command = ["leakmatrix", "run", "-f", matrix.path.name, "--runner", runner.name]
         result = replace(
             result,
@@ -89,27 +94,28 @@ def _measure_all(
             recorded=args.record,
             command=shlex.join([*command, "--only", f"cell={result.cell.id}"]),
         )
-        return output.save(result)
+        output.save(result)
 
-    def work(cell: Cell) -> Path:
+    def work(cell: Cell) -> str | None:
         started = time.monotonic()
         with progress.task(cell.axes.id) as status:
             resume = output.resume(cell, save)
             result = measure(cell, runner, base=base, status=status, resume=resume)
-        path = save(result)
+        save(result)
         progress.done(cell.axes.id, _summary(result, time.monotonic() - started))
         for outcome in result.outcomes:
             if outcome.scenario == WHOLE_CELL and outcome.log:
                 console.show_log(f"the log of {cell.axes.id} ends:", outcome.log)
-        return path
+        return cell.axes.id if any(o.verdict in MEASURED for o in result.outcomes) else None
 
     with console.Progress(len(cells)) as progress:
         # A card is the scarce thing, so its cells go first.
-        return side_by_side(work, sorted(cells, key=needs_gpu, reverse=True), jobs)
+        ids = side_by_side(work, sorted(cells, key=needs_gpu, reverse=True), jobs)
+    return set(filter(None, ids))
 
 
 def _required(args: argparse.Namespace, matrix: Matrix, cells: Sequence[Cell]) -> list[Cell]:
-    """`--only` narrows `--require` on the axes that it leaves open. Other shards answer for theirs."""
+    """`--only` narrows `--require` on the other axes. A shard answers for its own."""
     if not args.require:
         return []
     named = matching(matrix.cells, args.require, "--require")

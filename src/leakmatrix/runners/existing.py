@@ -19,6 +19,7 @@ from leakmatrix.runners.files import digest
 
 # What may be needed to find the parts of an environment that someone else put together.
 KEPT = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "CUDA_HOME", "POCL_CUDA_TOOLKIT_PATH")
+VENDORS = "etc/OpenCL/vendors"
 NVIDIA = "libnvidia-opencl.so.1"
 
 
@@ -54,7 +55,7 @@ class ExistingImage:
 
     def __init__(self, client: docker.DockerClient, tag: str, python: str, root: str) -> None:
         try:
-            self._image = client.api.inspect_image(tag)
+            self._image = client.images.get(tag).attrs
         except ImageNotFound as error:
             raise UsageError(f"--image {tag}: the engine has no such image") from error
         self._python = python
@@ -84,12 +85,8 @@ def _kept(variables: Mapping[str, str]) -> dict[str, str]:
 def _installed_icds(prefix: Path) -> Iterator[str]:
     """The ICDs' libraries: those that the user names, the environment's, then the system's."""
     yield from os.environ.get("OCL_ICD_FILENAMES", "").split(":")
-    places = (
-        os.environ.get("OCL_ICD_VENDORS"),
-        prefix / "etc/OpenCL/vendors",
-        "/etc/OpenCL/vendors",
-    )
-    for place in map(Path, filter(None, places)):
+    places = (os.environ.get("OCL_ICD_VENDORS"), f"{prefix}/{VENDORS}", f"/{VENDORS}")
+    for place in (Path(place) for place in places if place):
         for file in [place] if place.suffix == ".icd" else sorted(place.glob("*.icd")):
             if file.is_file():
                 yield file.read_text(errors="replace").strip()

@@ -21,6 +21,7 @@ from leakmatrix.runners.stream import read_records
 from leakmatrix.runners.toolkit import toolkit
 from leakmatrix.runners.watch import Broken
 
+EMPTY = "there is no scenario file here: a `*.py` whose name does not start with `_`"
 BATCH = 200  # files to one probe: its job must fit in one argument
 
 
@@ -104,6 +105,7 @@ class _Measurement:
             ]
             self.inputs = {file: files.digest([*setting, d]) for file, d in (digests or {}).items()}
             self.take_up()
+            self.blame_empty_folders()
             while not self.faults and (self.pending() or not self.identity):
                 batch = self.pending()[:BATCH]
                 with closing(self.records(batch, environment, gpu)) as records:
@@ -112,9 +114,7 @@ class _Measurement:
     def prepare(self, empty: bool) -> tuple[Environment, list[Gpu]] | None:
         try:
             if empty:
-                raise LeakmatrixError(
-                    "the cell has no scenario file (`*.py`, not starting with `_`)"
-                )
+                raise LeakmatrixError(EMPTY)
             gpus = fitting(self.cell, self.runner.gpus(self.cell)) if needs_gpu(self.cell) else []
             self.status("preparing its environment")
             toolkit()
@@ -136,6 +136,12 @@ class _Measurement:
         if self.finished:
             self.identity, self.proofs = earlier.identity, earlier.proofs
             self.status(f"resuming: {len(self.finished)} of {len(self.inputs)} files are done")
+
+    def blame_empty_folders(self) -> None:
+        for entry in self.cell.scenarios:
+            if entry.is_dir() and not any(entry in file.parents for file in self.inputs):
+                self.inputs[entry] = ""
+                self.lose(entry, Outcome(f"{self.portable.file(entry)}/", "error", reason=EMPTY))
 
     def pending(self) -> list[Path]:
         return [f for f in self.inputs if f not in self.finished and f not in self.lost]
@@ -213,9 +219,11 @@ class _Measurement:
         outcomes: dict[str, Outcome] = {}
         for file in self.inputs:
             name = self.portable.file(file)
-            own = [replace(outcome, file=name) for outcome in self.outcomes.get(file, ())]
-            for outcome in _apart(own, set(outcomes)):
-                outcomes[outcome.scenario] = outcome
+            for outcome in self.outcomes.get(file, ()):
+                if first := outcomes.get(outcome.scenario):  # one would hide the other
+                    reason = f"{first.file} has a scenario of the same name: rename one"
+                    outcome = Outcome(f"{outcome.scenario} ({name})", "error", reason=reason)
+                outcomes[outcome.scenario] = replace(outcome, file=name)
         unfinished = Outcome(
             scenario=WHOLE_CELL,
             verdict="error",
@@ -231,16 +239,3 @@ class _Measurement:
             environment=self.origin,
             inputs={self.portable.file(f): d for f, d in self.inputs.items() if f in self.finished},
         )
-
-
-def _apart(outcomes: list[Outcome], taken: set[str]) -> Iterator[Outcome]:
-    """One file's outcomes under names of their own: of two alike, one would hide the other."""
-    renamed = set()
-    for outcome in outcomes:
-        if outcome.control_of in renamed:
-            outcome = replace(outcome, control_of=f"{outcome.file}::{outcome.control_of}")
-        while outcome.scenario in taken or outcome.scenario.partition("[")[0] in renamed:
-            renamed.add(outcome.scenario)
-            outcome = replace(outcome, scenario=f"{outcome.file}::{outcome.scenario}")
-        taken.add(outcome.scenario)
-        yield outcome

@@ -32,21 +32,23 @@ class Output:
 
     def resume(self, cell: Cell, save: Callable[[CellResult], object]) -> Resume:
         try:
-            earlier = results.load(self._folder / f"{cell.axes.id}{results.SUFFIX}")
+            earlier = results.load(self.path(cell))
         except (OSError, LeakmatrixError):
             earlier = None
         return Resume(run=self._marker(cell).read_text(), earlier=earlier, save=save)
 
-    def save(self, result: CellResult) -> Path:
+    def save(self, result: CellResult) -> None:
         try:
-            path = result.save(self._folder)
+            result.save(self._folder)
             write_whole(self._folder / f"{result.cell.id}.xml", cell_xml(result))
         except OSError as error:
             raise LeakmatrixError(
                 f"cannot write to {self._folder}: {error.strerror}. What was finished is kept:"
                 " mend this and run again to resume"
             ) from error
-        return path
+
+    def path(self, cell: Cell) -> Path:
+        return self._folder / f"{cell.axes.id}{results.SUFFIX}"
 
     def _marker(self, cell: Cell) -> Path:
         return self._folder / f"{cell.axes.id}.unfinished"

@@ -1,0 +1,38 @@
+import sys
+from datetime import UTC, datetime
+
+from leakmatrix.commands.doctor import diagnose
+from leakmatrix.probe.records import Identity, Outcome, Proof
+from leakmatrix.results import WHOLE_CELL, Axes, CellResult
+
+
+def faults(outcomes=(), **fields):
+    result = CellResult(cell=Axes(id="nvidia"), date=datetime.now(UTC), outcomes=outcomes, **fields)
+    return [(check.found, check.remedy) for check in diagnose(result) if check.state == "FAULT"]
+
+
+def test_each_meter_is_proven(project):
+    project.scenarios(unused="")
+    output = project.run("--python", sys.executable, command="doctor", expect=0)
+    proven = {line.split()[1] for line in output.splitlines() if line.startswith("ok")}
+    assert proven >= {"heap", "mapped", "resident", "fds", "threads"}
+
+
+def test_an_engine_that_was_asked_for_and_is_absent(project):
+    project.scenarios(unused="")
+    project.variables["DOCKER_HOST"] = f"unix://{project.folder}/absent"
+    output = project.run("--runner", "docker", command="doctor", expect=3)
+    assert "to do: start Docker" in output
+
+
+def test_each_fault_has_its_remedy():
+    proofs = (Proof("heap", True, "moved"), Proof("device", False, "moved by 0"))
+    [(found, remedy)] = faults(identity=Identity(), proofs=proofs)
+    assert found == "blind: moved by 0"
+    assert "565.57" in remedy
+
+    [(_, remedy)] = faults(identity=Identity(mismatches=("no platform",)))
+    assert "libnvidia-opencl.so.1" in remedy
+
+    [(_, remedy)] = faults((Outcome(WHOLE_CELL, "not-run", reason="no GPU access from here"),))
+    assert "Container Toolkit" in remedy

@@ -1,0 +1,188 @@
+"""What becomes of a cell's result, with a scripted probe in place of a real one."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from leakmatrix.errors import BuildError, Unavailable
+from leakmatrix.images.environment import Environment
+from leakmatrix.matrix.cells import Cell, Driver, GitRef, Icd, Package, Release
+from leakmatrix.probe.records import STREAM_FORMAT, Identity, Outcome, Record
+from leakmatrix.results import WHOLE_CELL, Axes
+from leakmatrix.runners import gpus
+from leakmatrix.runners.gpus import Gpu
+from leakmatrix.runners.measure import Resume, job_for, measure
+from leakmatrix.runners.watch import Broken, Watch
+
+
+def line(**fields):
+    return msgspec.json.encode(Record(STREAM_FORMAT, **fields)) + b"\n"
+
+
+class Scripted:
+    """A runner and a builder. Every file is clean, but the stream breaks at `breaks_at`."""
+
+    name, place, root = "local", "nowhere", "/inside"
+
+    def __init__(self):
+        self.builder, self.watch = self, Watch()
+        self.digest, self.build_error, self.breaks_at, self.dead = "1", None, None, None
+        self.cards, self.judged, self.launches = [], [], []
+
+    def build(self, cell):
+        if self.build_error:
+            raise self.build_error
+        return Environment(location="/e", python="p", variables={}, digest=self.digest, origin="")
+
+    def gpus(self, cell):
+        return self.cards
+
+    def fault(self):
+        return self.dead
+
+    def execute(self, launch):
+        self.launches.append(launch)
+        if self.breaks_at == "start":
+            raise Broken("it broke", b"last words")
+        yield line(identity=Identity())
+        for file in json.loads(launch.arguments[1])["files"]:
+            name = Path(file).stem
+            self.judged.append(name)
+            if name == self.breaks_at:
+                yield b'{"format": 1, "outc\n'
+            if name != "silent":
+                yield line(outcome=Outcome(name, "clean", file=file))
+            yield line(finished=file)
+        if self.breaks_at != "end":
+            yield line(end=True)
+
+
+@pytest.fixture
+def runner():
+    return Scripted()
+
+
+@pytest.fixture
+def cell(project):
+    project.scenarios(one="", two="", three="import two", _helper="")
+    return Cell(axes=Axes(id="c"), icd=Icd(name="none"), scenarios=(project.folder / "scenarios",))
+
+
+def run(cell, runner, **resume):
+    runner.judged.clear()
+    return measure(cell, runner, base=cell.scenarios[0].parent, resume=Resume(**resume))
+
+
+def verdicts(result):
+    return {outcome.scenario: outcome.verdict for outcome in result.outcomes}
+
+
+ALL_CLEAN = {"one": "clean", "three": "clean", "two": "clean"}
+
+
+@pytest.mark.parametrize(
+    ("breaks_at", "expected"),
+    [
+        (None, ALL_CLEAN),
+        ("start", {WHOLE_CELL: "error"}),
+        ("three", ALL_CLEAN | {"three": "error"}),
+        ("end", ALL_CLEAN | {WHOLE_CELL: "error"}),
+    ],
+)
+def test_a_broken_stream_costs_what_was_not_finished(cell, runner, breaks_at, expected):
+    runner.breaks_at = breaks_at
+    assert verdicts(run(cell, runner)) == expected
+
+
+def test_a_file_with_no_verdict_is_an_error(project, cell, runner):
+    project.scenarios(silent="")
+    assert verdicts(run(cell, runner)) == ALL_CLEAN | {"silent": "error"}
+
+
+def test_one_name_in_two_files_is_an_error(project, cell, runner):
+    project.write("scenarios/more/one.py", "")
+    assert verdicts(run(cell, runner)) == ALL_CLEAN | {"one (scenarios/more/one.py)": "error"}
+
+
+def test_an_empty_suite_or_folder_is_an_error(project, cell, runner):
+    empty = project.write("empty/_helper.py", "").parent
+    assert verdicts(run(replace(cell, scenarios=(empty,)), runner)) == {WHOLE_CELL: "error"}
+    both = replace(cell, scenarios=(*cell.scenarios, empty))
+    assert verdicts(run(both, runner)) == ALL_CLEAN | {"empty/": "error"}
+
+
+@pytest.mark.parametrize(
+    ("error", "dead", "verdict", "log"),
+    [
+        (BuildError("no", "the log"), None, "error", "the log"),
+        (KeyError("a bug"), None, "error", "Traceback"),
+        (Unavailable("no libfoo"), None, "not-run", ""),
+        (Unavailable("no engine"), "the engine died", "error", ""),
+    ],
+)
+def test_a_failed_build(cell, runner, error, dead, verdict, log):
+    runner.build_error, runner.dead = error, dead
+    [outcome] = run(cell, runner).outcomes
+    assert (outcome.scenario, outcome.verdict) == (WHOLE_CELL, verdict)
+    assert log in outcome.log
+
+
+def test_a_result_saved_on_the_way_is_not_green(cell, runner):
+    saved = []
+    run(cell, runner, save=saved.append)
+    assert verdicts(saved[0]) == {"one": "clean", WHOLE_CELL: "error"}
+    assert verdicts(run(cell, runner, earlier=saved[0])) == ALL_CLEAN
+    assert runner.judged == ["three", "two"]
+
+
+@pytest.mark.parametrize(
+    ("file", "repeated"),
+    [
+        ("README", []),
+        ("scenarios/__pycache__/one.pyc", []),
+        ("scenarios/one.py", ["one"]),
+        ("scenarios/two.py", ["three", "two"]),
+        ("scenarios/new.py", ["new"]),
+        ("scenarios/_helper.py", [*ALL_CLEAN]),
+        ("scenarios/data/kernel.cl", [*ALL_CLEAN]),
+    ],
+)
+def test_resuming_repeats_what_an_edit_touches(project, cell, runner, file, repeated):
+    earlier = run(cell, runner)
+    project.write(file, "# edited")
+    assert verdicts(run(cell, runner, earlier=earlier)).items() >= ALL_CLEAN.items()
+    assert runner.judged == repeated
+
+
+@pytest.mark.parametrize("change", ["run", "environment", "probe", "timeout", "memory", "env"])
+def test_resuming_repeats_everything_in_another_setting(cell, runner, change, monkeypatch):
+    earlier = run(cell, runner)
+    if change == "environment":
+        runner.digest = "2"
+    elif change == "probe":
+        monkeypatch.setattr("leakmatrix.runners.measure.toolkit", lambda: Path("newer"))
+    elif change != "run":
+        cell = replace(cell, **{change: {"A": "1"} if change == "env" else 7})
+    run(cell, runner, earlier=earlier, run="another" * (change == "run"))
+    assert runner.judged == [*ALL_CLEAN]
+
+
+def test_only_a_gpu_cell_sees_a_card(cell, runner, monkeypatch, tmp_path):
+    monkeypatch.setattr(gpus, "LOCKS", tmp_path)
+    runner.cards = [Gpu(uuid=f"GPU-{name}", name=name, driver="580.1") for name in ("K40", "V100")]
+    run(cell, runner)
+    run(replace(cell, icd=Icd(name="nvidia"), driver=Driver(version="580", gpu="v100")), runner)
+    assert [each.variables["CUDA_VISIBLE_DEVICES"] for each in runner.launches] == ["", "GPU-V100"]
+
+
+def test_the_job_says_who_the_cell_must_be(cell):
+    packages = (
+        Package(name="a", source=Release(version="1.0")),
+        Package(name="b", source=Release(version=None)),
+        Package(name="c", source=GitRef(url="u", ref="v2")),
+    )
+    job = job_for(replace(cell, packages=packages, icd=Icd(name="pocl-cuda", pocl="6.0")))
+    assert (job.icd, job.packages) == ("pocl-cuda@6.0", {"a": "1.0", "b": None, "c": None})

@@ -1,0 +1,160 @@
+"""`leakmatrix run` on the interpreter that runs the tests, so that nothing has to be built."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from runners.support import CLEAN, HELD, LEAK
+
+from leakmatrix.runners.gpus import local_gpus
+
+HERE = ("--python", sys.executable)
+HOSTILE = "a \"b\" 'c' $(touch made) `touch made` ${HOME}\n; d\\"
+no_gpu = pytest.mark.skipif(bool(local_gpus()), reason="this machine has a GPU")
+
+
+def test_a_leak_fails_the_run_until_it_is_known(project):
+    project.scenarios(fine=CLEAN, leaky=LEAK, _helper="raise SystemExit")
+    output = project.run(*HERE, expect=1)
+    assert project.verdicts() == {"fine": "clean", "leaky": "leak"}
+    assert "runner: local" in output
+    assert {"index.html", "junit.xml"} <= set(os.listdir(project.out))
+    [result] = project.results()
+    assert "already there" in result.environment
+    assert sorted(os.listdir(project.out / "cells")) == [
+        f"{result.cell.id}.leakmatrix.json",
+        f"{result.cell.id}.xml",
+    ]
+
+    project.matrix({"known-leaks": [{"scenario": "leaky", "link": "https://example.org/1"}]})
+    project.run(*HERE, expect=0)
+    assert project.verdicts()["leaky"] == "leak"
+
+
+@no_gpu
+def test_a_gpu_cell_is_not_run_and_old_results_do_not_count(project):
+    project.matrix({"icds": ["none", "nvidia"]})
+    project.scenarios(fine=CLEAN)
+    assert "not-run: needs an NVIDIA GPU" in project.run(*HERE, expect=0)
+    project.run(*HERE, "--only", "icd=nvidia", expect=3)
+    assert set(project.verdicts().values()) == {"not-run"}
+
+
+@no_gpu
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        ("--require icd=nvidia --only version=1", 3),
+        ("--require icd=nvidia --only icd=none --only version=1", 3),
+        ("--require icd=none --only version=1", 0),
+        ("--require icd=none --only version=1 --record", 0),
+        ("--require icd=nvidia --only version=1 --record", 3),
+        ("--require icd=amd", 2),
+    ],
+)
+def test_require(project, arguments, code):
+    project.matrix({"icds": ["none", "nvidia"]}, versions=["1", "2"])
+    project.scenarios(fine=CLEAN)
+    project.run(*HERE, *arguments.split(), expect=code)
+
+
+def test_shards_and_cells_side_by_side_give_the_same_table(project):
+    def table(folder):
+        results = json.loads((project.folder / folder / "table.json").read_text())["results"]
+        return {(result["version"], result["scenario"]): result["verdict"] for result in results}
+
+    project.matrix(versions=["1", "2"])
+    project.scenarios(fine=CLEAN, leaky=LEAK)
+    for shard in "12":
+        project.run(*HERE, f"--shard={shard}/2", "--require=icd=none", "--out", shard, expect=1)
+    project.run("1", "2", "--out", "merged", command="report", expect=1)
+    project.run(*HERE, "--jobs=2", "--out", "whole", expect=1)
+    expected = {
+        (v, s): verdict for v in "12" for s, verdict in [("fine", "clean"), ("leaky", "leak")]
+    }
+    assert table("merged") == table("whole") == expected
+
+
+def test_a_cell_gets_its_own_variables_as_text_and_none_of_the_hosts(project):
+    project.variables |= {"HOST_SECRET": "1", "OCL_ICD_FILENAMES": "libother.so"}
+    project.matrix(env={"VALUE": HOSTILE}, versions=["$(touch made)'\""])
+    check = f"""\
+import os
+assert os.environ["VALUE"] == {HOSTILE!r}
+assert not {{"HOST_SECRET", "OCL_ICD_FILENAMES"}} & set(os.environ)
+{CLEAN}"""
+    project.write("scenarios/it's $(touch made).py", check)
+    project.run(*HERE, expect=0)
+
+    [result] = project.results()
+    echo = 'leakmatrix() { printf "%s\\n" "$@"; }; ' + result.command
+    words = subprocess.check_output(["sh", "-c", echo], cwd=project.folder, text=True).splitlines()
+    assert words == [
+        "run",
+        "-f",
+        "matrix.yaml",
+        "--runner",
+        "local",
+        "--only",
+        f"cell={result.cell.id}",
+    ]
+    assert not list(project.folder.rglob("made"))
+
+
+def test_results_hold_no_path_of_the_host(project):
+    project.scenarios(failing="raise ValueError(__file__)")
+    project.variables["LEAKMATRIX_COMMIT"] = "abc123"
+    project.run(*HERE, "--record", expect=3)
+    [result] = project.results()
+    assert (result.recorded, result.commit) == (True, "abc123")
+    assert result.outcomes[0].file == "scenarios/failing.py"
+    assert "ValueError: scenarios/failing.py" in result.outcomes[0].reason
+    for file in filter(os.path.isfile, project.out.rglob("*")):
+        assert str(project.folder.parent) not in file.read_text()
+
+
+def test_the_wrong_version_is_an_error(project):
+    project.matrix(package="pytest", versions=["1.0"])
+    project.scenarios(fine=CLEAN)
+    project.run(*HERE, expect=3)
+    assert "not 1.0" in project.outcomes()["fine"].reason
+
+
+def test_a_scenario_that_kills_the_probe_costs_its_own_result(project):
+    project.scenarios(a=CLEAN, b="import os\nos.kill(os.getppid(), 9)\nos._exit(0)", c=CLEAN)
+    project.run(*HERE, expect=3)
+    assert project.verdicts() == {"a": "clean", "b": "error", "c": "clean"}
+
+
+def test_two_runs_on_one_folder_take_turns(project):
+    project.scenarios(held=HELD)
+    hold = project.hold()
+    first = project.start(*HERE).reach("preparing")
+    second = project.start(*HERE).reach("waiting for another run")
+    hold.unlink()
+    first.finish(0)
+    second.finish(0)
+    assert project.verdicts() == {"held": "clean"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--python", "no-such-python"], "no such program"),
+        ([*HERE, "--runner", "docker"], "needs --image"),
+        (["--image", "x", "--runner", "local"], "needs containers"),
+        ([*HERE, "--out", "matrix.yaml"], "cannot make the output folder"),
+        (["--jobs", "0"], "above 0"),
+    ],
+)
+def test_bad_usage(project, arguments, message):
+    project.scenarios(fine=CLEAN)
+    assert message in project.run(*arguments, expect=2)
+
+
+def test_docker_is_not_quietly_replaced(project):
+    project.scenarios(fine=CLEAN)
+    project.variables["DOCKER_HOST"] = f"unix://{project.folder}/absent"
+    assert "no container engine answers" in project.run("--runner", "docker", expect=3)
