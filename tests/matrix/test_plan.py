@@ -64,9 +64,9 @@ def test_json_spells_axes_as_the_matrix_does(plan):
         ("--only libary=lib", "did you mean 'library'?"),
         ("--shard 0/2", "I from 1 to N"),
         ("--shard 8/8", "more shards than cells"),
-        ("--jobs out --gpu-runners 508", "did you mean '580'?"),
-        ("--jobs out --shard 1/2", "the whole matrix"),
-        ("--gpu-runners 580", "needs --jobs"),
+        ("--github-output out --gpu-runners 508", "did you mean '580'?"),
+        ("--github-output out --shard 1/2", "the whole matrix"),
+        ("--gpu-runners 580", "needs --github-output"),
     ],
 )
 def test_bad_usage(plan, arguments, message):
@@ -82,7 +82,7 @@ def test_bad_usage(plan, arguments, message):
     ],
 )
 def test_only_drivers_with_a_runner_get_jobs(plan, project, runners, labels, drivers):
-    cells = plan("--json", "--jobs", "outputs", "--gpu-runners", runners)
+    cells = plan("--json", "--github-output", "outputs", "--gpu-runners", runners)
     outputs = dict(line.split("=", 1) for line in (project / "outputs").read_text().splitlines())
     assert [job["labels"] for job in json.loads(outputs["gpu"])] == labels
     assert [job["name"] for job in json.loads(outputs["cpu"])] == ["cpu-1-of-1"]

@@ -1,6 +1,5 @@
 """The workflow's own shell steps, run in order with stand-ins for what GitHub provides."""
 
-import asyncio
 import http.server
 import json
 import os
@@ -12,10 +11,10 @@ import threading
 from pathlib import Path
 
 import pytest
-import rattler
 import yaml
 
 from leakmatrix.commands.init import workflow
+from leakmatrix.images import conda
 
 ROOT = Path(__file__).parents[2]
 JOBS = yaml.safe_load(workflow("."))["jobs"]
@@ -187,15 +186,11 @@ def test_the_runners_hook_ends_the_job_of_a_pull_request(tmp_path, event, output
 
 
 @pytest.mark.slow
-def test_actionlint_and_zizmor_pass(tmp_path):
-    async def install():
-        records = await rattler.solve(["conda-forge"], ["actionlint", "shellcheck"])
-        await rattler.install(records, tmp_path, show_progress=False)
-
-    asyncio.run(install())
+def test_actionlint_and_zizmor_pass():
+    tools = conda.tools(conda.solve(["actionlint", "shellcheck"]))
     files = sorted((ROOT / ".github/workflows").glob("*.yml"))
     assert len(files) == 2
-    shellcheck = tmp_path / "bin/shellcheck"
-    subprocess.run([tmp_path / "bin/actionlint", "-shellcheck", shellcheck, *files], check=True)
+    shellcheck = tools / "bin/shellcheck"
+    subprocess.run([tools / "bin/actionlint", "-shellcheck", shellcheck, *files], check=True)
     subprocess.run([shellcheck, *(ROOT / "runners").glob("*.sh")], check=True)
     subprocess.run([BIN / "zizmor", "--offline", "--persona=pedantic", *files], check=True)

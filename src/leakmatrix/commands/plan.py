@@ -24,31 +24,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the cells as a JSON list")
     github = parser.add_argument_group("for GitHub Actions")
     github.add_argument(
-        "--jobs",
+        "--github-output",
         type=Path,
         metavar="FILE",
-        help="plan for a workflow, not for this machine, and append its jobs to FILE as outputs",
+        help="plan for a workflow, not for this machine, and append its jobs to FILE",
     )
     github.add_argument(
         "--gpu-runners",
         default="",
         metavar="DRIVERS",
-        help="with --jobs: the drivers that have a runner, or `all` (default: none)",
+        help="with --github-output: the drivers that have a runner, or `all` (default: none)",
     )
 
 
 def run(args: argparse.Namespace) -> ExitCode:
-    if args.jobs and (args.only or args.shard):
-        raise UsageError("--jobs plans the whole matrix; leave out --only and --shard")
-    if args.gpu_runners and not args.jobs:
-        raise UsageError("--gpu-runners needs --jobs")
+    workflow = args.github_output is not None
+    if workflow and (args.only or args.shard):
+        raise UsageError("--github-output plans the whole matrix; leave out --only and --shard")
+    if args.gpu_runners and not workflow:
+        raise UsageError("--gpu-runners needs --github-output")
     _, cells = select(args)
-    if args.jobs:
-        reasons = _plan_workflow(cells, args.gpu_runners, args.jobs)
+    if workflow:
+        reasons = _plan_workflow(cells, args.gpu_runners, args.github_output)
     else:
         reasons = {cell.axes.id: why_not(cell) for cell in cells}
     try:
-        print(_json(cells, reasons, bool(args.jobs)) if args.json else _table(cells, reasons))
+        print(_json(cells, reasons, workflow) if args.json else _table(cells, reasons))
         sys.stdout.flush()
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

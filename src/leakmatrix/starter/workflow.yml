@@ -50,7 +50,7 @@ jobs:
         env:
           GPU_RUNNERS: ${{ github.event_name != 'pull_request' && vars.LEAKMATRIX_GPU_RUNNERS || '' }}
         run: >-
-          leakmatrix plan --json --jobs "$GITHUB_OUTPUT" --gpu-runners "$GPU_RUNNERS"
+          leakmatrix plan --json --github-output "$GITHUB_OUTPUT" --gpu-runners "$GPU_RUNNERS"
           > "$RUNNER_TEMP/plan.json"
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
@@ -77,7 +77,7 @@ jobs:
       - uses: actions/cache@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
         with:
           path: ~/.cache/leakmatrix
-          key: leakmatrix-${{ matrix.name }}-${{ hashFiles('matrix.yaml', '**/matrix.lock*') }}
+          key: leakmatrix-${{ matrix.name }}-${{ hashFiles('matrix.yaml', 'images/matrix.lock') }}
           restore-keys: leakmatrix-${{ matrix.name }}-
       - &run
         name: Run the cells
