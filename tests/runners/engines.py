@@ -26,8 +26,10 @@ def root_file_system() -> bytes:
     """This interpreter with its standard library and the shared libraries that they load."""
     library = Path(sysconfig.get_path("stdlib"))
     modules = [str(path) for path in library.glob("lib-dynload/*.so")]
-    needs = subprocess.run(["ldd", PYTHON, *modules], capture_output=True, text=True).stdout
-    files = {PYTHON, *re.findall(r"(/\S+) \(0x", needs)}
+    needs = subprocess.run(
+        ["ldd", PYTHON, "/bin/sh", *modules], capture_output=True, text=True
+    ).stdout
+    files = {PYTHON, "/bin/sh", *re.findall(r"(/\S+) \(0x", needs)}
     files |= {
         str(path)
         for top in library.iterdir()
@@ -37,9 +39,9 @@ def root_file_system() -> bytes:
     }
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
-        tar.add("/tmp", recursive=False)
-        for file in sorted(set(map(os.path.normpath, files))):
-            tar.add(file)
+        paths = {Path(os.path.normpath(file)) for file in files} | {Path("/tmp")}
+        for path in sorted(paths.union(*(path.parents[:-1] for path in paths))):
+            tar.add(path, recursive=False)
     return archive.getvalue()
 
 

@@ -2,13 +2,14 @@
 
 import argparse
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from leakmatrix import console
+from leakmatrix.commands._options import matching
 from leakmatrix.errors import ExitCode, Unavailable
 from leakmatrix.matrix.cells import Cell, Icd
 from leakmatrix.matrix.loader import Matrix, load
@@ -19,6 +20,11 @@ from leakmatrix.runners.choice import add_runner_arguments, choose_runner
 from leakmatrix.runners.gpus import local_gpus
 from leakmatrix.runners.machine import fitting, needs_gpu
 from leakmatrix.runners.measure import identify
+
+USUAL = [
+    Cell(axes=Axes(id=icd.name, icd=icd.name), icd=icd)
+    for icd in (Icd(name="pocl-pthreads"), Icd(name="nvidia"), Icd(name="pocl-cuda"))
+]
 
 START_ENGINE = (
     "start Docker and join the `docker` group, or run `podman system service`, or set DOCKER_HOST. "
@@ -68,21 +74,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         help="the matrix whose ICDs and drivers to check (default: matrix.yaml, if there is one)",
     )
+    parser.add_argument(
+        "--only",
+        action="append",
+        default=[],
+        metavar="AXIS=VALUE",
+        help="check only what these cells need; may be repeated",
+    )
     add_runner_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> ExitCode:
     default = Path("matrix.yaml")
     matrix = load(args.file or default) if args.file or default.exists() else None
+    cells = matching(matrix.cells if matrix else USUAL, args.only, "--only")
     faults = 0
-    for check in _checks(args, matrix):
+    for check in _checks(args, matrix, cells):
         print(check, flush=True)
         faults += check.state == "FAULT"
     print(f"\n{faults or 'no'} fault{'s' * (faults != 1)} found")
     return ExitCode.UNDECIDED if faults else ExitCode.OK
 
 
-def _checks(args: argparse.Namespace, matrix: Matrix | None) -> Iterator[Check]:
+def _checks(
+    args: argparse.Namespace, matrix: Matrix | None, cells: Sequence[Cell]
+) -> Iterator[Check]:
     try:
         runner = choose_runner(args.runner, matrix, python=args.python, image=args.image)
     except Unavailable as error:
@@ -97,15 +113,12 @@ def _checks(args: argparse.Namespace, matrix: Matrix | None) -> Iterator[Check]:
             yield Check("ok", "GPU", f"{gpu.name}, driver {gpu.driver}")
         if not local_gpus():
             yield Check("note", "GPU", "NVML finds none on this machine", INSTALL_DRIVER)
-        for cell in _bare_cells(matrix):
+        for cell in _bare(cells):
             yield from _cell_checks(cell, runner)
 
 
-def _bare_cells(matrix: Matrix | None) -> list[Cell]:
-    """A cell with no library for each ICD and driver, of the matrix or else of the usual three."""
-    if matrix is None:
-        icds = (Icd(name="pocl-pthreads"), Icd(name="nvidia"), Icd(name="pocl-cuda"))
-        return [Cell(axes=Axes(id=icd.name, icd=icd.name), icd=icd) for icd in icds]
+def _bare(cells: Sequence[Cell]) -> list[Cell]:
+    """One cell with no library for each ICD and driver."""
     return [
         Cell(
             axes=Axes(id=str(cell.axes.icd), icd=cell.axes.icd, driver=cell.axes.driver),
@@ -113,7 +126,7 @@ def _bare_cells(matrix: Matrix | None) -> list[Cell]:
             driver=cell.driver,
             python=cell.python,
         )
-        for cell in {(cell.icd, cell.driver): cell for cell in matrix.cells}.values()
+        for cell in {(cell.icd, cell.driver): cell for cell in cells}.values()
     ]
 
 

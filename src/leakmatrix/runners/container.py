@@ -174,6 +174,7 @@ class ContainerRunner:
             finally:
                 with suppress(*ENGINE_ERRORS):
                     frames.close()
+                frames._response.close()  # the line above leaves the socket's file open
         finally:
             with suppress(*ENGINE_ERRORS):  # if the engine is gone, the next run sweeps
                 api.remove_container(name, force=True, v=True)
@@ -211,9 +212,16 @@ def _has_links(folder: Path) -> bool:
 
 def _own_limits() -> list[Ulimit]:
     """Podman's default limits may be above the host's, and then nothing starts."""
-    limits = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
-    hard = {name: resource.getrlimit(limit)[1] for name, limit in limits.items()}
-    return [Ulimit(name=name, soft=most, hard=most) for name, most in hard.items()]
+
+    def limit(name: str, kind: int, enough: int) -> Ulimit:
+        hard = resource.getrlimit(kind)[1]
+        most = enough if hard == resource.RLIM_INFINITY else min(hard, enough)
+        return Ulimit(name=name, soft=most, hard=most)
+
+    return [
+        limit("nofile", resource.RLIMIT_NOFILE, 1 << 16),
+        limit("nproc", resource.RLIMIT_NPROC, PIDS),
+    ]
 
 
 def _words(error: Exception) -> str:

@@ -147,7 +147,7 @@ class _Measurement:
         return [f for f in self.inputs if f not in self.finished and f not in self.lost]
 
     def follow(self, batch: list[Path], records: Iterator[Record | Exception]) -> None:
-        """Keep what the probe says of `batch`. If it breaks, only the file that it was at is lost."""
+        """Keep what the probe says of `batch`. A break costs only the file that it was at."""
         inside = {f"{self.runner.root}{file}": file for file in batch}
         identified = False
         running = None
