@@ -62,6 +62,7 @@ REFUSED = {
     "bare !=": (CLEAN + "exclude:\n  version: !=1\n", ":8: .*in quotes"),
     "alias of itself": ("icds: &a [*a]", ":1: .*anchor &a"),
     "aliases that double": (LAUGHS, "limit of 200,000 values"),
+    "aliases of a long text": (f"x-a: &a {'a' * 10**5}\nicds: [{'*a, ' * 300}]", "200,000 values"),
     "deep": ("icds: " + "[" * 30, "limit of 20 levels"),
     "very deep": ("icds: " + "[" * 100_000, "nest"),
     "large": (CLEAN + "#" * (1 << 20), "limit of 1 MiB"),
@@ -89,6 +90,13 @@ def test_spaces_and_accents_in_paths_in_either_normal_form(load_text, project):
     folder.mkdir()
     matrix = load_text(CLEAN.replace("scenarios/loop.py", "mes scénarios"))
     assert matrix.cells[0].scenarios == (folder,)
+
+
+def test_paths_start_from_where_a_linked_project_really_lies(project):
+    (project / "deep/real").mkdir(parents=True)
+    (project / "link").symlink_to("deep/real")
+    (project / "link/matrix.yaml").write_text(CLEAN.replace("scenarios/", "../../scenarios/"))
+    assert load("link/matrix.yaml").cells[0].scenarios == (project / "scenarios/loop.py",)
 
 
 @pytest.mark.parametrize("name", ["absent.yaml", "scenarios"])

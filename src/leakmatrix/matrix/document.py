@@ -40,7 +40,7 @@ class Node:
     place: str  # file:line
     value: "str | list[Node] | dict[str, tuple[Node, Node]]"
     null: bool = False
-    size: int = 1  # how many values it holds, aliases written out
+    size: int = 1  # the values in it, aliases written out; a long text counts as several
     anchored: bool = False
 
     def error(self, message: str) -> UsageError:
@@ -192,7 +192,8 @@ class _Composer:
         if isinstance(event, yaml.ScalarEvent):
             if "\0" in event.value:
                 raise UsageError(f"{place}: a value cannot hold the character U+0000")
-            node = Node(place, event.value, null=not event.style and event.value in _NULLS)
+            null = not event.style and event.value in _NULLS
+            node = Node(place, event.value, null=null, size=1 + len(event.value) // 100)
         else:
             node = self.collection(place, isinstance(event, yaml.MappingStartEvent), depth)
         if event.anchor:

@@ -34,7 +34,8 @@ def load(path: Path | str) -> Matrix:
     top = root.fields(KEYS, ignore=("x-", "."))
     absent = Node(root.place, "", null=True)
     drivers = _drivers(top.get("drivers", absent))
-    cells = _cells(top.get("libraries", absent), top, drivers, path.absolute().parent)
+    base = path.parent.resolve()
+    cells = _cells(top.get("libraries", absent), top, drivers, base)
 
     index, names = Index(cell.axes for cell in cells.values()), ScenarioNames()
     excluded: set[str] = set()
@@ -45,7 +46,7 @@ def load(path: Path | str) -> Matrix:
         if len(excluded) == len(cells):
             raise entry.error("with this entry, `exclude` leaves no cell")
     return Matrix(
-        path=path.absolute(),
+        path=base / path.name,
         cells=tuple(cell for cell in cells.values() if cell.axes.id not in excluded),
         base_image=top["base-image"].read(values.image) if "base-image" in top else None,
         known_leaks=tuple(
@@ -77,10 +78,12 @@ def _cells(
     if not node.pairs():
         raise node.error("a matrix needs at least one entry under `libraries`")
     entries = distinct((key, key.text(), (key, body)) for key, body in node.pairs()).values()
-    libraries = [(key, Library.read(key, body, top, drivers, base)) for key, body in entries]
-    count = sum(library.count() for _, library in libraries)
-    if count > MAX_CELLS:
-        raise node.error(f"these make {count:,} cells, more than the limit of {MAX_CELLS:,}")
+    libraries, count = [], 0
+    for key, body in entries:
+        library = Library.read(key, body, top, drivers, base)
+        libraries.append((key, library))
+        if (count := count + library.count()) > MAX_CELLS:
+            raise key.error(f"this makes {count:,} cells, more than the limit of {MAX_CELLS:,}")
     cells: dict[str, Cell] = {}
     for key, library in libraries:
         for cell in library.cells():
