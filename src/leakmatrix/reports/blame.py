@@ -135,19 +135,20 @@ class _Cells:
 
     def name(self, cause: Cause) -> str:
         """`from 0.13.0 on`, `on PoCL 6.0`, `on 2.0 with nvidia`."""
-        phrases = []
+        phrases: list[str] = []
         for axis in (axis for axis in _AXES if axis in cause):
             others = self.within({a: values for a, values in cause.items() if a != axis})
             span = _span(axis, cause[axis], self.values(axis, self.measured & others))
             word = "with" if phrases or axis in ("dependency", "variant") else "on"
             phrases.append(span or f"{word} {_values(axis, cause[axis])}")
-        return " ".join(phrases)
+        return " ".join(phrases).replace(" on with ", " on, only with ")
 
     def breadth(self, cause: Cause) -> str:
         """How far the leak was seen along the axes that are not blamed."""
         leaks = self.within(cause) & self.leaks
         every, some = [], []
-        for axis in ("version", "dependency", "variant", "ICD", "driver"):
+        icd = "ICD" if len(self.values("ICD", self.measured)) > 1 else "PoCL version"
+        for axis in ("version", "dependency", "variant", icd, "driver"):
             seen, measured = self.values(axis, leaks), self.values(axis, self.measured)
             follows_icd = axis == "ICD" and cause.keys() & {"PoCL version", "driver", "card"}
             if axis in cause or follows_icd or len(measured) < 2 or not seen:
@@ -165,7 +166,7 @@ class _Cells:
             hole = f"; {self._cell(self.holes)} would be the next to run" if self.holes else ""
             return f"Leaks in the only cell measured, which cannot tell what it follows{hole}."
         rest = f"; {count(self.holes.bit_count(), 'cell')} not measured" if self.holes else ""
-        return f"Leaks in all {self.leaks.bit_count():,} cells measured{self.breadth({})}{rest}."
+        return f"Leaks in all {self.leaks.bit_count():,} cells measured{rest}."
 
     def doubt(self, one: Cause, other: Cause) -> str:
         """That two causes fit, and a cell that only one of them takes in."""

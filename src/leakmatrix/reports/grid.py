@@ -1,8 +1,10 @@
 """The table laid out for reading: a grid of scenarios by cells for each library."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from leakmatrix.reports.status import LOOKS
 from leakmatrix.reports.table import Column, Entry, Table, natural
@@ -92,26 +94,45 @@ def _rows(columns: Iterable[Column]) -> tuple[Row, ...]:
     return tuple(rows)
 
 
+def split(columns: Sequence[Column], most: int) -> list[list[Column]]:
+    """Parts of at most so many columns and of about one width, keeping each version together."""
+    aim = len(columns) / max(1, math.ceil(len(columns) / most))
+    parts: list[list[Column]] = []
+    for _, same in groupby(columns, key=lambda column: column.axes.version):
+        version = list(same)
+        size = math.ceil(len(version) / math.ceil(len(version) / most))
+        for piece in (version[start : start + size] for start in range(0, len(version), size)):
+            if parts and len(parts[-1]) < aim and len(parts[-1]) + len(piece) <= most:
+                parts[-1] += piece
+            else:
+                parts.append(piece)
+    return parts
+
+
 def headings(column: Column) -> dict[str, str]:
     """A column's header from the top down; "" where it has nothing to say."""
     axes = column.axes
+    icd, _, pocl = (axes.icd or "").partition("@")
+    card = (column.card or "").removeprefix("NVIDIA ")
     return {
         "file": axes.id if column.foreign or not (axes.version or axes.icd) else "",
         "version": axes.version or "",
         "with": axes.dependency or "",
         "variant": axes.variant or "",
-        "ICD": "no OpenCL" if axes.icd == "none" else axes.icd or "",
+        "ICD": "no OpenCL" if icd == "none" else icd,
+        "PoCL": pocl,
         "driver": column.driver or "",
-        "card": (column.card or "").removeprefix("NVIDIA "),
-        "source": "recorded" if column.recorded else "",
+        "machine": " ".join(filter(None, (card, "(recorded)" * column.recorded))),
     }
 
 
-def levels(columns: Sequence[Column]) -> dict[str, list[str]]:
-    """The header's lines that say something of these columns."""
-    headers = [headings(column) for column in columns]
-    lines = {level: [one_line(header[level]) for header in headers] for level in headers[0]}
-    return {level: values for level, values in lines.items() if any(values)}
+def header(column: Column) -> list[str]:
+    """A column's header as lines that stand alone, for tables with no merged cells."""
+    return [
+        one_line(f"{level} {text}" if level in ("PoCL", "driver") else text)
+        for level, text in headings(column).items()
+        if text
+    ]
 
 
 def caption(entry: Entry, column: Column) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from leakmatrix.reports.grid import Grid, Row, caption, levels
+from leakmatrix.reports.grid import Grid, Row, caption, header, split
 from leakmatrix.reports.notes import headline, provenance, tallies
 from leakmatrix.reports.report import Leak, Report
 from leakmatrix.reports.status import FAILING, LOOKS
@@ -11,10 +11,12 @@ from leakmatrix.reports.table import Column
 from leakmatrix.reports.text import one_line, web_link
 
 MAX_BYTES = 900_000  # GitHub drops a step summary above 1 MiB
-_MAX_COLUMNS = 8  # of one table
+_MAX_COLUMNS = 9  # of one table
 _MAX_ITEMS = 50  # of one list
 # An underscore within a word is no markup, and scenarios' names are full of them.
-_MARKUP = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= )")
+_MARKUP = re.compile(
+    r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?:(?<=^\d)|(?<=^\d\d))[.)](?= )"
+)
 
 
 def render(report: Report) -> str:
@@ -59,25 +61,19 @@ def _list(title: str, items: Iterable[str]) -> list[str]:
 
 def _leak(leak: Leak) -> str:
     links = [f"[Report]({url})" if (url := web_link(link)) else escape(link) for link in leak.links]
-    said = escape(f"{leak.rate}. {leak.blame} {leak.remedy}")
+    said = escape(f"{leak.blame} {leak.rate} {leak.remedy}")
     return " ".join([f"**{escape(leak.row.scenario)}**{leak.marks}: {said}", *links])
 
 
 def _tables(grid: Grid) -> Iterator[str]:
     """The cells that ran or should have; the notes name the rest."""
-    columns = grid.attempted
-    for start in range(0, len(columns), _MAX_COLUMNS):
-        part = columns[start : start + _MAX_COLUMNS]
-        lines = [["scenario", *_headers(part)], ["---"] * (len(part) + 1)]
+    for part in split(grid.attempted, _MAX_COLUMNS):
+        lines = [
+            ["scenario", *("<br>".join(map(escape, header(c))) for c in part)],
+            ["---"] * (len(part) + 1),
+        ]
         lines += ([_name(row), *(_cell(row, c) for c in part)] for row in grid.telling_rows(part))
         yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _headers(columns: list[Column]) -> Iterator[str]:
-    lines = levels(columns)
-    for index in range(len(columns)):
-        words = ((level, escape(values[index])) for level, values in lines.items())
-        yield "<br>".join(f"driver {w}" if level == "driver" else w for level, w in words if w)
 
 
 def _name(row: Row) -> str:

@@ -73,7 +73,13 @@ def _beats(entry: Entry, other: Entry) -> bool:
     )
     if mine != theirs:
         return mine > theirs
-    return msgspec.json.encode(entry.outcome) > msgspec.json.encode(other.outcome)
+    return _spelling(entry) > _spelling(other)
+
+
+def _spelling(entry: Entry) -> bytes:
+    """Settles a tie, the same way in any order."""
+    result = entry.run.result
+    return msgspec.json.encode((entry.outcome, entry.known, result.identity, result.commit))
 
 
 def _survivors(entries: list[Entry]) -> list[Entry]:
@@ -114,7 +120,7 @@ def _survivors(entries: list[Entry]) -> list[Entry]:
 
 def _require(axes: Axes, entries: list[Entry]) -> list[Entry]:
     """Mark a cell as missing unless it has a whole and fresh measurement, or says why not."""
-    fresh = [e for e in entries if not e.run.result.recorded and not e.is_control]
+    fresh = [e for e in entries if e.run.fresh and not e.is_control]
     undone = [e for e in fresh if not _ran(e)]
     if undone:
         return [replace(e, status="missing") if e in undone else e for e in entries]
@@ -139,8 +145,9 @@ def _row_order(outcome: Outcome) -> tuple[str, bool, str]:
 
 def _place(column: Column) -> list[object]:
     a = column.axes
-    values = (a.library, a.version, a.dependency, a.variant, a.icd, a.driver, a.id, column.card)
-    return [natural(value) for value in values]
+    on_gpu = (a.icd or "").startswith(("nvidia", "pocl-cuda"))
+    what = (a.library, a.version, a.dependency, a.variant)
+    return [*map(natural, what), on_gpu, *map(natural, (a.icd, a.driver, a.id, column.card))]
 
 
 def _file_columns(files: list[tuple[Foreign, Run]]) -> Iterator[Column]:

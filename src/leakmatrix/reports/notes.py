@@ -48,7 +48,8 @@ def tallies(counts: Mapping[Status, int]) -> str:
 
 def provenance(table: Table) -> list[str]:
     """When the results were measured, and at which commit; recorded ones by card and driver."""
-    dates, commits = defaultdict(set), defaultdict(set)
+    dates = defaultdict(set)
+    commits: defaultdict[str, set[str]] = defaultdict(set)
     for run in (run for column in table.columns for run in column.runs):
         if run.result.date == NO_DATE:
             continue

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from leakmatrix import __version__
 from leakmatrix.reports import page_data
-from leakmatrix.reports.grid import Grid, Row, caption, levels
+from leakmatrix.reports.grid import Grid, Row, caption, headings, split
 from leakmatrix.reports.notes import headline, provenance, tallies, tally
 from leakmatrix.reports.report import Report
 from leakmatrix.reports.status import LOOKS
@@ -19,7 +19,7 @@ from leakmatrix.reports.table import Column, natural
 from leakmatrix.reports.text import printable, web_link
 
 # A wider grid is cut into tables of this many columns, and a browser lays out only those in view.
-_MAX_COLUMNS = 20
+_MAX_COLUMNS = 12
 _SCRIPTS = ("dom.js", "chart.js", "detail.js", "picker.js", "filter.js", "main.js")
 
 
@@ -37,7 +37,12 @@ def render(report: Report) -> str:
     jinja = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    jinja.filters |= {"printable": printable, "web_link": web_link, "script": page_data.as_script}
+    jinja.filters |= {
+        "printable": printable,
+        "breakable": _breakable,
+        "web_link": web_link,
+        "script": page_data.as_script,
+    }
     placed = [(grid, column) for grid in report.grids for column in grid.columns]
     summaries = [page_data.summary(grid, column) for grid, column in placed]
     return jinja.from_string((assets / "page.html").read_text("utf-8")).render(
@@ -63,12 +68,14 @@ def render(report: Report) -> str:
     )
 
 
+def _breakable(name: str) -> Markup:
+    return Markup("_<wbr>").join(printable(name).split("_"))
+
+
 def _parts(grid: Grid) -> Iterator[_Part]:
-    count = -(-len(grid.columns) // _MAX_COLUMNS)
-    size = -(-len(grid.columns) // count)
-    for start in range(0, len(grid.columns), size):
-        columns = grid.columns[start : start + size]
-        lines = levels(columns)
+    for columns in split(grid.columns, _MAX_COLUMNS):
+        headers = [headings(column) for column in columns]
+        lines = {k: [h[k] for h in headers] for k in headers[0] if any(h[k] for h in headers)}
         paths = list(zip(*lines.values(), strict=True))
         header = {
             level: [(p[-1], len(list(same))) for p, same in groupby(p[: depth + 1] for p in paths)]

@@ -20,7 +20,7 @@ class Leak:
     row: Row
     new: bool
     recorded: bool  # only recorded results show it
-    rate: str  # the largest
+    rate: str  # the largest, as a sentence
     blame: str
     remedy: str  # what its controls do
     links: tuple[str, ...]
@@ -57,13 +57,13 @@ def _leak(grid: Grid, row: Row) -> Leak | None:
         return None
     findings = [finding for entry in leaks for finding in entry.outcome.findings[:1]]
     largest = max(findings, key=lambda f: (f.unit == "bytes", f.per_step), default=None)
-    rate = format_rate(largest) if largest else "rate not known"
+    rate = f"{format_rate(largest)}." if largest else ""
     return Leak(
         library=grid.title,
         row=row,
         new=any(entry.status == "leak" for entry in leaks),
         recorded=all(entry.run.result.recorded for entry in leaks),
-        rate=f"up to {rate}" if len(set(map(format_rate, findings))) > 1 else rate,
+        rate=f"Up to {rate}" if len(set(map(format_rate, findings))) > 1 else rate,
         blame=one_line(blame(grid.columns, row.scenario), 1000),
         remedy=_remedy(grid, row),
         links=tuple(dict.fromkeys(one_line(entry.link) for entry in leaks if entry.link)),
@@ -72,8 +72,12 @@ def _leak(grid: Grid, row: Row) -> Leak | None:
 
 def _remedy(grid: Grid, parent: Row) -> str:
     """Which controls help, claiming `stops it` only if that holds wherever it leaks."""
-    helps: dict[str, list[str]] = {"Stopped by": [], "Reduced, or stopped in some cells, by": []}
-    stops, reduces = helps.values()
+    helps: dict[str, list[str]] = {
+        "Stopped by": [],
+        "Stopped in some cells by": [],
+        "Reduced by": [],
+    }
+    stops, stops_some, reduces = helps.values()
     leaking = [
         column
         for column in grid.columns
@@ -83,6 +87,8 @@ def _remedy(grid: Grid, parent: Row) -> str:
         effects = {entry.effect if (entry := row.entry(column)) else None for column in leaking}
         if effects == {"stops it"}:
             stops.append(row.label)
-        elif effects & {"stops it", "reduces it"}:
+        elif "stops it" in effects:
+            stops_some.append(row.label)
+        elif "reduces it" in effects:
             reduces.append(row.label)
     return one_line(" ".join(f"{verb}: {listed(names)}." for verb, names in helps.items() if names))

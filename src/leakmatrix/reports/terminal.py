@@ -1,15 +1,15 @@
 """The report for a terminal."""
 
+import textwrap
 from collections.abc import Iterator, Sequence
 
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from leakmatrix.reports.grid import Grid, Row, caption, headings, levels
+from leakmatrix.reports.grid import Grid, Row, caption, header
 from leakmatrix.reports.notes import Note, headline, provenance, tallies
 from leakmatrix.reports.report import Report
 from leakmatrix.reports.status import FAILING, UNDECIDED, Status
@@ -18,6 +18,7 @@ from leakmatrix.reports.text import one_line, printable
 
 _MAX_CELLS = 120  # beyond it the page is the place to read the table
 _MAX_LINES = 30  # of one list, or one log
+_NARROW, _WIDE = 10, 22  # characters in a column
 _STYLES: dict[Status, str] = {
     **dict.fromkeys(FAILING, "bold red"),
     **dict.fromkeys(UNDECIDED, "bold magenta"),
@@ -43,7 +44,7 @@ def show(report: Report) -> None:
         leaks = [
             Note(
                 where=one_line(f"{leak.library}: {leak.row.scenario}{leak.marks}"),
-                text="\n".join([f"{leak.rate}. {leak.blame}", *leak.links]),
+                text="\n".join([f"{leak.blame} {leak.rate}", *leak.links]),
             )
             for leak in report.leaks
             if leak.new == new
@@ -60,10 +61,11 @@ def show(report: Report) -> None:
 
 def _say(console: Console, text: str, indent: int = 0, style: str = "") -> None:
     """Wrap at spaces only, so that a link or a cell's id can be copied whole."""
-    for paragraph in printable(text).splitlines():
-        lines = Text(paragraph).wrap(console, max(20, console.width - indent), overflow="ignore")
-        for line in lines:
-            console.print(" " * indent + line.plain.rstrip(), style=style, soft_wrap=True)
+    wrapper = textwrap.TextWrapper(
+        console.width, " " * indent, " " * indent, break_long_words=False, break_on_hyphens=False
+    )
+    for paragraph in filter(None, printable(text).splitlines()):
+        console.print(wrapper.fill(paragraph), style=style, soft_wrap=True)
 
 
 def _show_notes(console: Console, title: str, notes: Sequence[Note]) -> None:
@@ -86,20 +88,27 @@ def _show_grid(console: Console, grid: Grid) -> None:
     rows = grid.telling_rows(columns)
     if not rows:
         return
-    names = min(max(cell_len(_name(row)) for row in rows), console.width * 2 // 5)
-    names = max(names, 8)
-    for part in _parts(columns, rows, console.width - names):
-        lines = levels([column for column, _ in part]).values()
+    names = max(cell_len(name) for name in (*map(_name, rows), grid.title))
+    names = min(names, console.width * 2 // 5)
+    parts = list(_parts(columns, rows, console.width - names, narrow=False))
+    if narrow := len(parts) > 1:
+        parts = list(_parts(columns, rows, console.width - names, narrow=True))
+    for part in parts:
         drawn = RichTable(
             box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1)
         )
         drawn.add_column(Text(one_line(grid.title)), width=names, overflow="fold")
-        for index, (_, width) in enumerate(part):
-            header = "\n".join(line[index] for line in lines)
-            drawn.add_column(Text(header), width=width, overflow="fold")
-        for row in grid.telling_rows([column for column, _ in part]):
-            drawn.add_row(Text(_name(row)), *(_text(row.entry(c), c) for c, _ in part))
-        console.print(Padding(drawn, (1, 0, 0, 0), expand=False))
+        for column, width in part.items():
+            drawn.add_column(Text(_header(column, narrow)), width=width, overflow="fold")
+        for row in grid.telling_rows(list(part)):
+            drawn.add_row(Text(_name(row)), *(_text(row.entry(column), column) for column in part))
+        console.print()
+        console.print(drawn)
+
+
+def _header(column: Column, narrow: bool) -> str:
+    text = "\n".join(header(column))
+    return text.replace("pocl-pthreads", "pocl-\npthreads").replace("==", "\n") if narrow else text
 
 
 def _name(row: Row) -> str:
@@ -119,15 +128,18 @@ def _text(entry: Entry | None, column: Column) -> Text:
 
 
 def _parts(
-    columns: Sequence[Column], rows: Sequence[Row], room: int
-) -> Iterator[list[tuple[Column, int]]]:
-    """Columns with their widths, as many at a time as fit."""
-    part: list[tuple[Column, int]] = []
+    columns: Sequence[Column], rows: Sequence[Row], room: int, *, narrow: bool
+) -> Iterator[dict[Column, int]]:
+    """Columns with their widths, as many at a time as fit. Narrow ones wrap their text."""
+    part: dict[Column, int] = {}
     for column in columns:
-        texts = [*headings(column).values(), *(_text(r.entry(column), column).plain for r in rows)]
-        width = min(17, max(cell_len(line) for text in texts for line in text.split("\n")))
-        if part and sum(w + 2 for _, w in part) + width + 2 > room:
+        texts = [_header(column, narrow), *(_text(row.entry(column), column).plain for row in rows)]
+        width = min(_WIDE, max(cell_len(line) for text in texts for line in text.split("\n")))
+        if narrow:
+            words = (cell_len(word) for text in texts for word in text.split())
+            width = min(width, max(_NARROW, *words))
+        if part and sum(part.values()) + width + 2 * (len(part) + 1) > room:
             yield part
-            part = []
-        part.append((column, width))
+            part = {}
+        part[column] = width
     yield part

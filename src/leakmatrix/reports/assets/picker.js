@@ -29,12 +29,15 @@ function versionAnswer(version, cells, choice) {
   const leaks = [...new Set(cells.flatMap((cell) => cell.leaks))];
   const answered = (cell) => (cell.measured ? !cell.gaps : measured.some(({ id }) => id === cell.id));
   let [status, word] = ["not-run", "not measured"];
-  if (leaks.length) [status, word] = [cells.some((cell) => cell.new) ? "leak" : "known", "leaks"];
-  else if (measured.length && cells.every(answered)) [status, word] = ["clean", "clean"];
-  else if (measured.length) word = "clean where measured, with gaps";
+  if (leaks.length) {
+    const leaking = cells.filter((cell) => cell.leaks.length).length;
+    status = cells.some((cell) => cell.new) ? "leak" : "known";
+    word = leaking < measured.length ? `leaks in ${leaking} of ${measured.length} cells` : "leaks";
+  } else if (measured.length && cells.every(answered)) [status, word] = ["clean", "clean"];
+  else if (measured.length) word = "clean in part, the rest not measured";
   const names = leaks.length > 3 ? [...leaks.slice(0, 2), `${leaks.length - 2} more`] : leaks;
   return html("li", { class: status },
     sign(status), html("strong", {}, version), ` ${word}`,
-    measured.some((cell) => cell.recorded) && " (recorded)",
+    measured.some((cell) => cell.recorded) && (measured.every((cell) => cell.recorded) ? " (recorded)" : " (partly recorded)"),
     leaks.length && Object.values(choice).some(Boolean) && html("small", {}, names.join(", ")));
 }

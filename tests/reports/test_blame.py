@@ -1,0 +1,142 @@
+"""Blame, on made-up tables whose cause is known."""
+
+import random
+from itertools import product
+
+import pytest
+from reports.made_up import axes, clean, leak, result, table_of, whole
+
+from leakmatrix.reports.blame import blame
+
+VERSIONS = ("0.9.2", "0.12.0", "0.13.0", "0.14.0")
+ICDS = ("nvidia", "pocl-cuda", "pocl-pthreads")
+
+
+def sentence(leaks, holes=lambda cell: False, **values):
+    """Blame in the table of every combination of `values`."""
+    results = []
+    for combination in product(*values.values()):
+        point = dict(zip(values, combination, strict=True))
+        cell = axes(**{axis: value for axis, value in point.items() if axis != "card"})
+        spot = type("Spot", (), point)
+        outcome = whole("not-run") if holes(spot) else leak() if leaks(spot) else clean()
+        results.append(result(outcome, cell=cell, card=None if holes(spot) else point.get("card")))
+    return blame(table_of(*results).columns, "loop")
+
+
+@pytest.mark.parametrize(
+    ("leaks", "expected"),
+    [
+        (lambda c: c.version in VERSIONS[2:], "Leaks from 0.13.0 on, on every ICD."),
+        (lambda c: c.version in VERSIONS[:2], "Leaks from 0.9.2 to 0.12.0, on every ICD."),
+        (lambda c: c.version in VERSIONS[::2], "Leaks only on 0.9.2 and 0.13.0, on every ICD."),
+        (lambda c: c.icd == "nvidia", "Leaks only on nvidia, on every version."),
+        (
+            lambda c: c.icd == "nvidia" and c.version in VERSIONS[2:],
+            "Leaks from 0.13.0 on, only with nvidia.",
+        ),
+        (
+            lambda c: c.icd == "nvidia" or c.version in VERSIONS[2:],
+            "Leaks on nvidia, and also from 0.13.0 on.",
+        ),
+        (lambda c: True, "Leaks in all 12 cells measured."),
+    ],
+)
+def test_a_full_table(leaks, expected):
+    assert sentence(leaks, version=VERSIONS, icd=ICDS) == expected
+
+
+@pytest.mark.parametrize(
+    ("axis", "values", "expected"),
+    [
+        ("icd", ("pocl-pthreads@6.0", "pocl-pthreads@7.1", "nvidia"), "on PoCL 6.0"),
+        ("driver", ("535", "580"), "on driver 535"),
+        ("card", ("Titan V", "K40"), "on Titan V"),
+        ("variant", ("opencl", "cuda"), "with variant opencl"),
+        ("dependency", ("torch==2.9.1", "torch==2.10.0"), "with torch==2.9.1"),
+    ],
+)
+def test_every_axis(axis, values, expected):
+    said = sentence(lambda c: getattr(c, axis) == values[0], version=VERSIONS, **{axis: values})
+    assert said == f"Leaks only {expected}, on every version."
+
+
+def test_a_dependencys_releases_are_in_order():
+    torches = [f"torch=={version}" for version in ("2.8.0", "2.9.1", "2.10.0")]
+    said = sentence(lambda c: c.dependency != torches[0], dependency=torches)
+    assert said == "Leaks from torch==2.9.1 on."
+
+
+def test_the_driver_is_not_blamed_for_what_the_icd_explains():
+    gpu = result(leak(), cell=axes(icd="nvidia", driver="580"), card="H200")
+    cpu = result(clean(), cell=axes(icd="pocl-pthreads"))
+    assert blame(table_of(gpu, cpu).columns, "loop") == "Leaks only on nvidia."
+
+
+def test_cells_that_cannot_tell_name_the_one_that_would():
+    said = sentence(
+        lambda c: c.icd == "nvidia",
+        holes=lambda c: (c.version == "2.0") != (c.icd == "nvidia"),
+        version=("1.0", "2.0"),
+        icd=("nvidia", "pocl-cuda"),
+    )
+    assert said == (
+        "Leaks on 2.0 with nvidia, but the cells run cannot tell whether it follows the version "
+        "or the ICD; lib-1.0-nvidia would settle it."
+    )
+
+
+def test_a_cell_that_would_settle_it_may_lie_outside_the_matrix():
+    old = result(leak(), cell=axes(icd="nvidia", driver="535"), card="Titan V")
+    new = result(clean(), cell=axes(icd="nvidia", driver="580"), card="H200")
+    said = blame(table_of(old, new).columns, "loop")
+    assert said.endswith("the driver or the card; driver 535 with H200 would settle it.")
+
+
+def test_holes_narrow_the_claim():
+    said = sentence(
+        lambda c: c.version in VERSIONS[2:],
+        holes=lambda c: c.icd == "nvidia" and c.version in VERSIONS[2:],
+        version=VERSIONS,
+        icd=("nvidia", "pocl-cuda"),
+    )
+    assert said == (
+        "Leaks from 0.13.0 on (measured there only with pocl-cuda); "
+        "not measured: lib-0.13.0-nvidia and 1 more."
+    )
+
+
+def test_a_hole_at_the_boundary_is_the_one_named():
+    said = sentence(
+        lambda c: c.version in VERSIONS[2:],
+        holes=lambda c: c.version == "0.12.0" or (c.version, c.icd) == ("0.9.2", "nvidia"),
+        version=VERSIONS,
+        icd=("nvidia", "pocl-cuda"),
+    )
+    assert said.endswith("not measured: lib-0.12.0-nvidia and 2 more.")
+
+
+def test_one_cell_tells_nothing():
+    assert "cannot tell" in sentence(lambda c: True, version=["1.0"])
+
+
+def test_noise_follows_no_axis():
+    chance = random.Random(1)
+    versions, drivers = [f"1.{n}" for n in range(10)], [str(n) for n in range(500, 510)]
+    said = sentence(lambda c: chance.random() < 0.5, version=versions, driver=drivers)
+    assert said.endswith("of 100 cells measured, and follows no axis.")
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_with_random_holes_the_true_axis_is_named_or_doubt_is(seed):
+    chance = random.Random(seed)
+    gone = {spot for spot in product(VERSIONS, ICDS) if chance.random() < 0.4}
+    gone -= {("0.12.0", "nvidia"), (chance.choice(VERSIONS), "pocl-cuda")}
+    said = sentence(
+        lambda c: c.icd == "nvidia",
+        lambda c: (c.version, c.icd) in gone,
+        version=VERSIONS,
+        icd=ICDS,
+    )
+    assert said.startswith("Leaks only on nvidia") or "cannot tell" in said
+    assert not gone or "not measured" in said or "would settle it" in said

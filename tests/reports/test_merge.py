@@ -1,0 +1,176 @@
+"""The merge rules and the exit codes."""
+
+import random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from reports.made_up import LINK, axes, clean, leak, result, table_of, whole
+
+from leakmatrix.probe.records import Outcome
+from leakmatrix.reports import junit, xml_input
+from leakmatrix.reports.junit_reader import read_junit
+from leakmatrix.reports.merge import merge
+from leakmatrix.reports.status import control_effect, exit_code
+from leakmatrix.reports.table import Run
+from leakmatrix.reports.table_json import table_document
+from leakmatrix.results import WHOLE_CELL, Known
+
+KNOWN = {"loop": Known(link=LINK)}
+OTHER = axes("2.0")
+
+
+def seen(table):
+    return [(c.card, e.outcome.scenario, e.status) for c, e in table.entries]
+
+
+@pytest.mark.parametrize(
+    ("results", "code"),
+    [
+        ([result(clean())], 0),
+        ([result(clean()), result(whole("not-run"), cell=OTHER)], 0),
+        ([result(leak())], 1),
+        ([result(leak(), Outcome("b", "error"))], 1),
+        ([result(leak(), known=KNOWN)], 0),
+        ([result(leak(), known={"loop": Known(exceeded="2 MiB is over 1 MiB")})], 1),
+        ([result(clean(), Outcome("b", "error"))], 3),
+        ([result(clean("b"), Outcome("loop", "error"), known=KNOWN)], 3),
+        ([result(clean(), Outcome("b", "inconclusive"))], 3),
+        ([result(Outcome("loop", "inconclusive"), known=KNOWN)], 0),
+        ([result(clean(), leak("loop[a]", control_of="loop"))], 0),
+        ([result(clean(), Outcome("loop[a]", "error", control_of="loop"))], 0),
+        ([result(Outcome("loop", "skipped"), clean("loop[a]", control_of="loop"))], 3),
+        ([result(whole("not-run"))], 3),
+        ([result(clean()), result(cell=OTHER)], 3),
+        ([], 3),
+        ([result(clean(), recorded=True)], 0),
+        ([result(clean(), recorded=True), result(whole("not-run"), cell=OTHER)], 3),
+    ],
+)
+def test_exit_code(results, code):
+    assert table_of(*results).exit_code == code
+
+
+def test_exit_code_outside_a_matrix():
+    assert exit_code([clean(), leak("loop[a]", control_of="loop")]) == 0
+    assert exit_code([leak(), Outcome("b", "error")]) == 1
+    assert exit_code([Outcome("loop", "skipped")]) == 3
+
+
+@pytest.mark.parametrize(
+    ("older", "newer", "expected"),
+    [
+        (result(leak()), result(clean(), day=1), [(None, "loop", "clean")]),
+        (result(leak()), result(Outcome("loop", "not-run"), day=1), [(None, "loop", "leak")]),
+        (result(leak(), card="A"), result(whole("not-run"), day=1), [("A", "loop", "leak")]),
+        (
+            result(leak(), card="A"),
+            result(Outcome("loop", "not-run"), day=1),
+            [("A", "loop", "leak")],
+        ),
+        (result(whole("error")), result(clean(), card="A", day=1), [("A", "loop", "clean")]),
+        (result(clean()), result(whole("error"), day=1), [(None, WHOLE_CELL, "error")]),
+        (result(clean()), result(leak()), [(None, "loop", "leak")]),
+        (
+            result(leak(), card="Titan V"),
+            result(clean(), card="K40", day=1),
+            [("K40", "loop", "clean"), ("Titan V", "loop", "leak")],
+        ),
+        (
+            result(leak(), clean("loop[a]", control_of="loop")),
+            result(leak(), day=1),
+            [(None, "loop", "leak")],
+        ),
+        (
+            result(clean(), card="A", recorded=True),
+            result(whole("not-run"), day=1),
+            [(None, WHOLE_CELL, "not-run"), ("A", "loop", "clean")],
+        ),
+    ],
+)
+def test_what_replaces_what(older, newer, expected):
+    assert seen(table_of(older, newer)) == seen(table_of(newer, older)) == expected
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        [],
+        [result(whole("not-run"))],
+        [result(clean(), recorded=True)],
+        [result(clean(), card="A", recorded=True), result(whole("not-run"), day=1)],
+        [result(Outcome("loop", "skipped"))],
+        [result(clean(), whole("not-run", "stopped"))],
+    ],
+)
+def test_a_required_cell_without_a_whole_fresh_measurement_is_missing(results):
+    table = table_of(result(clean(), cell=OTHER), *results, required=[axes(), OTHER])
+    assert table.counts["missing"] == 1
+    assert table.exit_code == 3
+
+
+@pytest.mark.parametrize(
+    ("control", "effect"),
+    [
+        (clean(), "stops it"),
+        (clean(reach={"heap": 5000.0}), None),
+        (clean(blind={"heap": "did not move"}), None),
+        (leak(rate=100), "reduces it"),
+        (leak(rate=3, meter="fds"), "reduces it"),
+        (leak(rate=950), "no effect"),
+        (leak(rate=9000, meter="mapped"), "no effect"),
+        (Outcome("loop", "inconclusive"), None),
+    ],
+)
+def test_a_controls_effect(control, effect):
+    assert control_effect(control, leak(rate=1024)) == effect
+    assert control_effect(control, clean()) is None
+
+
+def test_versions_stand_in_release_order():
+    versions = ["0.9.2", "0.10.0rc1", "0.10.0", "latest", "git+https://example.org/x@main"]
+    table = table_of(*(result(clean(), cell=axes(version)) for version in reversed(versions)))
+    assert [column.axes.version for column in table.columns] == versions
+
+
+@st.composite
+def results(draw):
+    verdicts = st.sampled_from(["clean", "leak", "inconclusive", "error", "skipped", "not-run"])
+    outcomes = [
+        Outcome(name, draw(verdicts), control_of="a" if name == "a[x]" else None)
+        for name in draw(st.sampled_from([[], ["a"], ["b"], ["a", "b"], ["a", "a[x]"]]))
+    ]
+    if not outcomes or draw(st.booleans()):
+        outcomes.append(whole(draw(st.sampled_from(["error", "not-run"]))))
+    return result(
+        *outcomes,
+        cell=draw(st.sampled_from([axes(), axes(), OTHER])),
+        day=draw(st.integers(0, 2)),
+        card=draw(st.sampled_from([None, "A", "B"])),
+        seen=draw(st.sampled_from([None, "580.1"])),
+        recorded=draw(st.booleans()),
+        known=draw(st.sampled_from([{}, {"a": Known(link=LINK)}, {"a": Known()}])),
+    )
+
+
+seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
+
+
+@seeded
+@given(st.lists(results(), max_size=6), st.integers(), st.booleans())
+def test_order_and_repeats_change_nothing(some, seed, require):
+    chance = random.Random(seed)
+    more = some + chance.sample(some, len(some) // 2)
+    chance.shuffle(more)
+    first, second = (table_of(*each, required=[axes()] * require) for each in (some, more))
+    assert table_document(first) == table_document(second)
+
+
+@seeded
+@given(st.lists(results(), min_size=1, max_size=5))
+def test_a_tables_own_junit_changes_nothing_alone_or_beside_its_sources(tmp_path_factory, some):
+    table = table_of(*some)
+    root = xml_input.parse(junit.table_xml(table))
+    copies = list(read_junit(root, tmp_path_factory.getbasetemp()))
+    for runs in (copies, copies + [Run(result=each) for each in some]):
+        assert table_document(merge(runs)) == table_document(table)

@@ -1,0 +1,155 @@
+"""The page, in real Chromium."""
+
+import os
+import shutil
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect, sync_playwright
+from reports.made_up import HOSTILE, LINK, axes, hostile, leak, published, result, showcase
+
+from leakmatrix.reports.publish import publish
+
+pytestmark = pytest.mark.slow
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        path = os.environ.get("LEAKMATRIX_TEST_CHROMIUM") or shutil.which("chromium")
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    mended = result(leak("slice"), cell=axes("0.12.0", "pocl-pthreads@7.1", library="tinygrad"))
+    published(folder / "before", mended)
+    for each in showcase(day=1):
+        each.save(folder / "cells")
+    (folder / "cells" / "unit.xml").write_text('<testsuite><testcase name="t"/></testsuite>')
+    publish([folder / "cells"], folder, history=folder / "before" / "history.json")
+    return folder
+
+
+@pytest.fixture
+def visit(browser, site):
+    """Open a page. It must raise nothing, and ask for nothing but itself."""
+    pages, faults = [], []
+
+    def open_page(query="", folder=site, **options):
+        page = browser.new_page(**options)
+        pages.append(page)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda r: r.is_navigation_request() or faults.append(r.url))
+        page.goto((folder / "index.html").as_uri() + query)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not faults
+
+
+def rows(page):
+    shown = page.locator(".grid:not([hidden]) .scroll:not([hidden]) tbody tr:not([hidden], .under)")
+    return set(shown.evaluate_all("rows => rows.map(row => row.dataset.scenario)"))
+
+
+def answers(page):
+    return page.locator("#answer li").evaluate_all(
+        "items => items.map(item => item.innerText.split('\\n')[0])"
+    )
+
+
+def test_it_reads_without_javascript(visit):
+    page = visit(java_script_enabled=False)
+    expect(page.locator("h1")).to_have_text("8 new leaks")
+    expect(page.locator("td.leak").first).to_have_text("▲ new leak 592 B heap")
+    expect(page.locator("td.known").first).to_have_text("△ known leak 2 MiB heap")
+    expect(page.get_by_text("Leaks only on PoCL 6.0")).to_be_visible()
+    expect(page.locator("#filters")).to_be_hidden()
+
+
+def test_filters_live_in_the_address(visit):
+    page = visit()
+    everything = rows(page)
+    page.select_option("[name=show]", "new")
+    assert rows(page) == {"svm_free", "slice"}
+    page.fill("[name=q]", "SVM")
+    assert rows(page) == {"svm_free"}
+    assert page.url.endswith("?show=new&q=SVM")
+    page.reload()
+    assert rows(page) == {"svm_free"}
+    page.select_option("[name=icd]", "pocl-pthreads@7.1")
+    expect(page.locator("#shown")).to_have_text("No result matches.")
+    page.click("[type=reset]")
+    page.wait_for_url("**/index.html")
+    assert rows(page) == everything
+
+
+def test_headers_stay_over_their_columns_when_some_are_hidden(visit):
+    page = visit("?library=tinygrad&icd=pocl-pthreads@7.1&q=slice")
+    cell = page.locator("td.leak:visible").first
+    cell.scroll_into_view_if_needed()
+    header = page.locator("th:visible", has_text="0.13.0")
+    assert header.bounding_box()["x"] == cell.bounding_box()["x"]
+    cell.click()
+    expect(page.locator("dialog")).to_contain_text("tinygrad-0.13.0-pocl-pthreads-7.1")
+
+
+def test_the_picker_calls_clean_only_what_was_measured(visit):
+    page = visit()
+    page.select_option("[name=library]", "tinygrad")
+    assert answers(page)[:2] == ["○ 0.9.2 clean in part, the rest not measured", "✓ 0.10.0 clean"]
+    page.select_option("[name=icd]", "pocl-pthreads@6.0")
+    assert answers(page)[::2] == ["○ 0.9.2 not measured", "✓ 0.12.0 clean", "▲ 0.14.0 leaks"]
+    for query in ("?library=tinygrad&driver=580", "?library=tinygrad&driver=999"):
+        assert all(text.endswith("not measured") for text in answers(visit(query)))
+    on_gpu = answers(visit("?library=pyopencl&icd=nvidia&driver=580"))
+    assert on_gpu[2:] == ["○ 2025.2 not measured", "△ 2026.1.5 leaks (recorded)"]
+
+
+def test_a_cells_detail_by_keyboard_and_by_address(visit):
+    page = visit()
+    page.focus("[type=reset]")
+    while page.evaluate("document.activeElement.tagName") != "TD":
+        page.keyboard.press("Tab")
+    for key in ("ArrowDown", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    dialog = page.locator("dialog")
+    for words in (
+        *("context_with_kernel", "pyopencl-2023.1-pocl-pthreads-6.0", "2 MiB heap a step", LINK),
+        *("stops it", "3.12.1", "numpy 2.4.1", "compiled 1 kernel", "--only version=2023.1"),
+    ):
+        expect(dialog).to_contain_text(words)
+    expect(dialog.locator("svg .readings")).to_have_count(1)
+    expect(dialog.locator("svg .fit")).to_have_count(1)
+    page.keyboard.press("Escape")
+    expect(page.locator("td:focus")).to_contain_text("known leak")
+    page = visit("?cell=tinygrad-0.9.2-pocl-pthreads-6.0&scenario=slice")
+    expect(page.locator("dialog").get_by_text("ld: cannot find -lOpenCL")).to_be_visible()
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1300), ("dark", 375)])
+def test_no_serious_accessibility_finding(visit, scheme, width):
+    page = visit(color_scheme=scheme, viewport={"width": width, "height": 900})
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    page.add_style_tag(content=".scroll { content-visibility: visible }")
+    found = Axe().run(page).response["violations"]
+    page.locator("td.known").first.click()
+    found += Axe().run(page).response["violations"]
+    assert [(v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] != "minor"] == []
+
+
+def test_markup_stays_text(visit, tmp_path):
+    published(tmp_path, *hostile())
+    page = visit(folder=tmp_path)
+    expect(page.locator("tbody th", has_text="onerror").first).to_have_text(HOSTILE)
+    page.select_option("[name=library]", HOSTILE)
+    for cell in page.locator("tbody td").all():
+        cell.click()
+        expect(page.locator("dialog")).to_contain_text(HOSTILE)
+        assert page.locator("img, a[href^=javascript]").count() == 0
+        page.keyboard.press("Escape")

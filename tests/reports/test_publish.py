@@ -1,0 +1,200 @@
+"""`leakmatrix report`, and what it prints and writes."""
+
+import json
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+from reports.made_up import HOSTILE, LINK, axes, clean, hostile, leak, published, result, showcase
+
+from leakmatrix import units
+from leakmatrix.cli import main
+from leakmatrix.probe.records import Finding
+from leakmatrix.reports import markdown, sources
+from leakmatrix.results import Known
+
+
+@pytest.fixture
+def terminal(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.delenv("FORCE_COLOR", raising=False)
+    return lambda: capsys.readouterr().out
+
+
+def test_a_result_has_the_contracts_fields(tmp_path):
+    cell = axes("2024.3", "pocl-pthreads@6.0", library="pyopencl")
+    document = published(tmp_path, result(leak(), cell=cell, known={"loop": Known(link=LINK)}))
+    (row,) = document["results"]
+    assert document["format"] == 1
+    assert row.items() >= {
+        ("cell", cell.id),
+        ("driver", None),
+        ("icd", "pocl-pthreads@6.0"),
+        ("library", "pyopencl"),
+        ("version", "2024.3"),
+        ("scenario", "loop"),
+        ("control_of", None),
+        ("verdict", "leak"),
+        ("link", LINK),
+    }
+    assert row["findings"][0].items() >= {("meter", "heap"), ("per_step", 1024), ("unit", "bytes")}
+
+
+def test_thirty_cells_fit_eighty_columns_and_every_format_says_it_all(tmp_path, terminal):
+    published(tmp_path, *showcase())
+    printed = terminal()
+    assert max(map(len, printed.splitlines())) <= 80
+    assert "| ld: cannot find -lOpenCL" in printed
+    files = [(tmp_path / name).read_text() for name in ("summary.md", "index.html")]
+    for text in (printed, *files):
+        for words in (
+            *("8 new leaks", "known leak", "592 B heap", LINK, "only on PoCL 6.0"),
+            *("stops it", "reduces it", "no effect", "model", "(recorded)", "H200", "580.178.04"),
+            *("the build failed", "no NVIDIA driver", "cl-objects: did not move"),
+        ):
+            assert words in text
+
+
+def test_known_leaks_over_budget_or_gone_are_pointed_out(tmp_path, terminal):
+    known = {"over": Known(exceeded="1 KiB is over 10 B"), "gone": Known(link=LINK)}
+    document = published(tmp_path, result(leak("over"), clean("gone"), known=known))
+    printed = terminal()
+    assert "over their budget\n  over in lib-1.0-none\n    1 KiB is over 10 B" in printed
+    assert "stopped leaking\n  gone in lib-1.0-none" in printed
+    assert document["counts"] == {"leak": 1, "clean": 1}
+
+
+def test_a_run_that_records_answers_for_its_own_required_cells(tmp_path):
+    recorded = result(clean(), recorded=True)
+    assert published(tmp_path, recorded, required=[axes()], own=True)["exit_code"] == 0
+    assert published(tmp_path, recorded, required=[axes()])["exit_code"] == 3
+
+
+def test_without_out_it_only_prints(tmp_path, monkeypatch, terminal):
+    monkeypatch.chdir(tmp_path)
+    path = result(clean()).save(tmp_path)
+    assert main(["report", "."]) == 0
+    assert "No new leak" in terminal()
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_lost_job_is_missing_and_a_cell_with_no_runner_is_not_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result(clean()).save(tmp_path / "results")
+    plan = [vars(axes()), {**vars(axes("2.0")), "expected": False, "reason": "no GPU runner"}]
+    for cells, code, counts in (
+        (plan, 0, {"not-run": 1, "clean": 1}),
+        ([*plan, vars(axes("3.0"))], 3, {"missing": 1, "not-run": 1, "clean": 1}),
+    ):
+        (tmp_path / "plan.json").write_text(json.dumps(cells))
+        assert main(["report", "results", "--out", "site", "--expect", "plan.json"]) == code
+        assert json.loads((tmp_path / "site" / "table.json").read_text())["counts"] == counts
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        (["nowhere"], 2, "nowhere does not exist"),
+        (["empty"], 3, "empty: it holds no result file"),
+        (["empty", "--out", "junk.json"], 2, "--out takes a folder"),
+        (["empty", "--expect", "junk.json"], 2, "junk.json is not the output of `plan --json`"),
+        (["empty", "--history", "junk.json"], 2, "junk.json has history format 7"),
+        (["a.leakmatrix.json"], 3, "has result format 7"),
+    ],
+)
+def test_bad_input_is_named(tmp_path, monkeypatch, capsys, arguments, code, words):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "empty").mkdir()
+    for name in ("junk.json", "a.leakmatrix.json"):
+        (tmp_path / name).write_text('{"format": 7}')
+    assert main(["report", *arguments]) == code
+    assert words in "".join(capsys.readouterr())
+
+
+def test_history_tells_new_mended_and_worse_across_a_gap(tmp_path):
+    def changes(day, *outcomes):
+        last = tmp_path / str(day - 1) / "history.json"
+        published(tmp_path / str(day), result(*outcomes, day=day), history=last)
+        runs = json.loads((tmp_path / str(day) / "history.json").read_text())["runs"]
+        assert len(runs) == day + 1
+        return {change["scenario"]: change["kind"] for change in runs[-1]["changes"]}
+
+    assert changes(0, clean("a"), leak("b"), leak("c"), leak("d"), leak("e")) == {}
+    assert changes(1, clean("a"), clean("e", blind={"heap": "did not move"})) == {}
+    now = leak("a"), clean("b"), leak("c", 4096), leak("d", 1100), leak("e"), leak("f")
+    assert changes(2, *now) == {"a": "new", "f": "new", "c": "worse", "b": "mended"}
+    assert "mended: b in lib-1.0-none" in (tmp_path / "2" / "summary.md").read_text()
+    before = (tmp_path / "2" / "history.json").read_bytes()
+    published(tmp_path / "2", result(*now, day=2))
+    assert (tmp_path / "2" / "history.json").read_bytes() == before
+
+
+def test_a_damaged_history_in_the_output_is_kept_and_costs_nothing_else(tmp_path, capsys):
+    (tmp_path / "history.json").write_text('{"format": 1, "ru')
+    assert published(tmp_path, result(clean()))["exit_code"] == 0
+    assert "history.json" in capsys.readouterr().err
+    assert (tmp_path / "history.json").read_text() == '{"format": 1, "ru'
+
+
+@pytest.mark.parametrize(
+    ("results", "message"),
+    [
+        ([result(clean())], "none found"),
+        ([result(leak())], "1 new leak"),
+        ([result(leak(), known={"loop": Known()})], "1 known"),
+        ([], "could not tell"),
+    ],
+)
+def test_badge(tmp_path, results, message):
+    published(tmp_path, *results)
+    assert ElementTree.parse(tmp_path / "badge.svg").findtext("{*}title") == f"leaks: {message}"
+
+
+def test_markup_stays_text_in_markdown_xml_and_the_terminal(tmp_path, terminal):
+    published(tmp_path, *hostile())
+    rendered = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    summary = (tmp_path / "summary.md").read_text()
+    page = ElementTree.fromstring(f"<p>{rendered.render(summary).replace('<br>', ' ')}</p>")
+    allowed = {"p", "h2", "h3", "ul", "li", "table", "thead", "tbody", "tr", "th", "td", "strong"}
+    assert {element.tag for element in page.iter()} <= allowed | {"a", "em"}
+    assert {link.get("href")[:20] for link in page.iter("a")} == {"https://example.org/"}
+    assert HOSTILE in [cell.text for cell in page.iter("td")]
+    cases = ElementTree.parse(tmp_path / "junit.xml").iter("testcase")
+    assert HOSTILE in [case.get("name") for case in cases]
+    printed = terminal()
+    assert "[red]" in printed
+    assert "\x1b" not in printed
+
+
+def test_a_summary_stays_within_githubs_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(markdown, "MAX_BYTES", 2000)
+    published(tmp_path, *showcase())
+    summary = (tmp_path / "summary.md").read_bytes()
+    assert len(summary) <= 2000
+    assert b"only on PoCL 6.0" in summary
+
+
+def test_a_large_report_keeps_the_gravest_detail(tmp_path, monkeypatch):
+    monkeypatch.setattr(sources, "DETAIL_BYTES", 9000)
+    logs = [replace(o, log="x" * 8000) for o in (clean("a"), leak("b"), leak("c"))]
+    (run,), _ = sources.read([result(*logs).save(tmp_path)])
+    kept = [(len(o.log) == 8000, len(o.curves)) for o in run.result.outcomes]
+    assert kept == [(False, 0), (True, 2), (False, 1)]
+
+
+@pytest.mark.parametrize(
+    ("finding", "words"),
+    [
+        (Finding("heap", 592.4, "bytes", 0, 0), "592 B heap a step"),
+        (Finding("heap", 1023.9, "bytes", 0, 0), "1 KiB heap a step"),
+        (Finding("device", 549e6, "bytes", 0, 0), "524 MiB device a step"),
+        (Finding("fds", 0.02, "count", 0, 0), "0.02 fds a step"),
+        (
+            Finding("cl-bytes", 2**20, "bytes", 0, 0, "uncollected", 244 * 2**20),
+            "1 MiB cl-bytes a step waits for the collector (peak 244 MiB)",
+        ),
+    ],
+)
+def test_rates_in_words(finding, words):
+    assert units.format_rate(finding) == words
