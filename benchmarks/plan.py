@@ -1,6 +1,7 @@
 """Time `leakmatrix plan`, start-up included, on 1,000 and 10,000 cells."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -25,18 +26,20 @@ def matrix(libraries: int) -> str:
     return json.dumps(document, indent=1)
 
 
-def seconds(folder: Path, *options: str) -> float:
+def seconds(folder: Path, *options: str) -> tuple[float, float]:
+    """On the clock and on the processor."""
     command = [sys.executable, "-m", "leakmatrix", "plan", *options]
-    times = []
+    clock, processor = [], []
     for _ in range(REPEATS):
-        start = time.perf_counter()
+        start, used = time.perf_counter(), sum(os.times()[:4])
         subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+        clock.append(time.perf_counter() - start)
+        processor.append(sum(os.times()[:4]) - used)
+    return statistics.median(clock), statistics.median(processor)
 
 
 def main() -> None:
-    print(f"median of {REPEATS}   1,000 cells  10,000 cells  ratio")
+    print(f"{f'median of {REPEATS}':23} 1,000 cells  10,000 cells  ratio")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "loop.py").write_text("def step(): pass\n")
@@ -45,9 +48,9 @@ def main() -> None:
             for libraries in (10, 100):
                 (folder / "matrix.yaml").write_text(matrix(libraries))
                 times.append(seconds(folder, *options))
-            small, large = times
-            label = " ".join(("plan", *options))
-            print(f"{label:12} {small:10.2f} s {large:11.2f} s {large / small:6.1f}")
+            for kind, small, large in zip(("clock", "processor"), *times, strict=True):
+                label = " ".join(("plan", *options))
+                print(f"{label:12} {kind:10} {small:9.2f} s {large:11.2f} s {large / small:6.1f}")
 
 
 if __name__ == "__main__":

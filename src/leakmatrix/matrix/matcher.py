@@ -65,7 +65,7 @@ class Index:
     def find(self, wanted: Filter) -> set[str]:
         """The ids of the matching cells. A pattern that matches none is taken for a mistake."""
         by_axis = [
-            {cell for pattern in patterns for cell in self.find_pattern(axis, pattern)}
+            {cell for pattern in patterns for cell in self._find_pattern(axis, pattern)}
             for axis, patterns in wanted.patterns.items()
         ]
         found = set.intersection(*by_axis) if by_axis else {cell.id for cell in self._cells}
@@ -73,7 +73,7 @@ class Index:
             raise UsageError(f"no cell has {wanted} at once")
         return found
 
-    def find_pattern(self, axis: str, pattern: str) -> list[str]:
+    def _find_pattern(self, axis: str, pattern: str) -> list[str]:
         if axis not in self._ids:
             self._ids[axis] = defaultdict(list)
             for cell in self._cells:
@@ -87,7 +87,8 @@ class Index:
         ]
         if not found:
             spellings = [value or "none" for value in values]
-            raise UsageError(f"no cell has the {axis} {pattern!r}{hint(pattern, spellings)}")
+            name = "id" if axis == "cell" else axis
+            raise UsageError(f"no cell has the {name} {pattern!r}{hint(pattern, spellings)}")
         return found
 
 
