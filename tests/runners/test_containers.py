@@ -121,6 +121,10 @@ def test_another_clients_container_is_left_until_it_has_ended(monkeypatch, state
     assert orphans.is_orphan(container) is orphan
 
 
+def test_a_users_own_container_of_our_image_is_left_alone():
+    assert not orphans.is_orphan({"Labels": {orphans.OWNER: ""}, "State": "exited"})
+
+
 def test_an_engine_that_takes_no_gpu_request_gets_the_nodes_and_libraries(
     project, small_image, monkeypatch
 ):

@@ -19,7 +19,6 @@ from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.loader import Matrix
 from leakmatrix.matrix.matcher import Filter
 from leakmatrix.reports.publish import publish
-from leakmatrix.reports.status import MEASURED
 from leakmatrix.results import WHOLE_CELL, CellResult
 from leakmatrix.runners.base import Runner
 from leakmatrix.runners.choice import add_runner_arguments, choose_runner
@@ -64,11 +63,9 @@ def run(args: argparse.Namespace) -> ExitCode:
     runner = choose_runner(args.runner, matrix, python=args.python, image=args.image)
     with open_output(out) as output, closing(runner):
         output.begin(cells, fresh=args.fresh)
-        measured = _measure_all(args, matrix, cells, runner, output)
-        if args.record:  # in a merge a recorded result satisfies nothing, but these are fresh
-            required = [cell for cell in required if cell.axes.id not in measured]
+        _measure_all(args, matrix, cells, runner, output)
         paths = [output.path(cell) for cell in cells]
-        code = publish(paths, out, required=[cell.axes for cell in required])
+        code = publish(paths, out, required=[cell.axes for cell in required], own=True)
         if fault := runner.fault():
             console.warn(f"{fault}: once it is back, run again to resume")
         else:
@@ -78,8 +75,7 @@ def run(args: argparse.Namespace) -> ExitCode:
 
 def _measure_all(
     args: argparse.Namespace, matrix: Matrix, cells: Sequence[Cell], runner: Runner, output: Output
-) -> set[str]:
-    """Measure and store each cell. Gives the ids of those that got a verdict from a meter."""
+) -> None:
     base = matrix.path.absolute().parent
     commit = _commit(base)
     jobs = min(args.jobs or runner.capacity().jobs(cells), len(cells))
@@ -96,7 +92,7 @@ def _measure_all(
         )
         output.save(result)
 
-    def work(cell: Cell) -> str | None:
+    def work(cell: Cell) -> None:
         started = time.monotonic()
         with progress.task(cell.axes.id) as status:
             resume = output.resume(cell, save)
@@ -106,12 +102,10 @@ def _measure_all(
         for outcome in result.outcomes:
             if outcome.scenario == WHOLE_CELL and outcome.log:
                 console.show_log(f"the log of {cell.axes.id} ends:", outcome.log)
-        return cell.axes.id if any(o.verdict in MEASURED for o in result.outcomes) else None
 
     with console.Progress(len(cells)) as progress:
         # A card is the scarce thing, so its cells go first.
-        ids = side_by_side(work, sorted(cells, key=needs_gpu, reverse=True), jobs)
-    return set(filter(None, ids))
+        side_by_side(work, sorted(cells, key=needs_gpu, reverse=True), jobs)
 
 
 def _required(args: argparse.Namespace, matrix: Matrix, cells: Sequence[Cell]) -> list[Cell]:

@@ -11,6 +11,7 @@ from leakmatrix.images.builders import Builder
 from leakmatrix.images.environment import Environment
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.probe.records import Job
+from leakmatrix.runners.files import folder_of
 from leakmatrix.runners.gpus import Gpu
 from leakmatrix.runners.machine import Capacity
 from leakmatrix.runners.toolkit import toolkit
@@ -60,7 +61,7 @@ def probe_launch(
     return Launch(
         environment=environment,
         arguments=(f"{runner.root}{tools}/probe_main.py", msgspec.json.encode(inside).decode()),
-        folders=(tools, *(path if path.is_dir() else path.parent for path in cell.scenarios)),
+        folders=(tools, *map(folder_of, cell.scenarios)),
         variables=cell_variables(cell, environment, gpu),
         memory=cell.memory,
         gpu=gpu,

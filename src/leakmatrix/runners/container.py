@@ -21,7 +21,7 @@ from leakmatrix.matrix.cells import Cell
 from leakmatrix.runners import archive, driver, gpu_access, orphans
 from leakmatrix.runners.base import Launch
 from leakmatrix.runners.existing import ReadyImage
-from leakmatrix.runners.files import neighbours
+from leakmatrix.runners.files import leaves_by_link
 from leakmatrix.runners.gpu_access import Access
 from leakmatrix.runners.gpus import Gpu, local_gpus
 from leakmatrix.runners.machine import Capacity, local_capacity
@@ -102,6 +102,8 @@ class ContainerRunner:
 
     def close(self) -> None:
         self.watch.stop()
+        with suppress(*ENGINE_ERRORS):
+            orphans.remove_own(self._client)
         self._client.close()
 
     def execute(self, launch: Launch) -> Generator[bytes, None, None]:
@@ -148,7 +150,7 @@ class ContainerRunner:
         environment = launch.environment
         own = environment.folders if isinstance(environment, ReadyImage) else ()
         folders = _outermost([*launch.folders, *own])
-        bind = self.is_local and not any(map(_has_links, folders))
+        bind = self.is_local and not any(map(leaves_by_link, folders))
         variables = {"HOME": "/tmp", **launch.variables}
         if access.mounts:
             variables = driver.with_libraries(variables, gpu_access.LIBRARIES)
@@ -202,12 +204,6 @@ class ContainerRunner:
 
 def _outermost(folders: Sequence[Path]) -> list[Path]:
     return sorted({f for f in folders if not any(other in f.parents for other in folders)})
-
-
-def _has_links(folder: Path) -> bool:
-    """Whether a file is reached by a link that leaves the folder, and so would leave a mount."""
-    real = folder.resolve()
-    return any(file.resolve() != real / file.relative_to(folder) for file in neighbours(folder))
 
 
 def _own_limits() -> list[Ulimit]:

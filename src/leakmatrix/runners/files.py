@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -10,23 +11,36 @@ from leakmatrix.results import SUFFIX
 LARGE = 1 << 20  # a larger neighbour is known by its size and date, not by its contents
 
 
+def folder_of(listed: Path) -> Path:
+    """The folder that one entry under `scenarios` brings into the cell."""
+    return listed if listed.is_dir() else listed.parent
+
+
 def neighbours(folder: Path) -> Iterator[Path]:
     """The files under `folder`, but for hidden folders, environments, caches and results."""
-    seen = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent)
-        real = here.resolve()
-        if real in seen or (here != folder and _is_ours_or_an_environment(here)):
+        if here != folder and _is_no_neighbour(here, {*folders, *names}):
             folders.clear()
             continue
-        seen.add(real)
         folders[:] = sorted(name for name in folders if name[0] != "." and name != "__pycache__")
         yield from (here / name for name in sorted(names))
 
 
-def _is_ours_or_an_environment(folder: Path) -> bool:
-    marks = ("pyvenv.cfg", "conda-meta", "cells/*.unfinished", f"cells/*{SUFFIX}")
-    return any(any(folder.glob(mark)) for mark in marks)
+def _is_no_neighbour(folder: Path, entries: set[str]) -> bool:
+    if entries & {"pyvenv.cfg", "conda-meta"}:
+        return True
+    if "cells" in entries and any(
+        file.name.endswith((SUFFIX, ".unfinished")) for file in folder.glob("cells/*")
+    ):
+        return True
+    return folder.is_symlink() and any(map(folder.samefile, folder.parents))  # a loop
+
+
+def leaves_by_link(folder: Path) -> bool:
+    """Whether a neighbour is reached by a link, which a mount of the folder might not follow."""
+    paths = {path for file in neighbours(folder) for path in (file, *file.parents)}
+    return any(map(Path.is_symlink, paths - {folder, *folder.parents}))
 
 
 def scenario_files(listed: Path) -> list[Path]:
@@ -46,35 +60,44 @@ def digests(entries: Sequence[Path]) -> dict[Path, str]:
 
     Of the other scenario files it depends only on those that it, or a helper, names.
     """
-    files = {file: entry for entry in entries for file in scenario_files(entry)}
-    texts = {file: _fingerprint(file) for file in files}
+    files = {file: folder_of(entry) for entry in entries for file in scenario_files(entry)}
+    texts = {file: _contents(file) for file in files}
+    stems = {file: _words(os.fsencode(file.stem)) for file in files}
+
+    def named_in(text: bytes) -> set[Path]:
+        words = _words(text)
+        return {file for file, stem in stems.items() if stem <= words}
+
+    named = {file: named_in(text) for file, text in texts.items()}
+    shared = {}
+    for folder in set(files.values()):
+        helpers = {file: _contents(file) for file in neighbours(folder) if file not in files}
+        code = b"\n".join(text for file, text in helpers.items() if file.suffix == ".py")
+        shared[folder] = digest([*helpers, *helpers.values()]), named_in(code)
+
     found = {}
-    helpers: dict[Path, dict[Path, bytes]] = {}
-    for file, entry in files.items():
-        folder = entry if entry.is_dir() else entry.parent
-        if folder not in helpers:
-            helpers[folder] = {n: _fingerprint(n) for n in neighbours(folder) if n not in files}
-        read = {file: texts[file], **helpers[folder]}
-        unsearched = [text for path, text in read.items() if path.suffix == ".py"]
-        while unsearched:
-            text = unsearched.pop()
-            named = {o: texts[o] for o in files if o not in read and os.fsencode(o.stem) in text}
-            read |= named
-            unsearched += named.values()
-        found[file] = digest(part for path, text in read.items() for part in (path.name, text))
+    for file, folder in files.items():
+        helpers_digest, used = shared[folder]
+        used = used | {file}
+        while more := set().union(*(named[each] for each in used)) - used:
+            used |= more
+        found[file] = digest([helpers_digest, *(texts[each] for each in sorted(used))])
     return found
 
 
 def digest(parts: Iterable[object]) -> str:
     total = hashlib.sha256()
     for part in parts:
-        total.update(
-            hashlib.sha256(part if isinstance(part, bytes) else ascii(part).encode()).digest()
-        )
+        data = part if isinstance(part, bytes) else ascii(part).encode()
+        total.update(hashlib.sha256(data).digest())
     return total.hexdigest()[:32]
 
 
-def _fingerprint(file: Path) -> bytes:
+def _words(text: bytes) -> set[bytes]:
+    return set(re.findall(rb"\w+", text))
+
+
+def _contents(file: Path) -> bytes:
     try:
         status = file.stat()
         if file.is_file() and status.st_size <= LARGE:

@@ -78,6 +78,7 @@ class _Measurement:
         self.status, self.resume = status, resume
         self.portable = Portable(cell, base, runner.root)
         self.origin = ""
+        self.date: datetime | None = None  # set while all that is known comes from `earlier`
         self.identity: Identity | None = None
         self.proofs: tuple[Proof, ...] = ()
         self.inputs: dict[Path, str] = {}  # every file to be judged, in order
@@ -134,7 +135,7 @@ class _Measurement:
                 self.outcomes[file] = [o for o in earlier.outcomes if o.file == name]
                 self.finished.add(file)
         if self.finished:
-            self.identity, self.proofs = earlier.identity, earlier.proofs
+            self.identity, self.proofs, self.date = earlier.identity, earlier.proofs, earlier.date
             self.status(f"resuming: {len(self.finished)} of {len(self.inputs)} files are done")
 
     def blame_empty_folders(self) -> None:
@@ -149,6 +150,7 @@ class _Measurement:
     def follow(self, batch: list[Path], records: Iterator[Record | Exception]) -> None:
         """Keep what the probe says of `batch`. A break costs only the file that it was at."""
         inside = {f"{self.runner.root}{file}": file for file in batch}
+        self.date = None
         identified = False
         running = None
         for record in records:
@@ -232,7 +234,7 @@ class _Measurement:
         faults = self.faults or ([unfinished] if self.pending() else [])
         return CellResult(
             cell=self.cell.axes,
-            date=datetime.now(UTC),
+            date=self.date or datetime.now(UTC),
             outcomes=(*outcomes.values(), *faults),
             identity=self.identity,
             proofs=self.proofs,

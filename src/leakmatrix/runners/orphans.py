@@ -34,6 +34,8 @@ def _machine() -> str:
 
 def is_orphan(container: dict[str, Any]) -> bool:
     label = container["Labels"][OWNER]
+    if not label:  # someone's own container, which has inherited the key from an image of ours
+        return False
     machine, _, rest = label.partition("/")
     if machine == _machine():
         return bool(_owner(int(rest.partition("/")[0])) != label)
@@ -48,6 +50,16 @@ def orphans(client: docker.DockerClient) -> list[dict[str, Any]]:
 
 
 def sweep(client: docker.DockerClient) -> None:
-    for container in orphans(client):
+    _remove(client, orphans(client))
+
+
+def remove_own(client: docker.DockerClient) -> None:
+    """Remove this process's containers, such as that of a build which a stop has cut short."""
+    label = f"{OWNER}={_owner(os.getpid())}"
+    _remove(client, client.api.containers(all=True, filters={"label": label}))
+
+
+def _remove(client: docker.DockerClient, containers: list[dict[str, Any]]) -> None:
+    for container in containers:
         with suppress(APIError):  # another run sweeps too
             client.api.remove_container(container["Id"], force=True, v=True)

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ class Output:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder / "cells"
+        self._recorded: dict[str, CellResult] = {}  # what this run is about to overwrite
 
     def begin(self, cells: Iterable[Cell], *, fresh: bool) -> None:
         for cell in cells:
@@ -35,10 +37,13 @@ class Output:
             earlier = results.load(self.path(cell))
         except (OSError, LeakmatrixError):
             earlier = None
+        if earlier and earlier.recorded:
+            self._recorded[cell.axes.id] = earlier
         return Resume(run=self._marker(cell).read_text(), earlier=earlier, save=save)
 
     def save(self, result: CellResult) -> None:
         try:
+            self._keep_other_card(result)
             result.save(self._folder)
             write_whole(self._folder / f"{result.cell.id}.xml", cell_xml(result))
         except OSError as error:
@@ -50,8 +55,19 @@ class Output:
     def path(self, cell: Cell) -> Path:
         return self._folder / f"{cell.axes.id}{results.SUFFIX}"
 
+    def _keep_other_card(self, result: CellResult) -> None:
+        """What another card or driver recorded cannot be measured again here: set it aside."""
+        old = self._recorded.pop(result.cell.id, None)
+        if old and _card(old) not in ("", _card(result)):
+            old.save(self._folder / _card(old))
+
     def _marker(self, cell: Cell) -> Path:
         return self._folder / f"{cell.axes.id}.unfinished"
+
+
+def _card(result: CellResult) -> str:
+    seen = result.identity
+    return re.sub(r"[^\w.]+", "-", f"{seen.gpu}-{seen.driver}") if seen and seen.gpu else ""
 
 
 @contextmanager

@@ -2,12 +2,14 @@
 
 import os
 import re
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 from leakmatrix.cache import cache_dir
-from leakmatrix.matrix.cells import Cell
+from leakmatrix.matrix.cells import Cell, LocalPath
 from leakmatrix.probe.records import Outcome
+from leakmatrix.runners.files import folder_of
 
 
 class Portable:
@@ -15,8 +17,10 @@ class Portable:
 
     def __init__(self, cell: Cell, base: Path, root: str, environment: str = "") -> None:
         self._base = base
-        folders = [path if path.is_dir() else path.parent for path in cell.scenarios]
+        folders = [folder_of(path) for path in cell.scenarios]
+        folders += [p.source.path for p in cell.packages if isinstance(p.source, LocalPath)]
         names = {
+            tempfile.gettempdir(): "<tmp>",
             os.path.expanduser("~"): "~",
             str(cache_dir("")): "<cache>",
             environment: "<environment>",

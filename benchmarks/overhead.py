@@ -1,0 +1,92 @@
+"""What a run with nothing changed costs beyond its scenarios, and what side by side gains.
+
+Our own time is the whole command's, start-up and report included, less the scenarios'. It stands
+beside the time that the same environment takes to start an interpreter that does nothing.
+"""
+
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+from leakmatrix import results
+from leakmatrix.matrix.loader import load
+from leakmatrix.runners.base import Launch
+from leakmatrix.runners.choice import choose_runner
+
+CELLS = 8
+REPEATS = 3
+CLEAN = "def step():\n    sum(range(10))\n"
+LEAK = "kept = []\ndef step():\n    kept.append(bytes(100))\n"
+
+
+def write_project(folder: Path, icd: str) -> None:
+    (folder / "clean.py").write_text(CLEAN)
+    (folder / "leak.py").write_text(LEAK)
+    library = {
+        "package": "none",
+        "versions": [str(number) for number in range(CELLS)],
+        "scenarios": ["clean.py", "leak.py"],
+    }
+    (folder / "matrix.yaml").write_text(json.dumps({"icds": [icd], "libraries": {"a": library}}))
+
+
+def run(folder: Path, *options: str) -> tuple[float, float]:
+    """The seconds of the whole command, and of its scenarios."""
+    command = [sys.executable, "-m", "leakmatrix", "run", *options]
+    start = time.perf_counter()
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    whole = time.perf_counter() - start
+    files = folder.glob(f"reports/latest/cells/*{results.SUFFIX}")
+    outcomes = [outcome for file in files for outcome in results.load(file).outcomes]
+    if sum(outcome.verdict == outcome.scenario for outcome in outcomes) != 2 * CELLS:
+        sys.exit(f"a verdict is wrong:\n{done.stdout}{done.stderr}")
+    return whole, sum(outcome.seconds for outcome in outcomes)
+
+
+def empty_start(folder: Path, kind: str) -> float:
+    matrix = load(folder / "matrix.yaml")
+    with closing(choose_runner(kind, matrix)) as runner:
+        environment = runner.builder.build(matrix.cells[0])
+        launch = Launch(
+            environment=environment,
+            arguments=("-c", ""),
+            folders=(),
+            variables=environment.variables,
+            memory=1 << 30,
+            gpu=None,
+        )
+        start = time.perf_counter()
+        for _ in range(CELLS):
+            list(runner.execute(launch))
+        return (time.perf_counter() - start) / CELLS
+
+
+def row(kind: str, icd: str) -> str:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_project(folder, icd)
+        run(folder, "--runner", kind)  # builds
+        own, gains = [], []
+        for _ in range(REPEATS):
+            whole, scenarios = run(folder, "--runner", kind, "--jobs", "1")
+            own.append((whole - scenarios) / CELLS)
+            gains.append(whole / run(folder, "--runner", kind)[0])
+        empty = empty_start(folder, kind)
+    ours, gain = statistics.median(own), statistics.median(gains)
+    return f"{kind:8}{icd:15}{ours:10.2f} s{empty:11.2f} s{gain:13.1f} x"
+
+
+def main() -> None:
+    kinds = sys.argv[1:] or ["docker", "local"]
+    rows = [row(kind, icd) for kind in kinds for icd in ("none", "pocl-pthreads")]
+    print(f"{CELLS} cells, median of {REPEATS}   ours a cell  empty start   side by side")
+    print(*rows, sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from leakmatrix.matrix.cells import Cell, Icd
+from leakmatrix.results import Axes
+from leakmatrix.runners.existing import ExistingPython
+
+
+@pytest.mark.parametrize(
+    ("icd", "libraries", "devices"),
+    [
+        ("nvidia", ["libnvidia-opencl.so.1"], None),
+        ("pocl-cuda", ["/opt/libpocl.so.2"], "cuda"),
+        ("pocl-pthreads", ["/opt/libpocl.so.2"], "pthread"),
+        ("none", [], None),
+    ],
+)
+def test_one_icd_is_chosen_among_the_hosts(project, monkeypatch, icd, libraries, devices):
+    project.write("vendors/amd.icd", "libamdocl64.so\n")
+    monkeypatch.setenv("OCL_ICD_FILENAMES", "libnvidia-opencl.so.1")
+    pocl = project.write("vendors/pocl.icd", "/opt/libpocl.so.2\r\n")
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(pocl.parent))
+    cell = Cell(axes=Axes(id="c"), icd=Icd(name=icd))
+    variables = ExistingPython(sys.executable).build(cell).variables
+    files = Path(variables["OCL_ICD_VENDORS"]).glob("*.icd")
+    assert [file.read_text().strip() for file in files] == libraries
+    assert variables.get("POCL_DEVICES") == devices
+    assert "OCL_ICD_FILENAMES" not in variables

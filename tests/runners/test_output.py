@@ -1,0 +1,44 @@
+from datetime import UTC, datetime
+
+from leakmatrix import results
+from leakmatrix.matrix.cells import Cell, Icd
+from leakmatrix.probe.records import Identity, Outcome
+from leakmatrix.results import Axes, CellResult
+from leakmatrix.runners.output import open_output
+
+CELL = Cell(axes=Axes(id="c"), icd=Icd(name="nvidia"))
+
+
+def test_a_record_of_another_card_is_kept(tmp_path):
+    for card, verdict in [("K40", "clean"), ("V100", "clean"), ("V100", "leak"), (None, "not-run")]:
+        with open_output(tmp_path) as output:
+            output.begin([CELL], fresh=False)
+            output.resume(CELL, output.save).save(
+                CellResult(
+                    cell=CELL.axes,
+                    date=datetime.now(UTC),
+                    outcomes=(Outcome("s", verdict),),
+                    identity=Identity(gpu=card, driver="580.1"),
+                    recorded=True,
+                )
+            )
+    kept = map(results.load, tmp_path.rglob(f"*{results.SUFFIX}"))
+    assert {(result.identity.gpu, result.outcomes[0].verdict) for result in kept} == {
+        ("K40", "clean"),
+        ("V100", "leak"),
+        (None, "not-run"),
+    }
+
+
+def test_only_an_unfinished_run_lends_its_name_to_the_next(tmp_path):
+    with open_output(tmp_path) as output:
+
+        def begin(fresh=False):
+            output.begin([CELL], fresh=fresh)
+            return output.resume(CELL, output.save).run
+
+        first = begin()
+        assert begin() == first
+        fresh = begin(fresh=True)
+        output.finish([CELL])
+        assert len({first, fresh, begin()}) == 3
