@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> ExitCode:
         output.begin(cells, fresh=args.fresh)
         _measure_all(args, matrix, cells, runner, output)
         paths = [output.path(cell) for cell in cells]
-        code = publish(paths, out, required=[cell.axes for cell in required], own=True)
+        code = publish(paths, out, required=[cell.axes for cell in required])
         if fault := runner.fault():
             console.warn(f"{fault}: once it is back, run again to resume")
         else:
