@@ -19,6 +19,7 @@ from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.loader import Matrix
 from leakmatrix.matrix.matcher import Filter
 from leakmatrix.reports.publish import publish
+from leakmatrix.reports.status import MEASURED
 from leakmatrix.results import WHOLE_CELL, CellResult
 from leakmatrix.runners.base import Runner
 from leakmatrix.runners.choice import add_runner_arguments, choose_runner
@@ -63,7 +64,9 @@ def run(args: argparse.Namespace) -> ExitCode:
     runner = choose_runner(args.runner, matrix, python=args.python, image=args.image)
     with open_output(out) as output, closing(runner):
         output.begin(cells, fresh=args.fresh)
-        _measure_all(args, matrix, cells, runner, output)
+        measured = _measure_all(args, matrix, cells, runner, output)
+        if args.record:  # in a merge a recorded result satisfies nothing, but these are fresh
+            required = [cell for cell in required if cell.axes.id not in measured]
         paths = [output.path(cell) for cell in cells]
         code = publish(paths, out, required=[cell.axes for cell in required])
         if fault := runner.fault():
@@ -75,7 +78,9 @@ def run(args: argparse.Namespace) -> ExitCode:
 
 def _measure_all(
     args: argparse.Namespace, matrix: Matrix, cells: Sequence[Cell], runner: Runner, output: Output
-) -> None:
+) -> set[str]:
+    """Measure and store each cell. Gives the ids of those that got a verdict from a meter."""
+    measured = set()
     base = matrix.path.absolute().parent
     commit = _commit(base)
     jobs = min(args.jobs or runner.capacity().jobs(cells), len(cells))
@@ -98,6 +103,8 @@ def _measure_all(
             resume = output.resume(cell, save)
             result = measure(cell, runner, base=base, status=status, resume=resume)
         save(result)
+        if any(outcome.verdict in MEASURED for outcome in result.outcomes):
+            measured.add(cell.axes.id)
         progress.done(cell.axes.id, _summary(result, time.monotonic() - started))
         for outcome in result.outcomes:
             if outcome.scenario == WHOLE_CELL and outcome.log:
@@ -106,6 +113,7 @@ def _measure_all(
     with console.Progress(len(cells)) as progress:
         # A card is the scarce thing, so its cells go first.
         side_by_side(work, sorted(cells, key=needs_gpu, reverse=True), jobs)
+    return measured
 
 
 def _required(args: argparse.Namespace, matrix: Matrix, cells: Sequence[Cell]) -> list[Cell]:
