@@ -134,6 +134,13 @@ def test_files_that_look_alike_stay_apart_and_a_repeat_counts_once(tmp_path):
     assert document["problems"] == []
 
 
+def test_passing_tests_do_not_answer_for_cells_that_never_ran(tmp_path):
+    write(tmp_path / "tests.xml", PASSING)
+    assert report(tmp_path / ".a", tmp_path)["exit_code"] == 0
+    result(whole("not-run")).save(tmp_path)
+    assert report(tmp_path / ".b", tmp_path)["exit_code"] == 3
+
+
 def test_reporting_into_the_folder_that_is_read_follows_the_files(tmp_path):
     write(tmp_path / "tests.xml", FAILING)
     assert report(tmp_path, tmp_path) == report(tmp_path, tmp_path)

@@ -1,6 +1,9 @@
 """`leakmatrix report`, and what it prints and writes."""
 
 import json
+import os
+import subprocess
+import sys
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -65,18 +68,34 @@ def test_known_leaks_over_budget_or_gone_are_pointed_out(tmp_path, terminal):
     assert document["counts"] == {"leak": 1, "clean": 1}
 
 
-def test_a_run_that_records_answers_for_its_own_required_cells(tmp_path):
-    recorded = result(clean(), recorded=True)
-    assert published(tmp_path, recorded, required=[axes()], own=True)["exit_code"] == 0
-    assert published(tmp_path, recorded, required=[axes()])["exit_code"] == 3
-
-
 def test_without_out_it_only_prints(tmp_path, monkeypatch, terminal):
     monkeypatch.chdir(tmp_path)
     path = result(clean()).save(tmp_path)
     assert main(["report", "."]) == 0
     assert "No new leak" in terminal()
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_an_ascii_terminal_or_a_closed_pipe_does_not_change_the_exit_code(tmp_path):
+    result(clean("café")).save(tmp_path)
+    command = [sys.executable, "-m", "leakmatrix", "report", tmp_path]
+    done = subprocess.run(
+        command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True
+    )
+    assert (done.returncode, rb"caf\xe9" in done.stdout) == (0, True)
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert subprocess.run(command, stdout=writer).returncode == 0
+    os.close(writer)
+
+
+def test_linked_folders_are_read_once(tmp_path):
+    result(leak()).save(tmp_path / "elsewhere")
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "link").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "in" / "loop").symlink_to(tmp_path / "in")
+    runs, problems = sources.read([tmp_path / "in"])
+    assert (len(runs), problems) == (1, [])
 
 
 def test_a_lost_job_is_missing_and_a_cell_with_no_runner_is_not_run(tmp_path, monkeypatch):

@@ -120,7 +120,7 @@ def _survivors(entries: list[Entry]) -> list[Entry]:
 
 def _require(axes: Axes, entries: list[Entry]) -> list[Entry]:
     """Mark a cell as missing unless it has a whole and fresh measurement, or says why not."""
-    fresh = [e for e in entries if e.run.fresh and not e.is_control]
+    fresh = [e for e in entries if not e.run.result.recorded and not e.is_control]
     undone = [e for e in fresh if not _ran(e)]
     if undone:
         return [replace(e, status="missing") if e in undone else e for e in entries]

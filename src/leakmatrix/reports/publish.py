@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -23,19 +22,16 @@ def publish(
     required: Sequence[Axes] = (),
     excused: Mapping[Axes, str] | None = None,
     history: Path | None = None,
-    own: bool = False,
 ) -> ExitCode:
     """Merge result files and JUnit XML, print the table, and write the report under `out`.
 
     Each `required` cell must have a fresh measurement; an `excused` one with no result is
     not-run, for the reason given. `history` is the last run's history.json, by default `out`'s.
-    `own` says that the caller has just measured these, so that recorded ones count as fresh.
     """
     if out and out.exists() and not out.is_dir():
         raise UsageError(f"{out} is a file, and --out takes a folder")
     past = histories.load(history) if history else _history_in(out)
     runs, problems = sources.read(paths)
-    runs = [replace(run, own=own) for run in runs]
     runs += [not_run(axes, reason) for axes, reason in (excused or {}).items()]
     table = merge(runs, required, problems)
     report = Report.of(table, histories.advance(past or histories.History(), table))

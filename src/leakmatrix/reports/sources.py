@@ -1,5 +1,6 @@
 """Paths -> runs. A file that cannot be read costs that file alone, and is named."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC
@@ -15,7 +16,7 @@ from leakmatrix.reports.text import printable
 from leakmatrix.units import format_bytes
 
 MAX_BYTES = 128 << 20  # of one file
-DETAIL_BYTES = 24 << 20  # of curves and logs in one report
+DETAIL_BYTES = 12 << 20  # of curves and logs in one report
 _POINT_BYTES = 14  # of a curve's point as JSON
 _SHORT_LOG = 300
 
@@ -49,13 +50,21 @@ def _find(path: Path) -> list[Path]:
         raise UsageError(f"{path} does not exist: give result folders or JUnit XML files")
     if not path.is_dir():
         return [path]
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if (_is_result(file) or file.suffix.lower() == ".xml")
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-        and not file.is_dir()
-    )
+    found, seen = [], set()
+    for folder, folders, names in os.walk(path, onerror=_fail, followlinks=True):
+        seen.add(os.path.realpath(folder))
+        folders[:] = [
+            name
+            for name in sorted(folders)
+            if not name.startswith(".") and os.path.realpath(Path(folder, name)) not in seen
+        ]
+        files = (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        found += [file for file in files if _is_result(file) or file.suffix.lower() == ".xml"]
+    return found
+
+
+def _fail(error: OSError) -> None:
+    raise error  # a folder that cannot be listed may hold a leak
 
 
 def _read_file(path: Path) -> Iterator[Run | str]:
@@ -91,7 +100,7 @@ def _fit(result: results.CellResult, room: int) -> results.CellResult:
         named = [finding.meter for finding in outcome.findings[:1]]
         curves = tuple(curve for curve in outcome.curves if curve.meter in named)
         tail = outcome.log[-_SHORT_LOG:] if outcome.verdict == "error" else ""
-        log = f"[cut short in a report this large: see the cell's result file]\n{tail}"
+        log = f"[cut: see the result file]\n{tail}"
         outcomes[index] = replace(outcome, curves=curves, log=log)
     date = result.date if result.date.tzinfo else result.date.replace(tzinfo=UTC)
     return replace(result, outcomes=tuple(outcomes), date=date.astimezone(UTC))

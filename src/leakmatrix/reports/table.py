@@ -32,12 +32,6 @@ class Run:
     foreign: Foreign | None = None
     copied: bool = False  # read back from JUnit that leakmatrix wrote, which has less detail
     missing: bool = False  # what it did not run was required
-    own: bool = False  # measured by the command that now reports it
-
-    @property
-    def fresh(self) -> bool:
-        """Whether it may answer for a job, which a result recorded earlier never does."""
-        return self.own or not self.result.recorded
 
     @property
     def card(self) -> str | None:
@@ -131,10 +125,14 @@ class Table:
 
     @cached_property
     def measured(self) -> bool:
-        """Whether anything was measured. Recorded results do not answer for a fresh run."""
-        cells = [entry for _, entry in self.entries if not entry.is_control]
-        fresh = [entry for entry in cells if entry.run.fresh]
-        return any(entry.status in MEASURED for entry in fresh or cells)
+        """Whether anything was measured.
+
+        Recorded results do not answer for a fresh run, nor other tools' tests for cells.
+        """
+        results = [entry for _, entry in self.entries if not entry.is_control]
+        cells = [entry for entry in results if not entry.run.foreign]
+        fresh = [entry for entry in cells if not entry.run.result.recorded]
+        return any(entry.status in MEASURED for entry in fresh or cells or results)
 
     @property
     def exit_code(self) -> ExitCode:

@@ -1,5 +1,8 @@
 """The report for a terminal."""
 
+import io
+import os
+import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -29,8 +32,17 @@ _STYLES: dict[Status, str] = {
 }
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Go on in silence: rich would exit 1, which here claims a leak."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 def show(report: Report) -> None:
-    console = Console(highlight=False, markup=False, emoji=False)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    console = _Console(highlight=False, markup=False, emoji=False)
     table = report.table
     if sum(not column.foreign for column in table.columns) > _MAX_CELLS:
         _say(console, f"{len(table.columns):,} cells are too many to draw here: see index.html.")
