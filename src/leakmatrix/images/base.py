@@ -8,7 +8,7 @@ from docker.errors import APIError
 from leakmatrix import console
 from leakmatrix.errors import BuildError, Unavailable
 from leakmatrix.images import debian, store
-from leakmatrix.images.layers import CACHE_LABEL, Layers, cache_id
+from leakmatrix.images.layers import CACHE_LABEL, LAYER_REPOSITORY, Layers, cache_id
 from leakmatrix.images.processes import without_passwords
 
 DEFAULT = "debian:12-slim"
@@ -87,10 +87,11 @@ def _bootstrapped(layers: Layers, debs: tuple[debian.Deb, ...]) -> Base:
     label = [f"LABEL {CACHE_LABEL}={cache_id()}"]
 
     def make() -> None:
-        unpacked = f"leakmatrix-layer:{key}"
+        unpacked = f"{LAYER_REPOSITORY}:{key}"
         with store.scratch() as scratch:
             debian.write_root(debs, scratch / "root.tar")
-            layers.api.import_image(str(scratch / "root.tar"), *unpacked.split(":"), changes=label)
+            root_file = str(scratch / "root.tar")
+            layers.api.import_image_from_file(root_file, LAYER_REPOSITORY, key, changes=label)
         try:
             command = ["/bin/sh", "-ec", debian.CONFIGURE]
             with layers.ran(unpacked, command, "cannot bootstrap Debian") as container:

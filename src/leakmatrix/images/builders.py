@@ -7,8 +7,9 @@ from typing import Protocol
 
 import docker
 
+from leakmatrix.cache import cache_dir
 from leakmatrix.errors import BuildError
-from leakmatrix.images import base, engine, lockfile, plan
+from leakmatrix.images import base, engine, lockfile, plan, store
 from leakmatrix.images.bundle import Bundle
 from leakmatrix.images.environment import Environment
 from leakmatrix.images.folder import build_folder, require_debian_packages
@@ -28,6 +29,7 @@ class _Planner:
     """Takes versions from the bundle in use, else from the matrix's lock, else from the indexes."""
 
     def __init__(self, matrix: Matrix | None) -> None:
+        store.mark_in_use(cache_dir(""))
         self._bundle = Bundle.in_use()
         self._lock = lockfile.load(matrix) if matrix and not self._bundle else None
 

@@ -99,7 +99,7 @@ class Bundle:
 
     def image(self, layers: Layers, cell: Cell) -> Environment:
         entry = self._find(self._index.images, _image_key(cell), "docker")
-        with store.exclusively(f"bundle-{store.digest(entry.archive)}"):
+        with store.exclusively(entry.archive):
             if not layers.inspect(entry.environment.location):
                 with (self._path / entry.archive).open("rb") as file:
                     layers.load(iter(partial(file.read, tarballs.CHUNK), b""))
@@ -144,4 +144,4 @@ def _dated(*notes: str) -> tuple[str, ...]:
 def _packable(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     if member.name.endswith(store.WHOLE):
         return None
-    return member.replace(uid=0, gid=0, uname="", gname="")
+    return member.replace(uid=0, gid=0, uname="", gname="", deep=False)

@@ -5,13 +5,13 @@ import functools
 import json
 import os
 import platform
+import struct
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from leakmatrix.cache import cache_dir
 from leakmatrix.errors import BuildError, Unavailable
 from leakmatrix.images import store
 from leakmatrix.images.processes import without_passwords
@@ -83,7 +83,7 @@ def _solve(specs: Sequence[str], system: dict[str, str]) -> Packages:
         for name, version in system.items()
     ]
     with store.exclusively("conda-solve"), _failing_as(f"cannot resolve {', '.join(specs)}"):
-        gateway = _gateway(cache_dir("conda"))
+        gateway = _gateway(store.tool_cache("repodata"))
         records = asyncio.run(rattler.solve([CHANNEL], specs, gateway, virtual_packages=virtual))
     packages = (
         CondaPackage(
@@ -120,10 +120,17 @@ def install(
     *,
     channel: str = CHANNEL,
     seen_as: str | None = None,
+    keep: bool = True,
 ) -> None:
-    """Link `packages` into `folder`, with their paths set for use at `seen_as`."""
+    """Link `packages` into `folder`, with their paths set for use at `seen_as`.
+
+    Without `keep`, new downloads last only as long as this process: an image holds its own copy.
+    """
     import rattler
 
+    caches: list[str | os.PathLike[str]] = [store.tool_cache("conda")]
+    if not keep:
+        caches.insert(0, store.scratch_of_run())
     records = []
     for package in packages:
         subdir, file = package.file.split("/")
@@ -143,13 +150,24 @@ def install(
             rattler.install(
                 records,
                 folder,
-                cache_dir=cache_dir("conda") / "packages",
+                package_cache=rattler.PackageCache.new_layered(caches),
                 execute_link_scripts=False,
                 show_progress=False,
                 client=_client(),
                 alternative_target_prefix=seen_as,
             )
         )
+    _revive_bytecode(folder)
+
+
+def _revive_bytecode(folder: Path) -> None:
+    """Give each source the date that its bytecode expects, which packing has lost."""
+    for bytecode in folder.glob("lib/python*/**/__pycache__/*.pyc"):
+        source = bytecode.parent.with_name(bytecode.name.partition(".")[0] + ".py")
+        with bytecode.open("rb") as file, suppress(FileNotFoundError, struct.error):
+            by_hash, date, size = struct.unpack("<4xIII", file.read(16))
+            if not by_hash and source.stat().st_size == size:
+                os.utime(source, (date, date))
 
 
 def tools(packages: Packages) -> Path:
@@ -175,7 +193,7 @@ def cut_record(package: CondaPackage, folder: Path) -> str:
 def _gateway(cache: Path) -> "rattler.Gateway":
     import rattler
 
-    return rattler.Gateway(cache / "repodata", client=_client())
+    return rattler.Gateway(cache, client=_client())
 
 
 def _client() -> "rattler.Client":

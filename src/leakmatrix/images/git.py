@@ -16,25 +16,23 @@ def git(*arguments: str | Path, failure: str = "git failed") -> str:
 
 
 def commit_of(source: GitRef, *, refresh: bool = False) -> str:
-    """A branch is looked up every time; a remote tag and a commit only once."""
+    """A branch is looked up in every run; a remote tag and a commit only once."""
     if re.fullmatch(r"[0-9a-f]{40}", source.ref):
         return source.ref
     if source.url.startswith(("file:", "/")):
         return _look_up(source)[0]
 
     def recall(max_age: float | None) -> tuple[str, bool]:
-        key = store.digest("git", source)
-        what = f"{source.ref} of {without_passwords(source.url)}"
-        return store.remember(key, tuple[str, bool], look_up, what=what, max_age=max_age)
+        return store.remember(
+            store.digest("git", source),
+            tuple[str, bool],
+            lambda: _look_up(source),
+            what=f"{source.ref} of {without_passwords(source.url)}",
+            max_age=max_age,
+        )
 
-    def look_up() -> tuple[str, bool]:
-        nonlocal asked
-        asked = True
-        return _look_up(source)
-
-    asked = False
     commit, moves = recall(None)
-    return recall(0)[0] if (moves or refresh) and not asked else commit
+    return recall(store.age_of_run())[0] if moves or refresh else commit
 
 
 def _look_up(source: GitRef) -> tuple[str, bool]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from leakmatrix.images import apt, conda, layout, store, tarballs
 from leakmatrix.images.base import Base
 from leakmatrix.images.environment import Environment
-from leakmatrix.images.layers import LENT, Layers
+from leakmatrix.images.layers import LAYER_REPOSITORY, LENT, Layers
 from leakmatrix.images.layout import PREFIX
 from leakmatrix.images.plan import Plan, Tree
 from leakmatrix.images.workbench import pip_settings
@@ -28,12 +28,12 @@ def build_image(layers: Layers, base: Base, plan: Plan, driver: Driver | None) -
         *_steps(layers, plan, variables),
         _settings(layers, plan.recipe.icd, driver, variables),
     ]
-    keys = [base.key]
+    keys = [store.digest(base.key, layout.REVISION)]
     for step in steps:
         keys.append(store.digest(keys[-1], step.inputs))
     tags = [
         base.image,
-        *(f"leakmatrix-layer:{key}" for key in keys[1:-1]),
+        *(f"{LAYER_REPOSITORY}:{key}" for key in keys[1:-1]),
         f"leakmatrix:{keys[-1]}",
     ]
 
@@ -57,6 +57,9 @@ def _steps(layers: Layers, plan: Plan, variables: dict[str, str]) -> Iterator[_S
     recipe, packages = plan.recipe, plan.pins.conda
     python = conda.closure(packages, ["python"])
     with_icd = conda.closure(packages, ["python", "ocl-icd", *recipe.icd_specs])
+    # Several PoCLs, and the two devices of each, stand on one LLVM.
+    llvm = [package.name for package in with_icd if package.name.startswith("libclang-cpp")]
+    with_llvm = conda.closure(packages, ["python", *llvm])
 
     def conda_step(wanted: conda.Packages, below: conda.Packages, icd: Icd | None) -> _Step:
         own = tuple(package for package in wanted if package not in below)
@@ -65,7 +68,9 @@ def _steps(layers: Layers, plan: Plan, variables: dict[str, str]) -> Iterator[_S
         return _Step((own, icd and icd.name), partial(_add_conda, layers, own, helpers, icd))
 
     yield conda_step(python, (), None)
-    yield conda_step(with_icd, python, recipe.icd)
+    if with_llvm != python:
+        yield conda_step(with_llvm, python, None)
+    yield conda_step(with_icd, with_llvm, recipe.icd)
     if debs := (*recipe.apt, *plan.pins.apt):
         yield _Step(debs, lambda parent, tag: apt.install(layers, parent, tag, debs))
     if packages != with_icd:
@@ -86,7 +91,7 @@ def _add_conda(
 ) -> None:
     with store.scratch() as scratch:
         folder = scratch / "prefix"
-        conda.install((*helpers, *packages), folder, seen_as=PREFIX)
+        conda.install((*helpers, *packages), folder, seen_as=PREFIX, keep=False)
         names = [name for package in packages for name in conda.files_of(package, folder)]
         names = [name for name in names if not name.startswith(layout.VENDORS)]
         names += [conda.cut_record(package, folder) for package in packages]
@@ -122,7 +127,7 @@ def _run_script(
 
 def _settings(layers: Layers, icd: Icd, driver: Driver | None, variables: dict[str, str]) -> _Step:
     """The last step adds no file: a container cannot bring its driver, only ask for one."""
-    labels = {"leakmatrix.icd": icd.name}
+    labels: dict[str, str] = {"leakmatrix.icd": icd.name}
     if icd.needs_gpu:
         variables = variables | {"NVIDIA_DRIVER_CAPABILITIES": "compute,utility"}
     if driver:

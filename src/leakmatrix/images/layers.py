@@ -24,6 +24,7 @@ from leakmatrix.images.processes import build_error
 from leakmatrix.runners.orphans import OWNER, owner_labels
 
 CACHE_LABEL = "leakmatrix.cache"
+LAYER_REPOSITORY = "leakmatrix-layer"
 LENT = "/leakmatrix-build"  # what a command is lent; gone before its layer is made
 
 _LEND = f"""
@@ -48,18 +49,18 @@ def cache_id() -> str:
 
 class Layers:
     def __init__(self, client: docker.DockerClient) -> None:
-        self.api = client.api
+        self.api: Any = client.api  # its stubs leave much untyped
 
     def inspect(self, image: str) -> dict[str, Any] | None:
         try:
-            return self.api.inspect_image(image)
+            return dict(self.api.inspect_image(image))
         except NotFound:
             return None
 
     def once(self, tag: str, make: Callable[[], object]) -> str:
         """Make an image unless it is there. An engine tags an image only when it is whole."""
         if not self.inspect(tag):
-            with store.exclusively(f"image-{store.digest(tag)}"):
+            with store.exclusively(tag):
                 if not self.inspect(tag):
                     make()
         return tag

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from leakmatrix.matrix.cells import Icd
 
+REVISION = 1  # part of every cell's key: raise it when the same inputs come to give other files
 PREFIX = "/opt/cell"  # inside an image
 VENDORS = "etc/OpenCL/vendors"
 _LOADER = "etc/leakmatrix/loader"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from leakmatrix.errors import BuildError
 from leakmatrix.images import conda, pypi, store
+from leakmatrix.images.layout import REVISION
 from leakmatrix.images.recipe import Recipe
 from leakmatrix.images.sources import Source
 from leakmatrix.images.workbench import Workbench
@@ -41,7 +42,9 @@ class Plan:
     @property
     def key(self) -> str:
         trees = [tree.key for tree in self.trees]
-        return store.digest(self.recipe.icd.name, self.pins.conda, trees, self.recipe.script)
+        return store.digest(
+            self.recipe.icd.name, self.pins.conda, trees, self.recipe.script, REVISION
+        )
 
 
 def resolve(recipe: Recipe, locked: Pins | None = None, *, refresh: bool = False) -> Plan:

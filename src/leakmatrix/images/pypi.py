@@ -116,7 +116,9 @@ def _forget_this_machine(folder: Path) -> None:
     The new path is padded with slashes to the old one's length, which keeps binaries valid.
     """
     root = os.fsencode(cache_dir(""))
-    paths = re.compile(re.escape(root) + rb"/(?:tools/\w{20}|scratch/\w{32}|uv/[\w-]+/[\w.-]+)")
+    paths = re.compile(
+        re.escape(root) + rb"/(?:tools/\w{20}|scratch/\w{32}|downloads/[\w-]+/[\w-]+/[\w.-]+)"
+    )
     for path in folder.rglob("*"):
         if path.is_symlink() or not path.is_file() or root not in (data := path.read_bytes()):
             continue
@@ -134,7 +136,7 @@ def _compile(folder: Path, bench: Workbench) -> None:
         " invalidation_mode=py_compile.PycInvalidationMode.CHECKED_HASH)"
     )
     python = bench.prefix() / "bin" / "python"
-    command = [
+    command: list[str | Path] = [
         python,
         "-I",
         "-c",

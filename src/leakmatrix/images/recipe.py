@@ -24,7 +24,9 @@ class Recipe:
 
     @classmethod
     def of(cls, cell: Cell) -> Self:
-        conda, pip, sources, latest = [], [], [], False
+        conda: list[str] = []
+        pip: list[str] = []
+        sources, latest = [], False
         for package in cell.packages:
             match package.source:
                 case Release(version=None, conda=from_conda):

@@ -1,9 +1,13 @@
 """Cache entries that are either whole or absent, whatever dies and whoever runs beside us."""
 
+import atexit
 import fcntl
+import functools
 import hashlib
 import os
+import re
 import shutil
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -16,14 +20,17 @@ from filelock import FileLock
 
 from leakmatrix import console
 from leakmatrix.cache import cache_dir
-from leakmatrix.errors import BuildError
+from leakmatrix.errors import BuildError, LeakmatrixError
 from leakmatrix.results import write_whole
 
 T = TypeVar("T")
 
-FORMAT = 1  # part of every key: raise it when the same inputs come to give other files
+FORMAT = 1  # part of every key, those in lock files too: raising it makes every lock stale
 WHOLE = ".leakmatrix-whole"
 _STARTED = time.time()
+_starting = threading.Lock()
+_until_exit = ExitStack()
+atexit.register(_until_exit.close)
 
 
 def digest(*parts: object) -> str:
@@ -35,9 +42,19 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def is_entry(path: Path) -> bool:
+    """Whether we gave this name. The cache may have been pointed at a folder with other files."""
+    return bool(re.fullmatch(r"([a-z]+-)?[0-9a-f]{16,32}(\.json|\.lock)?", path.name))
+
+
+def tool_cache(tool: str) -> Path:
+    """Where uv or rattler keeps its downloads."""
+    return cache_dir("downloads") / f"{tool}-{digest(tool)}"
+
+
 def exclusively(key: str) -> FileLock:
     """A lock against other threads and processes, which the kernel frees if its holder dies."""
-    return FileLock(cache_dir("locks") / key)
+    return FileLock(cache_dir("locks") / digest(key))
 
 
 def folder(kind: str, key: str, fill: Callable[[Path], object]) -> Path:
@@ -97,7 +114,7 @@ def scratch() -> Iterator[Path]:
     path = cache_dir("scratch") / uuid.uuid4().hex
     with ExitStack() as stack:
         with exclusively("scratch"):
-            for other in path.parent.iterdir():
+            for other in filter(is_entry, path.parent.iterdir()):
                 with suppress(OSError), _held(other):
                     remove(other)
             path.mkdir()
@@ -106,11 +123,38 @@ def scratch() -> Iterator[Path]:
         yield path
 
 
+def scratch_of_run() -> Path:
+    """One temporary folder for as long as this process lives."""
+    with _starting:
+        return _scratch_in(cache_dir(""))
+
+
+@functools.cache
+def _scratch_in(_cache: Path) -> Path:
+    return _until_exit.enter_context(scratch())
+
+
+@functools.cache
+def mark_in_use(cache: Path) -> None:
+    """Keep `clean` away from the cache for as long as this process lives."""
+    _until_exit.enter_context(_held(cache, fcntl.LOCK_SH))
+
+
 @contextmanager
-def _held(path: Path) -> Iterator[None]:
+def unused_cache() -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(_held(cache_dir("")))
+        except BlockingIOError:
+            raise LeakmatrixError("another leakmatrix is using the cache: let it finish") from None
+        yield
+
+
+@contextmanager
+def _held(path: Path, how: int = fcntl.LOCK_EX | fcntl.LOCK_NB) -> Iterator[None]:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, how)
         yield
     finally:
         os.close(descriptor)

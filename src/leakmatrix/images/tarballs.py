@@ -39,7 +39,7 @@ def stream(members: Mapping[str, bytes | Path]) -> Iterator[bytes]:
         info.size = len(content) if isinstance(content, bytes) else content.stat().st_size
         yield info.tobuf()
         with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
-            yield from iter(lambda: file.read(CHUNK), b"")  # noqa: B023
+            yield from iter(lambda: file.read(CHUNK), b"")
         if padding := -info.size % tarfile.BLOCKSIZE:  # an empty piece would end the request
             yield bytes(padding)
     yield bytes(2 * tarfile.BLOCKSIZE)

@@ -11,7 +11,6 @@ from pathlib import Path
 import platformdirs
 from uv import find_uv_bin
 
-from leakmatrix.cache import cache_dir
 from leakmatrix.errors import BuildError
 from leakmatrix.images import conda, store
 from leakmatrix.images.compiler import COMPILERS
@@ -48,7 +47,7 @@ class Workbench:
                 folders.insert(1, str(conda.tools(conda.solve(COMPILERS)) / "bin"))
             variables |= {"CC": "gcc", "CXX": "g++"}
         command = [find_uv_bin(), "--system-certs", "--no-python-downloads", "--color=never"]
-        command += ["--no-progress", f"--cache-dir={cache_dir('uv')}", *arguments[:2]]
+        command += ["--no-progress", f"--cache-dir={store.tool_cache('uv')}", *arguments[:2]]
         command += [f"--python={prefix}/bin/python", *arguments[2:]]
         variables["PATH"] = os.pathsep.join(folders)
         try:

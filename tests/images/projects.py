@@ -1,0 +1,93 @@
+"""Small projects and commands for the tests of this folder."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from leakmatrix.matrix.cells import Cell, Icd, LocalPath, Package
+from leakmatrix.results import Axes
+
+SETUP = """
+from setuptools import Extension, setup
+setup(name="answer", version="1.0", ext_modules=[Extension("answer", ["answer.c"])])
+"""
+EXTENSION = """
+#include <Python.h>
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "answer", NULL, -1, NULL};
+PyMODINIT_FUNC PyInit_answer(void) {
+    PyObject *module = PyModule_Create(&definition);
+    PyModule_AddIntConstant(module, "value", %d);
+    return module;
+}
+"""
+
+
+def cell(**fields) -> Cell:
+    return Cell(**{"axes": Axes(id="test"), "icd": Icd(name="none"), **fields})
+
+
+def local(name: str, path: Path) -> tuple[Package, ...]:
+    return (Package(name=name, source=LocalPath(path=path)),)
+
+
+def write(folder: Path, files: dict[str, str]) -> Path:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
+
+
+def git(tree: Path, *arguments: str) -> str:
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+    command = ["git", *identity, "-C", tree, *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def commit(tree: Path, files: dict[str, str]) -> str:
+    git(write(tree, files), "init", "--initial-branch=main")
+    git(tree, "add", "--force", *files)
+    git(tree, "commit", "--message=change")
+    return git(tree, "rev-parse", "HEAD")
+
+
+def wheel(folder: Path, value: int = 1, requires: str | None = None) -> Path:
+    """The package `tiny`, with a command of the same name that prints `value`."""
+    path = folder / "tiny-1.0-py3-none-any.whl"
+    metadata = "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n"
+    information = {
+        "METADATA": metadata + (f"Requires-Dist: {requires}\n" if requires else ""),
+        "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "entry_points.txt": "[console_scripts]\ntiny = tiny:main\n",
+        "RECORD": "",
+    }
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("tiny.py"), f"def main(): print({value})\n")
+        for name, text in information.items():
+            archive.writestr(zipfile.ZipInfo(f"tiny-1.0.dist-info/{name}"), text)
+    return path
+
+
+def matrix(folder: Path, library: str, top: str = "") -> Path:
+    """A matrix of one library, `tiny`, whose keys are given in YAML's flow style."""
+    text = f"{top}\nicds: [none]\nlibraries:\n  tiny: {{scenarios: idle.py, {library}}}\n"
+    return write(folder, {"matrix.yaml": text, "idle.py": "def step(): pass\n"}) / "matrix.yaml"
+
+
+def start(*arguments: object, **variables: object) -> subprocess.Popen[str]:
+    return subprocess.Popen(
+        [sys.executable, "-m", "leakmatrix", *map(str, arguments)],
+        env={**os.environ, **{name: str(value) for name, value in variables.items()}},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def leakmatrix(*arguments: object, code: int = 0, **variables: object) -> tuple[str, str]:
+    process = start(*arguments, **variables)
+    out, err = process.communicate()
+    assert process.returncode == code, err
+    return out, err

@@ -1,0 +1,66 @@
+import io
+import os
+import tarfile
+import uuid
+
+import pytest
+from images.projects import EXTENSION, SETUP, cell, local, wheel, write
+
+from leakmatrix.cache import cache_dir
+from leakmatrix.errors import BuildError
+from leakmatrix.images.builders import image_builder
+from leakmatrix.matrix.cells import Driver, Icd
+
+pytestmark = pytest.mark.slow
+
+
+def layers(client, **fields):
+    image = client.images.get(image_builder(client).build(cell(**fields)).location)
+    return image.id, image.attrs["RootFS"]["Layers"]
+
+
+def test_drivers_share_every_layer_and_versions_all_but_the_last(client, tmp_path):
+    def build(driver, value):
+        packages = local("tiny", wheel(tmp_path, value))
+        return layers(
+            client, icd=Icd(name="nvidia"), driver=Driver(version=driver), packages=packages
+        )
+
+    (first_id, first), (second_id, second), (_, other) = (
+        build("580", 1),
+        build("535", 1),
+        build("580", 2),
+    )
+    assert first_id != second_id
+    assert first == second
+    assert first[:-1] == other[:-1]
+    assert first != other
+
+
+def test_nothing_of_the_host_stays_in_an_image(client, tmp_path, monkeypatch):
+    secret = uuid.uuid4().hex
+    write(
+        tmp_path,
+        {"ca.pem": f"# {secret}\n", "tree/setup.py": SETUP, "tree/answer.c": EXTENSION % 1},
+    )
+    monkeypatch.setenv("CURL_CA_BUNDLE", str(tmp_path / "ca.pem"))
+    monkeypatch.setenv("no_proxy", f"{secret}.example")
+    check = 'grep -q "${no_proxy%.example}" "$SSL_CERT_FILE"; cp "$SSL_CERT_FILE" ~ && cp ~/* /tmp'
+    write(tmp_path, {"build.sh": f"# {uuid.uuid4()}\n{check}\n"})
+    built = cell(packages=local("answer", tmp_path / "tree"), script=tmp_path / "build.sh")
+    image = client.images.get(image_builder(client).build(built).location)
+    saved = b"".join(image.save())
+    with tarfile.open(fileobj=io.BytesIO(saved)) as archive:
+        assert "manifest.json" in archive.getnames()
+    assert b"PyInit_answer" in saved  # so the layers are not compressed
+    for trace in (secret, tmp_path, cache_dir("")):
+        assert saved.count(os.fsencode(trace)) == 0, trace
+    client.images.remove(image.id)
+
+
+def test_debian_packages_are_installed_and_their_names_stay_text(client):
+    image = image_builder(client).build(cell(apt=("hello",))).location
+    assert client.containers.run(image, "hello", remove=True) == b"Hello, world!\n"
+    with pytest.raises(BuildError) as caught:
+        image_builder(client).build(cell(apt=("'\"$(echo hello)",)))
+    assert "$(echo hello)" in caught.value.log
