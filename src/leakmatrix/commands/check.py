@@ -12,10 +12,9 @@ import msgspec
 from leakmatrix.errors import ExitCode, UsageError
 from leakmatrix.probe.records import Job, Outcome
 from leakmatrix.reports.status import control_effect, exit_code
+from leakmatrix.reports.table_json import result_row
 from leakmatrix.runners.direct import probe_directly
 from leakmatrix.units import count, format_amount, format_rate, format_reach
-
-NO_CELL = dict.fromkeys(("cell", "driver", "icd", "library", "version"))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +51,7 @@ def run(args: argparse.Namespace) -> ExitCode:
             if not args.json:
                 print(_printable(describe(outcome, outcomes.get(outcome.control_of or ""))))
     if args.json:
-        results = [NO_CELL | msgspec.to_builtins(outcome) for outcome in outcomes.values()]
+        results = [result_row(outcome) for outcome in outcomes.values()]
         sys.stdout.buffer.write(msgspec.json.encode(results) + b"\n")
     return exit_code(outcomes.values())
 

@@ -13,6 +13,14 @@ from leakmatrix.probe.subject import Subject, launch
 from leakmatrix.probe.tree import Tree, field, read_proc
 
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+MALLOC = {
+    "tcache_count": 0,  # freed blocks in these slowly filling caches would count as used
+    "arena_max": 1,  # each further arena maps 64 MiB, whenever threads happen to meet
+    # The highest that glibc would choose by itself. Large scratch blocks then cause no page
+    # faults, which makes such steps several times cheaper.
+    "mmap_threshold": 32 << 20,
+    "trim_threshold": 64 << 20,
+}
 
 
 def _memory_at_hand() -> int:
@@ -44,9 +52,7 @@ class Lab:
             ("PYTHONPATH", toolkit),
             ("LD_PRELOAD", library),
             ("OPENCL_LAYERS", library),
-            # glibc counts freed blocks in its slowly filling thread caches as used, and maps 64 MiB
-            # for each further arena whenever threads happen to meet.
-            ("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1"),
+            ("GLIBC_TUNABLES", ":".join(f"glibc.malloc.{k}={v}" for k, v in MALLOC.items())),
         ):
             self.variables[name] = ":".join(filter(None, [value, os.environ.get(name)]))
 

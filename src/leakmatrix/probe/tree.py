@@ -34,9 +34,13 @@ class Tree:
         # Orphans now come to this process and not to init, so none leaves the tree.
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self._ours = {str(os.getpid()): True}
+        self._listing: list[str] = []
+        self._pids: list[int] = []
 
     def pids(self) -> list[int]:
-        known, self._ours = self._ours, {}
+        if (listing := os.listdir("/proc")) == self._listing:
+            return self._pids
+        known = self._ours
 
         def is_ours(name: str) -> bool:
             if name not in known:
@@ -44,8 +48,11 @@ class Tree:
                 known[name] = parent > 0 and is_ours(str(parent))
             return known[name]
 
-        self._ours = {name: is_ours(name) for name in os.listdir("/proc") if name.isdigit()}
-        return [int(name) for name, ours in self._ours.items() if ours and int(name) != os.getpid()]
+        self._ours = {name: is_ours(name) for name in listing if name.isdigit()}
+        self._listing = listing
+        self._pids = [int(name) for name, ours in self._ours.items() if ours]
+        self._pids.remove(os.getpid())
+        return self._pids
 
     def reap(self, but: int = 0) -> None:
         """Bury dead orphans, as init would have."""

@@ -11,8 +11,9 @@ from typing import Any
 from leakmatrix.probe.lab import Lab
 from leakmatrix.probe.meters import CL_METERS, Reading, mappings
 from leakmatrix.probe.proofs import Proofs
-from leakmatrix.probe.records import Job, Meter, Outcome
-from leakmatrix.probe.sampling import Exhausted, Sampler
+from leakmatrix.probe.records import Job, Meter, Outcome, Verdict
+from leakmatrix.probe.sampling import Sampler
+from leakmatrix.probe.source import Exhausted
 from leakmatrix.probe.subject import Failed, Skipped, Subject
 from leakmatrix.probe.verdict import BUDGET, MIB, PATIENCE, Stop
 
@@ -112,7 +113,7 @@ class Trial:
             except Skipped as skipped:
                 outcome = replace(outcome, verdict="skipped", reason=str(skipped), reach={})
             except (Failed, Exhausted) as failure:
-                verdict = "leak" if outcome.verdict == "leak" else "error"
+                verdict: Verdict = "leak" if outcome.verdict == "leak" else "error"
                 outcome = replace(outcome, verdict=verdict, reason=str(failure), reach={})
             seconds = round(time.monotonic() - subject.started, 2)
             outcome = replace(outcome, log=subject.log, seconds=seconds)

@@ -37,12 +37,12 @@ COARSE: tuple[Meter, ...] = ("mapped", "resident")
 BUDGET = 20.0  # seconds
 PATIENCE = 3  # budgets, for a meter that is neither flat nor growing
 FEWEST_STEPS = 24
-HORIZON = 24_000  # steps, so that a start at step 20,000 has time to show
+HORIZON = 22_000  # steps, so that a start at step 20,000 has time to show
 # Very cheap steps go on beyond the horizon, to so many steps or seconds.
-FURTHER_WHEN_FLAT = (128_000, 0.2)
-FURTHER_WHEN_GROWING = (400_000, 0.5)
+FURTHER_WHEN_FLAT = (128_000, 0.15)
+FURTHER_WHEN_GROWING = (400_000, 0.4)
 
-SURE = Strictness(errors=20, parts=6, kept=0.9)
+SURE = Strictness(errors=35, parts=6, kept=0.9)
 FAIR = Strictness(errors=8, parts=4, kept=0.85)
 LAST = Strictness(errors=8, parts=4, kept=0.6)
 REACH_ERRORS = 6
@@ -152,17 +152,21 @@ def _is_steady(samples: Samples, meter: Meter, strictness: Strictness) -> bool:
 
 
 def _best_line(samples: Samples, meter: Meter, stop: Stop | None) -> tuple[float, Line] | None:
-    """Where the growth is measured from, and its line: the newer half, if it shows there."""
+    """The step from which the growth shows most clearly, and its line."""
     series, end = samples.series(meter), samples.steps[-1]
     starts = [end / 2]
     if stop:  # wider for long stairs, narrower for a late start
         starts += [end / 4, end / 8, end * 3 / 4]
     if stop == "room":
         starts += [series.steps[-count] for count in (16, 8) if count <= len(series)]
+    found = []
     for start in starts:
-        if line := growth(series, start, FLOORS[meter], LAST):
-            return start, line
-    return None
+        line = growth(series, start, FLOORS[meter], LAST)
+        # Through a narrow window, growth that is levelling off looks straight.
+        before = series.between(2 * start - end, start).fit()
+        if line and not (start > end / 2 and line.slower_than(before, LAST.kept)):
+            found.append((start, line))
+    return min(found, key=lambda pair: pair[1].error / pair[1].slope, default=None)
 
 
 def _only_jumped(samples: Samples, meter: Meter) -> bool:

@@ -1,0 +1,10 @@
+from pathlib import Path
+
+from leakmatrix import Program, scenario
+
+SOURCE = Path(__file__).with_name("steps.c")
+
+
+@scenario(controls={"mended": {"arguments": ["mended"]}})
+def in_c(arguments=()):
+    return Program(["./steps", *arguments], build=["cc", "-o", "steps", SOURCE])

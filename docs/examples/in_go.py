@@ -1,0 +1,10 @@
+from pathlib import Path
+
+from leakmatrix import Program, scenario
+
+SOURCE = Path(__file__).with_name("steps.go")
+
+
+@scenario(controls={"mended": {"arguments": ["mended"]}})
+def in_go(arguments=()):
+    return Program(["./steps", *arguments], build=["go", "build", "-o", "steps", SOURCE])

@@ -1,0 +1,285 @@
+"""`leakmatrix check` on real processes: each meter, the scenario form, and bad behaviour."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+WORKLOADS = Path(__file__).parents[2] / "benchmarks" / "workloads"
+EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
+MIB = 1 << 20
+
+
+def run_check(path, *flags, **variables):
+    command = [sys.executable, "-m", "leakmatrix", "check", str(path), *flags]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | variables)
+
+
+def results_of(path, *flags, **variables):
+    done = run_check(path, "--json", *flags, **variables)
+    return done.returncode, {row["scenario"]: row for row in json.loads(done.stdout)}
+
+
+@pytest.fixture
+def check(tmp_path):
+    def check(source, *flags, **variables):
+        (tmp_path / "case.py").write_text(textwrap.dedent(source))
+        return results_of(tmp_path / "case.py", *flags, **variables)
+
+    return check
+
+
+@pytest.mark.parametrize(
+    ("name", "meter", "rate"),
+    [
+        ("leak_malloc_16b", "heap", 32),
+        ("leak_python_list", "heap", 88),
+        ("leak_child_process", "heap", 16_500),
+        ("leak_mmap_untouched", "mapped", 65_536),
+        ("leak_fds", "fds", 1),
+        ("leak_threads", "threads", 1),
+        ("leak_cl_events", "cl-objects", 1),
+        ("leak_cl_buffers_unwritten", "cl-objects", 1),
+    ],
+)
+def test_each_meter_names_its_leak(name, meter, rate):
+    code, results = results_of(WORKLOADS / f"{name}.py")
+    first = results[name]["findings"][0]
+    assert (code, first["meter"]) == (1, meter)
+    assert first["per_step"] == pytest.approx(rate, rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["clean_lru_5000", "clean_gc_cycles", "clean_cl_event_window"])
+def test_a_clean_states_its_steps_and_its_reach(name):
+    code, results = results_of(WORKLOADS / f"{name}.py")
+    assert (code, results[name]["verdict"]) == (0, "clean")
+    assert results[name]["steps"] > 5000
+    assert results[name]["reach"]["heap"] <= 16
+
+
+def test_malloc_looked_up_in_libc_itself_is_seen(check):
+    _, results = check("import ctypes\nc = ctypes.CDLL('libc.so.6')\ndef step(): c.malloc(40)")
+    assert results["case"]["findings"][0]["per_step"] == pytest.approx(48, rel=0.01)
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_buffers_that_wait_for_the_collector_are_a_finding_of_their_own(check, pooled):
+    _, results = check(f"""
+        import ctypes, gc, itertools
+        from leakmatrix import scenario
+
+        class Owner:
+            free = []
+            def __init__(self, size):
+                self.buffer = self.free.pop() if self.free else bytes(size)
+                self.cycle = self
+            def __del__(self):
+                if {pooled}:
+                    self.free.append(self.buffer)
+
+        @scenario(budget=3, controls={{"small": {{"size": 4096}}}})
+        def cycles(size=1 << 19):
+            return lambda: Owner(size)
+    """)
+    (finding,) = results["cycles"]["findings"]
+    assert finding["kind"] == "uncollected"
+    assert finding["peak"] > 100 * MIB
+    assert finding["per_step"] == pytest.approx(1 << 19, rel=0.1)
+    assert results["cycles[small]"]["verdict"] == "clean"
+
+
+def test_garbage_that_hangs_on_a_frozen_object_is_no_leak(check):
+    _, results = check("""
+        from leakmatrix import scenario
+
+        class Link:
+            def __init__(self):
+                self.cycle, self.data = self, bytes(100)
+
+        @scenario(budget=2)
+        def chain():
+            last = [Link()]
+            def step():
+                last[0].next = last[0] = Link()
+            return step
+    """)
+    assert results["chain"]["verdict"] == "clean"
+
+
+def test_the_richer_form(check, tmp_path):
+    (tmp_path / "_sizes.py").write_text("SIZE = 1000")
+    code, results = check(f"""
+        import pathlib
+        from _sizes import SIZE
+        from leakmatrix import require, scenario
+
+        @scenario(link="https://example.org/1", model=True, controls={{"kept": {{"keep": True}}}})
+        def first(keep=False):
+            kept = []
+            yield lambda: keep and kept.append(bytes(SIZE))
+            pathlib.Path({str(tmp_path)!r}, f"torn-down-{{keep}}").touch()
+
+        @scenario
+        def second():
+            require(False, "needs a quantum card")
+    """)
+    assert {name: (row["verdict"], row["control_of"]) for name, row in results.items()} == {
+        "first": ("clean", None),
+        "first[kept]": ("leak", "first"),
+        "second": ("skipped", None),
+    }
+    assert code == 0, "a control never sets the exit code"
+    assert results["second"]["reason"] == "needs a quantum card"
+    assert (results["first"]["link"], results["first"]["model"]) == ("https://example.org/1", True)
+    assert len(list(tmp_path.glob("torn-down-*"))) == 2
+
+
+@pytest.mark.parametrize(("language", "compiler"), [("c", "cc"), ("go", "go")])
+def test_a_program_in_another_language(language, compiler):
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}")
+    _, results = results_of(EXAMPLES / f"in_{language}.py")
+    first = results[f"in_{language}"]["findings"][0]
+    assert (first["meter"], first["per_step"]) == ("heap", pytest.approx(110, rel=0.35))
+    assert results[f"in_{language}[mended]"]["verdict"] == "clean"
+
+
+LATE = "import itertools, os, sys, time, ctypes, threading\nn = itertools.count()\ndef step():\n  "
+FAILURES = {
+    "crashes": (LATE + "if next(n) == 500: ctypes.string_at(1)", "Segmentation fault"),
+    "hangs": (LATE + "if next(n) == 500: time.sleep(999)", "timed out after 4 s"),
+    "exits 0 halfway": (LATE + "if next(n) == 500: os._exit(0)", "exited with 0 before"),
+    "calls sys.exit": (LATE + "if next(n) == 500: sys.exit(0)", "SystemExit"),
+    "raises late": (LATE + "assert next(n) < 2000, 'late'", "AssertionError: late"),
+    "reads stdin": (LATE + "input()", "EOFError"),
+    "prints for ever": (LATE + "while True: os.write(1, bytes(range(256)) * 99)", "timed out"),
+    "closes the channel": (LATE + "os.closerange(3, 10)", "exited with 1"),
+    "fails in a thread": (
+        LATE + "t = threading.Thread(target=lambda: 1 / 0); t.start(); t.join()",
+        "ZeroDivisionError",
+    ),
+    "eats all memory": (
+        (
+            "from leakmatrix import scenario\n@scenario(memory=200 << 20)\n"
+            "def case(): return lambda: [b'x' * 9999 + b'%d' % i for i in range(10**9)]"
+        ),
+        "memory limit of 200 MiB",
+    ),
+    "fails to tear down": (
+        "from leakmatrix import scenario\n@scenario(budget=0.2)\ndef case():\n yield int\n 1 / 0",
+        "ZeroDivisionError",
+    ),
+    "has a step that never runs": ("async def step(): pass", "never ran"),
+    "holds no scenario": ("x = 1", "holds no scenario"),
+    "does not compile": ("def step(:", "SyntaxError"),
+    "has a senseless limit": (
+        "from leakmatrix import scenario\n@scenario(memory='1G')\ndef case(): return int",
+        "memory must be a positive number",
+    ),
+    "does not build": (
+        "from leakmatrix import *\n@scenario\ndef case(): return Program(['x'], build=['false'])",
+        "the build command false exited with 1",
+    ),
+    "answers nonsense": (
+        (
+            "from leakmatrix import *\n@scenario\n"
+            "def case(): return Program(['sh', '-c', 'echo hello >&3; sleep 9'])"
+        ),
+        "not a number",
+    ),
+}
+
+
+@pytest.mark.parametrize(("source", "reason"), FAILURES.values(), ids=FAILURES)
+def test_a_scenario_that_fails_is_an_error(check, source, reason):
+    code, results = check(source, "--timeout", "4" if "timed out" in reason else "100")
+    assert (code, results["case"]["verdict"]) == (3, "error")
+    assert reason in results["case"]["reason"]
+
+
+def test_one_failure_costs_one_result_and_its_children_die(check, tmp_path):
+    _, results = check(f"""
+        import os, pathlib, subprocess
+        from leakmatrix import scenario
+
+        @scenario
+        def first():
+            child = subprocess.Popen(["sleep", "999"], start_new_session=True)
+            pathlib.Path({str(tmp_path / "pid")!r}).write_text(str(child.pid))
+            os.abort()
+
+        @scenario
+        def second():
+            return lambda: os.write(1, bytes(range(256)))
+    """)
+    assert [row["verdict"] for row in results.values()] == ["error", "clean"]
+    assert not Path("/proc", (tmp_path / "pid").read_text()).exists()
+
+
+def test_a_large_leak_is_stopped_short_of_the_memory_limit(check):
+    _, results = check("""
+        from leakmatrix import scenario
+
+        @scenario(memory=300 << 20)
+        def large():
+            kept = []
+            return lambda: kept.append(bytearray(b"x") * (10 << 20))
+    """)
+    assert (results["large"]["verdict"], results["large"]["reason"]) == ("leak", "")
+    assert results["large"]["steps"] < 30
+
+
+def test_a_heap_made_blind_is_caught_by_its_proof(check, tmp_path):
+    (tmp_path / "blind.c").write_text(
+        "struct m { long x[10]; }; struct m mallinfo2(void) { struct m zero = {0}; return zero; }"
+    )
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-o", "blind.so", "blind.c"], cwd=tmp_path, check=True
+    )
+    code, results = check("def step(): pass", LD_PRELOAD=str(tmp_path / "blind.so"))
+    assert (code, results["case"]["verdict"]) == (3, "inconclusive")
+    assert "moved by 0" in results["case"]["blind"]["heap"]
+
+
+def test_a_loader_that_drops_the_layer_is_named(check):
+    _, results = check("""
+        import os
+        del os.environ["OPENCL_LAYERS"]
+        import pyopencl
+        context = pyopencl.create_some_context(interactive=False)
+        def step(): pass
+    """)
+    assert results["case"]["verdict"] == "inconclusive"
+    assert set(results["case"]["blind"]) == {"cl-objects", "cl-bytes"}
+
+
+def test_odd_names_and_encodings_change_nothing(tmp_path):
+    path = tmp_path / "dé jà" / "json.py"
+    path.parent.mkdir()
+    path.write_bytes(b"\xef\xbb\xbfimport json\r\ndef step():\r\n\tjson.dumps(1)\r\n")
+    code, results = results_of(path, LEAKMATRIX_CACHE=str(tmp_path / "my cache: é"))
+    assert (code, results["json"]["verdict"]) == (0, "clean")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.py"], "missing.py does not exist"),
+        ([WORKLOADS], "is a folder"),
+        ([__file__, "--python", "no-such-python"], "no such program"),
+        ([__file__, "--timeout", "0"], "positive"),
+    ],
+)
+def test_bad_usage_exits_2(arguments, message):
+    done = run_check(*arguments)
+    assert done.returncode == 2
+    assert message in done.stderr
+
+
+def test_the_text_gives_the_rate():
+    assert "32 B heap a step" in run_check(WORKLOADS / "leak_malloc_16b.py").stdout
