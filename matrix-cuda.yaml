@@ -20,7 +20,7 @@ libraries:
 
   arrayfire-model:
     package: none
-    conda-with: [gxx, libcublas-dev, cuda-cudart-dev, cuda-crt, cuda-version=13.0]
+    conda-with: [gxx, libcublas-dev, cuda-cudart-dev, cuda-crt, cuda-version=12.9]
     variants:
       cublas: {}
     scenarios: [scenarios/arrayfire/threads_on_cublas.py]

@@ -19,7 +19,7 @@ libraries:
   tinygrad:
     versions: [0.12.0, 0.13.0]
     icds: [nvidia, pocl-pthreads@7.1]
-    conda-with: [cuda-nvrtc=13.0]
+    with: [nvidia-cuda-nvrtc==13.0.88]
     variants:
       opencl: {DEV: CL}
       cuda: {DEV: CUDA}

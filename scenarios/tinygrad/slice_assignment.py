@@ -3,12 +3,15 @@
 import os
 import random
 import sys
+import sysconfig
 
 from tinygrad import Tensor
 
 from leakmatrix import scenario
 
-os.environ.setdefault("NVRTC_PATH", f"{sys.prefix}/lib")  # or only the system's is looked for
+# tinygrad looks for these among the system's libraries only, unless it is told.
+os.environ.setdefault("OPENCL_PATH", f"{sys.prefix}/lib")
+os.environ.setdefault("NVRTC_PATH", f"{sysconfig.get_path('purelib')}/nvidia/cu13/lib")
 
 ROWS, COLUMNS, PICKS = 1024, 16, 32
 RANDOM = random.Random(0)
