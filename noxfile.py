@@ -1,0 +1,44 @@
+import os
+
+import nox
+
+nox.needs_version = ">=2025.2.9"
+nox.options.reuse_venv = "yes"
+nox.options.sessions = ["lint", "tests"]
+
+
+def install(session, *groups):
+    project = nox.project.load_toml("pyproject.toml")
+    session.install("-e", ".", *nox.project.dependency_groups(project, *groups))
+
+
+@nox.session
+def matrix(session):
+    """Build every cell, run its scenarios and merge the results."""
+    install(session)
+    # Not session.run, which would turn every exit code into 1.
+    os.execl(f"{session.bin}/leakmatrix", "leakmatrix", "run", *session.posargs)
+
+
+@nox.session
+def tests(session):
+    """Run the tests. `-- -m "not slow"` leaves out those that build or need an engine."""
+    install(session, "test")
+    session.run("pytest", "--numprocesses=auto", *session.posargs)
+
+
+@nox.session
+def lint(session):
+    """Run ruff on all code and strict mypy on the source."""
+    install(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+
+
+@nox.session
+def bench(session):
+    """Run one benchmark: `-- NAME [ARGS]` runs benchmarks/NAME.py."""
+    install(session, "bench")
+    name, *arguments = session.posargs or ["verdict"]
+    session.run("python", f"benchmarks/{name}.py", *arguments)
