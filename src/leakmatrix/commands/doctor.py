@@ -4,18 +4,19 @@ import argparse
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from leakmatrix import console
 from leakmatrix.commands._options import matching
 from leakmatrix.errors import ExitCode, Unavailable
+from leakmatrix.images.bundle import Bundle
 from leakmatrix.matrix.cells import Cell, Icd
 from leakmatrix.matrix.loader import Matrix, load
 from leakmatrix.probe.records import Meter
 from leakmatrix.results import Axes, CellResult
-from leakmatrix.runners.base import Runner
+from leakmatrix.runners.base import Runner, bare
 from leakmatrix.runners.choice import add_runner_arguments, choose_runner
 from leakmatrix.runners.gpus import local_gpus
 from leakmatrix.runners.machine import fitting, needs_gpu
@@ -113,21 +114,15 @@ def _checks(
             yield Check("ok", "GPU", f"{gpu.name}, driver {gpu.driver}")
         if not local_gpus():
             yield Check("note", "GPU", "NVML finds none on this machine", INSTALL_DRIVER)
-        for cell in _bare(cells):
+        for cell in _one_for_each_icd(cells):
             yield from _cell_checks(cell, runner)
 
 
-def _bare(cells: Sequence[Cell]) -> list[Cell]:
-    """One cell with no library for each ICD and driver."""
-    return [
-        Cell(
-            axes=Axes(id=str(cell.axes.icd), icd=cell.axes.icd, driver=cell.axes.driver),
-            icd=cell.icd,
-            driver=cell.driver,
-            python=cell.python,
-        )
-        for cell in {(cell.icd, cell.driver): cell for cell in cells}.values()
-    ]
+def _one_for_each_icd(cells: Sequence[Cell]) -> Iterator[Cell]:
+    for cell in {(cell.icd, cell.driver): cell for cell in cells}.values():
+        # A bundle holds only the matrix's own cells.
+        light = cell if Bundle.in_use() else bare(cell)
+        yield replace(light, axes=replace(cell.axes, id=str(cell.axes.icd)))
 
 
 def _cell_checks(cell: Cell, runner: Runner) -> Iterator[Check]:

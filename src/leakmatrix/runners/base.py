@@ -68,6 +68,11 @@ def probe_launch(
     )
 
 
+def bare(cell: Cell) -> Cell:
+    """The cell with no library, for a question about the machine."""
+    return Cell(axes=cell.axes, icd=cell.icd, driver=cell.driver, python=cell.python)
+
+
 def cell_variables(cell: Cell, environment: Environment, gpu: Gpu | None) -> dict[str, str]:
     """A cell's variables owe nothing to the host's, and show it no card that it has not locked."""
     return {**environment.variables, **cell.env, "CUDA_VISIBLE_DEVICES": gpu.uuid if gpu else ""}

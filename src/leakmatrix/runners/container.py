@@ -17,9 +17,9 @@ from docker.types import LogConfig, Mount, Ulimit
 
 from leakmatrix.errors import Unavailable
 from leakmatrix.images.builders import Builder
-from leakmatrix.matrix.cells import Cell
+from leakmatrix.matrix.cells import Cell, Icd
 from leakmatrix.runners import archive, driver, gpu_access, orphans
-from leakmatrix.runners.base import Launch
+from leakmatrix.runners.base import Launch, bare
 from leakmatrix.runners.existing import ReadyImage
 from leakmatrix.runners.files import leaves_by_link
 from leakmatrix.runners.gpu_access import Access
@@ -77,7 +77,8 @@ class ContainerRunner:
         return self._remote_gpus
 
     def _ask_for_gpus(self, cell: Cell) -> list[Gpu]:
-        environment = self.builder.build(cell)
+        """Run nvidia-smi, which the engine lends, in an image that is quick to build."""
+        environment = self.builder.build(bare(replace(cell, icd=Icd(name="none"), driver=None)))
         launch = Launch(
             environment=environment,
             arguments=("-c", LIST_GPUS),
