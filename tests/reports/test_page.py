@@ -105,6 +105,7 @@ def test_the_picker_calls_clean_only_what_was_measured(visit):
     assert answers(page)[:2] == ["○ 0.9.2 clean in part, the rest not measured", "✓ 0.10.0 clean"]
     page.select_option("[name=icd]", "pocl-pthreads@6.0")
     assert answers(page)[::2] == ["○ 0.9.2 not measured", "✓ 0.12.0 clean", "▲ 0.14.0 leaks"]
+    expect(page.locator("#answer li").first).to_contain_text("clean on pocl-pthreads@7.1")
     for query in ("?library=tinygrad&driver=580", "?library=tinygrad&driver=999"):
         assert all(text.endswith("not measured") for text in answers(visit(query)))
     on_gpu = answers(visit("?library=pyopencl&icd=nvidia&driver=580"))

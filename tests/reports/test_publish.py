@@ -68,6 +68,13 @@ def test_known_leaks_over_budget_or_gone_are_pointed_out(tmp_path, terminal):
     assert document["counts"] == {"leak": 1, "clean": 1}
 
 
+def test_a_leak_named_by_a_count_shows_its_bytes_and_a_dirty_commit_says_so(tmp_path, terminal):
+    findings = leak(rate=2, meter="cl-objects").findings + leak(rate=2**21).findings
+    published(tmp_path, result(replace(leak(), findings=findings), commit="a" * 40 + "-dirty"))
+    assert "2 cl-objects<br>2 MiB heap" in (tmp_path / "summary.md").read_text()
+    assert "commit aaaaaaaaaa-dirty" in terminal()
+
+
 def test_without_out_it_only_prints(tmp_path, monkeypatch, terminal):
     monkeypatch.chdir(tmp_path)
     path = result(clean()).save(tmp_path)

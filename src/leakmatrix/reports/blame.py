@@ -162,11 +162,16 @@ class _Cells:
 
     def everywhere(self) -> str:
         """The sentence for a leak with no clean cell beside it."""
-        if self.leaks.bit_count() == 1:
-            hole = f"; {self._cell(self.holes)} would be the next to run" if self.holes else ""
-            return f"Leaks in the only cell measured, which cannot tell what it follows{hole}."
-        rest = f"; {count(self.holes.bit_count(), 'cell')} not measured" if self.holes else ""
-        return f"Leaks in all {self.leaks.bit_count():,} cells measured{rest}."
+        number = self.leaks.bit_count()
+        if number > 1:
+            rest = f"; {count(self.holes.bit_count(), 'cell')} not measured" if self.holes else ""
+            return f"Leaks in {'both' if number == 2 else f'all {number:,}'} cells measured{rest}."
+        sentence = "Leaks in the only cell measured; one cell cannot tell what it follows"
+        if not self.holes:
+            return f"{sentence}."
+        leak = self.points[next(_bits(self.leaks))].items()
+        nearest = min(_bits(self.holes), key=lambda hole: len(leak - self.points[hole].items()))
+        return f"{sentence}, so run {self.columns[nearest].axes.id} next."
 
     def doubt(self, one: Cause, other: Cause) -> str:
         """That two causes fit, and a cell that only one of them takes in."""

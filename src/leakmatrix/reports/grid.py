@@ -135,15 +135,15 @@ def header(column: Column) -> list[str]:
     ]
 
 
-def caption(entry: Entry, column: Column) -> tuple[str, str]:
+def caption(entry: Entry, column: Column) -> tuple[str, tuple[str, ...]]:
     """What a table's cell says: its verdict, and under it the rate and the marks."""
     outcome = entry.outcome
     word = (entry.effect or entry.verdict) if entry.is_control else LOOKS[entry.status][1]
-    details = [format_size(f) for f in outcome.findings[:1] if outcome.verdict == "leak"]
+    details = [format_size(finding) for finding in entry.chief_findings]
     if entry.stopped_leaking:
         details.append("was known")
     if outcome.blind and entry.status == "clean":
         details.append(f"blind: {', '.join(outcome.blind)}")
     if entry.run.result.recorded and not column.recorded:
         details.append("recorded")
-    return word, ", ".join(details)
+    return word, tuple(details)

@@ -86,8 +86,8 @@ def _cell(row: Row, column: Column) -> str:
     entry = row.entry(column)
     if entry is None:
         return ""
-    word, detail = caption(entry, column)
+    word, details = caption(entry, column)
     if entry.is_control:
         return f"*{word}*"
     word = f"**{word}**" if entry.status in FAILING else word
-    return f"{LOOKS[entry.status][0]} {word}" + (f"<br>{detail}" if detail else "")
+    return "<br>".join([f"{LOOKS[entry.status][0]} {word}", *details])

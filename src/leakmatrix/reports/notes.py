@@ -8,7 +8,7 @@ from leakmatrix.errors import ExitCode
 from leakmatrix.reports.merge import NO_DATE
 from leakmatrix.reports.status import LOOKS, Status
 from leakmatrix.reports.table import Column, Entry, Table
-from leakmatrix.reports.text import listed, one_line
+from leakmatrix.reports.text import listed, one_line, short_commit
 from leakmatrix.results import WHOLE_CELL
 from leakmatrix.units import count, format_rate
 
@@ -57,7 +57,7 @@ def provenance(table: Table) -> list[str]:
         if run.result.recorded and run.card:
             source += f" on {run.card}, driver {run.driver_seen or 'not seen'},"
         dates[source].add(run.result.date.date())
-        commits[source] |= {run.result.commit[:12]} if run.result.commit else set()
+        commits[source] |= {short_commit(run.result.commit)} if run.result.commit else set()
     lines = []
     for source, days in sorted(dates.items()):
         when = f"on {min(days)}" if len(days) == 1 else f"from {min(days)} to {max(days)}"

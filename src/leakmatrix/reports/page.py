@@ -16,7 +16,7 @@ from leakmatrix.reports.notes import headline, provenance, tallies, tally
 from leakmatrix.reports.report import Report
 from leakmatrix.reports.status import LOOKS
 from leakmatrix.reports.table import Column, natural
-from leakmatrix.reports.text import printable, web_link
+from leakmatrix.reports.text import printable, short_commit, web_link
 
 # A wider grid is cut into tables of this many columns, and a browser lays out only those in view.
 _MAX_COLUMNS = 12
@@ -39,6 +39,7 @@ def render(report: Report) -> str:
     )
     jinja.filters |= {
         "printable": printable,
+        "short_commit": short_commit,
         "breakable": _breakable,
         "web_link": web_link,
         "script": page_data.as_script,
@@ -92,14 +93,14 @@ def _cells(row: Row, columns: Sequence[Column]) -> Markup:
             cells.append("<td></td>")
         elif entry.is_control:
             word = caption(entry, column)[0]
-            cells.append(_cell("helps" if word == "stops it" else "control", word, ""))
+            cells.append(_cell("helps" if word == "stops it" else "control", word, ()))
         else:
-            word, detail = caption(entry, column)
-            cells.append(_cell(entry.status, f"{LOOKS[entry.status][0]} {word}", detail))
+            word, details = caption(entry, column)
+            cells.append(_cell(entry.status, f"{LOOKS[entry.status][0]} {word}", details))
     return Markup("".join(cells))
 
 
 @lru_cache(maxsize=1024)
-def _cell(kind: str, word: str, detail: str) -> Markup:
-    below = Markup(" <small>{}</small>").format(detail) if detail else ""
+def _cell(kind: str, word: str, details: tuple[str, ...]) -> Markup:
+    below = Markup("").join(Markup(" <small>{}</small>").format(detail) for detail in details)
     return Markup('<td class="{}">{}{}</td>').format(kind, word, below)

@@ -103,7 +103,7 @@ def _entry(entry: Entry, column: Column) -> dict[str, object]:
 
 def _finding(finding: Finding) -> list[str]:
     low, high = (format_amount(end, finding.unit) for end in (finding.low, finding.high))
-    return [format_rate(finding), f"{low} to {high}"]
+    return [format_rate(finding), "" if low == high else f" ({low} to {high})"]
 
 
 def _curve(curve: Curve, leaks: bool) -> dict[str, object]:

@@ -55,7 +55,7 @@ def _leak(grid: Grid, row: Row) -> Leak | None:
     leaks = [entry for entry in found if entry and entry.status in ("leak", "known")]
     if not leaks or row.control_of is not None:
         return None
-    findings = [finding for entry in leaks for finding in entry.outcome.findings[:1]]
+    findings = [finding for entry in leaks for finding in entry.chief_findings[-1:]]
     largest = max(findings, key=lambda f: (f.unit == "bytes", f.per_step), default=None)
     rate = f"{format_rate(largest)}." if largest else ""
     return Leak(

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from packaging.version import InvalidVersion, Version
 
 from leakmatrix.errors import ExitCode
-from leakmatrix.probe.records import Outcome
+from leakmatrix.probe.records import Finding, Outcome
 from leakmatrix.reports.status import LOOKS, MEASURED, Effect, Status, code_for
 from leakmatrix.results import WHOLE_CELL, Axes, CellResult, Known
 
@@ -63,6 +63,13 @@ class Entry:
     @property
     def link(self) -> str | None:
         return (self.known and self.known.link) or self.outcome.link
+
+    @property
+    def chief_findings(self) -> list[Finding]:
+        """The finding that names a leak and, if that is a count, what it costs in bytes."""
+        findings = self.outcome.findings if self.outcome.verdict == "leak" else ()
+        in_bytes = [finding for finding in findings if finding.unit == "bytes"]
+        return list(dict.fromkeys([*findings[:1], *in_bytes[:1]]))
 
     @property
     def stopped_leaking(self) -> bool:

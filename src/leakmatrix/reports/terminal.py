@@ -20,7 +20,8 @@ from leakmatrix.reports.table import Column, Entry
 from leakmatrix.reports.text import one_line, printable
 
 _MAX_CELLS = 120  # beyond it the page is the place to read the table
-_MAX_LINES = 30  # of one list, or one log
+_MAX_NOTES = 30  # of one topic
+_LOG_LINES = 20
 _NARROW, _WIDE = 10, 22  # characters in a column
 _STYLES: dict[Status, str] = {
     **dict.fromkeys(FAILING, "bold red"),
@@ -85,13 +86,13 @@ def _show_notes(console: Console, title: str, notes: Sequence[Note]) -> None:
         return
     console.print()
     _say(console, title, style="bold")
-    for note in notes[:_MAX_LINES]:
+    for note in notes[:_MAX_NOTES]:
         _say(console, note.where, 2)
         _say(console, note.text, 4 if note.where else 2)
-        for line in printable(note.log).strip().splitlines()[-_MAX_LINES:]:
+        for line in printable(note.log).strip().splitlines()[-_LOG_LINES:]:
             console.print(f"    | {line}", style="dim", soft_wrap=True)
-    if len(notes) > _MAX_LINES:
-        _say(console, f"and {len(notes) - _MAX_LINES:,} more: see index.html", 2)
+    if len(notes) > _MAX_NOTES:
+        _say(console, f"and {len(notes) - _MAX_NOTES:,} more: see index.html", 2)
 
 
 def _show_grid(console: Console, grid: Grid) -> None:
@@ -132,11 +133,11 @@ def _name(row: Row) -> str:
 def _text(entry: Entry | None, column: Column) -> Text:
     if entry is None:
         return Text()
-    word, detail = caption(entry, column)
+    word, details = caption(entry, column)
     if entry.is_control:
         return Text(word, style="dim")
     text = Text(word.upper() if entry.status == "leak" else word, _STYLES.get(entry.status, "dim"))
-    return text.append(f"\n{detail}") if detail else text
+    return text.append("".join(f"\n{detail}" for detail in details))
 
 
 def _parts(

@@ -25,6 +25,11 @@ def web_link(link: str | None) -> str | None:
     return None
 
 
+def short_commit(commit: str) -> str:
+    """Cut a hash short, and keep what follows it, such as `-dirty`."""
+    return re.sub(r"^([0-9a-f]{10})[0-9a-f]+", r"\1", commit)
+
+
 def listed(words: list[str], limit: int = 4) -> str:
     """`a, b and c`; past the limit, `a, b and 3 more`."""
     if len(words) > limit:

@@ -10,7 +10,7 @@ function chart({ meter, steps, values, line, leaks, ticks }) {
   const points = steps.map((step, index) => `${x(step)},${y(values[index])}`).join(" ");
   const summary = `${meter}: between ${ticks[0]} and ${ticks[1]} over ${counted(last - first, "step")}`;
   return html("figure", { class: leaks ? "grows" : "" },
-    html("figcaption", {}, meter, leaks && " grows"),
+    html("figcaption", {}, meter, leaks && ": leak"),
     svg("svg", { viewBox: "0 0 280 132", role: "img", "aria-label": summary },
       svg("path", { class: "axis", d: `M${left} ${top}V${bottom}H${right}` }),
       svg("polyline", { class: "readings", points }),

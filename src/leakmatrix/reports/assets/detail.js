@@ -40,7 +40,7 @@ function verdictOf(entry, run) {
       entry.steps && ` after ${counted(entry.steps, "step")}`,
       entry.seconds && ` in ${entry.seconds} s`),
     entry.findings?.map(([rate, interval]) =>
-      say(html("strong", {}, rate), html("span", { class: "quiet" }, ` (${interval})`))),
+      say(html("strong", {}, rate), html("span", { class: "quiet" }, interval))),
     entry.reason && say(entry.reason),
     entry.exceeded && say("Known, but over its budget: ", entry.exceeded),
     entry.stopped && say("Listed as a known leak, and has stopped leaking here."),

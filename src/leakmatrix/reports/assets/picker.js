@@ -20,11 +20,12 @@ function showAnswer(choice) {
   document.getElementById("answer").replaceChildren(facts(libraries.map(([library, all]) => [
     library,
     html("ul", {}, groupBy(all, "version").map(([version, cells]) =>
-      versionAnswer(version, cells.filter((cell) => chosen(cell, choice)), choice))),
+      versionAnswer(version, cells, choice))),
   ])));
 }
 
-function versionAnswer(version, cells, choice) {
+function versionAnswer(version, all, choice) {
+  const cells = all.filter((cell) => chosen(cell, choice));
   const measured = cells.filter((cell) => cell.measured);
   const leaks = [...new Set(cells.flatMap((cell) => cell.leaks))];
   const answered = (cell) => (cell.measured ? !cell.gaps : measured.some(({ id }) => id === cell.id));
@@ -39,5 +40,14 @@ function versionAnswer(version, cells, choice) {
   return html("li", { class: status },
     sign(status), html("strong", {}, version), ` ${word}`,
     measured.some((cell) => cell.recorded) && (measured.every((cell) => cell.recorded) ? " (recorded)" : " (partly recorded)"),
-    leaks.length && Object.values(choice).some(Boolean) && html("small", {}, names.join(", ")));
+    leaks.length && Object.values(choice).some(Boolean) && html("small", {}, names.join(", ")),
+    status !== "clean" && cleanElsewhere(all));
+}
+
+// The ICDs on which every cell of a version is clean.
+function cleanElsewhere(cells) {
+  const safe = groupBy(cells, "icd")
+    .filter(([icd, same]) => icd && same.every((cell) => cell.measured && !cell.gaps && !cell.leaks.length))
+    .map(([icd, same]) => (same.some((cell) => cell.recorded) ? `${icd} (recorded)` : icd));
+  return safe.length && html("small", {}, `clean on ${safe.join(", ")}`);
 }
