@@ -33,10 +33,10 @@ class Script:
     def clock(self):
         return self.now
 
-    def must_stop(self, reading, rise, seconds):
+    def must_stop(self, reading, rise):
         if any(value + 2 * rise[meter] > self.room for meter, value in reading.items()):
             return "room"
-        return "time" if self.now + 3 * seconds > self.timeout else None
+        return "time" if self.now + 3 * self.cost > self.timeout else None
 
 
 def verdict(source):

@@ -29,11 +29,11 @@ def leave_alone(source: Source, seconds: float, most_steps: int) -> Samples:
     began, step = source.clock(), 0
     samples.add(step, reading, 0)
     while step < most_steps and samples.seconds < seconds * (4 if _building(samples) else 1):
-        gap, before, started = 1 + step // 16, reading, source.clock()
+        gap, before = 1 + step // 16, reading
         reading = source.advance(gap)
         step += gap
         samples.add(step, reading, source.clock() - began)
-        stop = source.must_stop(reading, difference(reading, before), source.clock() - started)
+        stop = source.must_stop(reading, difference(reading, before))
         if stop or max(map(samples.grown, reading)) > GIB:
             break
     return samples

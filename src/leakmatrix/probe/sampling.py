@@ -49,7 +49,7 @@ class Sampler:
         began, step, next_look = source.clock(), 1, 0.0
         samples.add(step, reading, 0)
         while True:
-            gap, before, started = self._gap(), reading, source.clock()
+            gap, before = self._gap(), reading
             try:
                 reading = self._advance(gap)
             except Exhausted:
@@ -59,9 +59,8 @@ class Sampler:
                     return last_word
                 raise
             step += gap
-            now = source.clock()
-            samples.add(step, reading, now - began)
-            stop = source.must_stop(reading, difference(reading, before), now - started)
+            samples.add(step, reading, source.clock() - began)
+            stop = source.must_stop(reading, difference(reading, before))
             if stop or (step >= next_look and is_due(samples, self._budget)):
                 if judgement := judge(samples, self._budget, stop):
                     self._cornered = bool(stop)

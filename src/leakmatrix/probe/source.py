@@ -21,10 +21,11 @@ class Source(Protocol):
     def thaw(self) -> None:
         """Let the collector see every object again."""
 
-    def clock(self) -> float: ...
+    def clock(self) -> float:
+        """Seconds spent on steps and samples."""
 
-    def must_stop(self, reading: Reading, rise: Reading, seconds: float) -> Stop | None:
-        """Whether another such rise, or so many more seconds, could pass a limit."""
+    def must_stop(self, reading: Reading, rise: Reading) -> Stop | None:
+        """Whether another advance like the last, which gave this rise, could pass a limit."""
 
 
 def difference(after: Reading, before: Reading) -> Reading:

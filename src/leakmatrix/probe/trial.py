@@ -2,29 +2,20 @@
 
 from __future__ import annotations
 
-import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from leakmatrix.probe.lab import Lab
-from leakmatrix.probe.meters import CL_METERS, Reading, mappings
+from leakmatrix.probe.live import LiveSource
+from leakmatrix.probe.meters import CL_METERS
 from leakmatrix.probe.proofs import Proofs
 from leakmatrix.probe.records import Job, Meter, Outcome, Verdict
 from leakmatrix.probe.sampling import Sampler
 from leakmatrix.probe.source import Exhausted
 from leakmatrix.probe.subject import Failed, Skipped, Subject
-from leakmatrix.probe.verdict import BUDGET, MIB, PATIENCE, Stop
-
-EXHAUSTION = re.compile(
-    r"MemoryError|out.of.(host.)?(memory|resources)|cannot allocate|alloc(ation)?_fail|"
-    r"too many open files|can't start new thread|passed the memory limit",
-    re.IGNORECASE,
-)
-MOST_THREADS = 3000
-MOST_MAPPINGS = 40_000  # the kernel's default limit is 65,530
-MOST_UNTOUCHED = 64 << 30  # bytes that are reserved but need not be resident
+from leakmatrix.probe.verdict import BUDGET, PATIENCE
 
 Entry = dict[str, Any]  # a scenario or control, as the worker describes it
 
@@ -32,54 +23,6 @@ Entry = dict[str, Any]  # a scenario or control, as the worker describes it
 def name_of(entry: Entry) -> str:
     label = entry.get("control")
     return str(entry["scenario"] if label is None else f"{entry['scenario']}[{label}]")
-
-
-class LiveSource:
-    """Gives the sampler a real process, and stops it short of every limit.
-
-    At a limit some calls fail silently, and the growth would seem to level off.
-    """
-
-    def __init__(self, subject: Subject, lab: Lab, blind: Sequence[Meter]) -> None:
-        self._subject, self._lab, self._blind = subject, lab, blind
-        self._first: Reading = {}
-        self.own_heap = 0
-        self.clock = time.monotonic
-
-    def advance(self, *counts: int) -> Reading:
-        try:
-            self._subject.order(*counts)
-        except Failed as failure:
-            if EXHAUSTION.search(str(failure)):
-                raise Exhausted(str(failure)) from failure
-            raise
-        self.own_heap = self._subject.own_heap
-        reading = self._lab.meters.read()
-        reading["heap"] += self.own_heap
-        if "device" in self._blind:
-            reading.pop("device", None)
-        self._first = self._first or reading
-        return reading
-
-    def thaw(self) -> None:
-        self._subject.thaw()
-
-    def must_stop(self, reading: Reading, rise: Reading, seconds: float) -> Stop | None:
-        subject, card = self._subject, self._lab.meters.card
-        soon = {meter: value + 2 * max(0, rise[meter]) for meter, value in reading.items()}
-        grown = {meter: value - self._first[meter] for meter, value in reading.items()}
-        free = card.free() if card and grown.get("device", 0) > 0 else None
-        if (
-            soon["resident"] > 0.9 * subject.memory
-            or soon["fds"] > 0.8 * self._lab.descriptors
-            or soon["threads"] > MOST_THREADS
-            or max(grown["heap"], grown["mapped"], grown["cl-bytes"]) > MOST_UNTOUCHED
-            or (free is not None and free < max(3 * rise["device"], grown["device"] / 4))
-            or (grown["mapped"] > 100 * MIB and len(mappings(subject.pid)) > MOST_MAPPINGS)
-        ):
-            return "room"
-        late = self.clock() + 3 * seconds > subject.started + 0.9 * subject.timeout
-        return "time" if late else None
 
 
 class Trial:
