@@ -65,7 +65,8 @@ def merge(results: Path, out: Path) -> tuple[float, float, float]:
 def use_page(path: Path, chromium: str) -> None:
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
-        page.evaluate(PAINTED)
+        page.goto(path.with_name("badge.svg").as_uri())  # start the renderer's process
+        tools = page.context.new_cdp_session(page)
         actions = {
             "open": lambda: page.goto(path.as_uri(), timeout=0),
             "pick an ICD": lambda: page.evaluate(_set("icd", "nvidia")),
@@ -73,10 +74,15 @@ def use_page(path: Path, chromium: str) -> None:
             "open a cell": lambda: page.evaluate("document.querySelector('td.leak').click()"),
         }
         for name, action in actions.items():
+            tools.send("Performance.enable", {"timeDomain": "threadTicks"})
             start = time.perf_counter()
             action()
             page.evaluate(PAINTED)
-            print(f"page, {name}: {time.perf_counter() - start:.2f} s")
+            seconds = time.perf_counter() - start
+            metrics = tools.send("Performance.getMetrics")["metrics"]
+            cpu = next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
+            tools.send("Performance.disable")
+            print(f"page, {name}: {seconds:.2f} s ({cpu:.2f} s of CPU on its main thread)")
 
 
 def _set(field: str, value: str) -> str:

@@ -132,6 +132,7 @@ def test_files_that_look_alike_stay_apart_and_a_repeat_counts_once(tmp_path):
     rows = [(row["cell"], row["verdict"]) for row in document["results"]]
     assert rows == [("linux/junit.xml", "passed"), ("mac/junit.xml", "failed")]
     assert document["problems"] == []
+    assert "tests in 2 files" in (tmp_path / "out" / "index.html").read_text()
 
 
 def test_passing_tests_do_not_answer_for_cells_that_never_ran(tmp_path):

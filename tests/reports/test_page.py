@@ -6,7 +6,18 @@ import shutil
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
-from reports.made_up import HOSTILE, LINK, axes, hostile, leak, published, result, showcase
+from reports.made_up import (
+    HOSTILE,
+    LINK,
+    axes,
+    clean,
+    hostile,
+    leak,
+    published,
+    result,
+    showcase,
+    whole,
+)
 
 from leakmatrix.reports.publish import publish
 
@@ -110,6 +121,13 @@ def test_the_picker_calls_clean_only_what_was_measured(visit):
         assert all(text.endswith("not measured") for text in answers(visit(query)))
     on_gpu = answers(visit("?library=pyopencl&icd=nvidia&driver=580"))
     assert on_gpu[2:] == ["○ 2025.2 not measured", "△ 2026.1.5 leaks (recorded)"]
+
+
+def test_a_cell_that_was_not_finished_is_not_called_clean(visit, tmp_path):
+    published(tmp_path, result(clean(), whole("error", "stopped")), result(clean(), cell=axes("2")))
+    page = visit(folder=tmp_path)
+    assert answers(page) == ["○ 1.0 clean in part, the rest not measured", "✓ 2 clean"]
+    expect(page.locator("tr", has_text="whole cell")).to_contain_text("error")
 
 
 def test_a_cells_detail_by_keyboard_and_by_address(visit):

@@ -1,8 +1,8 @@
 """The table laid out for reading: a grid of scenarios by cells for each library."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -59,20 +59,22 @@ class Grid:
 
 
 def grids(table: Table) -> list[Grid]:
-    """Libraries share few scenarios, so each has a grid. So do files that share their tests."""
+    """Libraries share few scenarios, so each has a grid. So do files that share most tests."""
     libraries = defaultdict(list)
-    files: list[list[Column]] = []
-    group_of: dict[str, list[Column]] = {}
+    files: defaultdict[int, list[Column]] = defaultdict(list)
+    group_of: dict[str, int] = {}
     for column in table.columns:
         if not column.foreign:
             libraries[column.axes.library or "no library"].append(column)
             continue
-        group = next((group_of[name] for name in column.entries if name in group_of), [])
-        if not group:
-            files.append(group)
-        group.append(column)
+        shared = Counter(group_of[name] for name in column.entries if name in group_of)
+        group = next((g for g, n in shared.items() if 2 * n >= len(column.entries)), len(files))
+        files[group].append(column)
         group_of.update(dict.fromkeys(column.entries, group))
-    titled = [*libraries.items(), *((f"tests in {_files(group)}", group) for group in files)]
+    titled = [
+        *libraries.items(),
+        *((f"tests in {_files(group)}", group) for group in files.values()),
+    ]
     return [Grid(title=title, columns=tuple(cs), rows=_rows(cs)) for title, cs in titled]
 
 
@@ -80,13 +82,15 @@ def _files(columns: Sequence[Column]) -> str:
     return columns[0].name if len(columns) == 1 else f"{len(columns)} files"
 
 
-def _rows(columns: Iterable[Column]) -> tuple[Row, ...]:
+def _rows(columns: Sequence[Column]) -> tuple[Row, ...]:
     outcomes = {name: e.outcome for column in columns for name, e in column.entries.items()}
     models = {name for c in columns for name, e in c.entries.items() if e.outcome.model}
+    # The whole cell needs a row of its own unless every scenario's row already says it.
+    unfinished = any(WHOLE_CELL in c.entries and len(c.entries) > 1 for c in columns)
     rows = [
         Row(scenario=name, control_of=outcome.control_of, model=name in models)
         for name, outcome in outcomes.items()
-        if name != WHOLE_CELL or len(outcomes) == 1
+        if name != WHOLE_CELL or unfinished or len(outcomes) == 1
     ]
     rows.sort(
         key=lambda r: (natural(r.control_of or r.scenario), bool(r.control_of), natural(r.scenario))

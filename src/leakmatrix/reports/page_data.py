@@ -9,6 +9,7 @@ from leakmatrix.reports.merge import NO_DATE
 from leakmatrix.reports.status import FAILING
 from leakmatrix.reports.table import Column, Entry, Run
 from leakmatrix.reports.text import printable, web_link
+from leakmatrix.results import WHOLE_CELL
 from leakmatrix.units import format_amount, format_rate, format_reach
 
 
@@ -19,9 +20,12 @@ def as_script(value: object) -> Markup:
 
 def summary(grid: Grid, column: Column) -> dict[str, object]:
     axes = column.axes
-    found = ((row.label, row.entry(column)) for row in grid.rows if row.control_of is None)
-    statuses = {label: entry.status if entry else "not-run" for label, entry in found}
-    leaks = [label for label, status in statuses.items() if status in ("leak", "known")]
+    rows = [] if column.foreign else grid.rows  # the picker is for cells
+    names = [row.scenario for row in rows if row.control_of is None and row.scenario != WHOLE_CELL]
+    statuses = dict.fromkeys(names, "not-run") | {
+        name: entry.status for name, entry in column.entries.items() if not entry.is_control
+    }
+    leaks = [name for name, status in statuses.items() if status in ("leak", "known")]
     return {
         "id": axes.id,
         "name": column.name,
