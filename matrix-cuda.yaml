@@ -24,3 +24,13 @@ libraries:
     variants:
       cublas: {}
     scenarios: [scenarios/arrayfire/threads_on_cublas.py]
+
+known-leaks:
+  - scenario: [export_fp8, export_bits8]
+    version: 2.9.1
+    link: https://github.com/pytorch/pytorch/issues/171820
+  - scenario: launch_fp8
+    dependency: torch==2.9.1
+    link: https://github.com/NVIDIA/cutile-python/issues/51
+  - scenario: threads_on_cublas
+    link: https://github.com/arrayfire/arrayfire/issues/3286

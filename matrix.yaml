@@ -49,3 +49,42 @@ libraries:
 
 exclude:
   - {variant: cuda, icd: pocl-pthreads}
+
+known-leaks:
+  - scenario: [context_with_kernel, context_with_operation]
+    icd: pocl-pthreads
+    link: https://github.com/inducer/arraycontext/issues/196
+    up-to: {heap: 3 MiB, cl-objects: 3}
+  - scenario: [context_with_kernel, context_with_operation]
+    icd: [nvidia, pocl-cuda]
+    link: https://github.com/inducer/arraycontext/issues/196
+  - scenario: context_with_svm
+    icd: pocl-pthreads@6.0
+    link: https://github.com/inducer/arraycontext/issues/196
+    up-to: {heap: 6 KiB}
+  - scenario: pocl_svm_enqueue_free
+    icd: pocl-pthreads@6.0
+    link: https://github.com/pocl/pocl/commit/fab7527
+    up-to: {heap: 1 KiB}
+  - scenario: pocl_image_from_buffer
+    icd: pocl-pthreads@6.0
+    link: https://github.com/pocl/pocl/commit/42a51c8
+    up-to: {heap: 64 B}
+
+  - scenario: moving_slice
+  - scenario: constant_slice_alone
+    version: ">=0.13"
+
+  - scenario: export_fp8
+    version: "<2.10"
+    link: https://github.com/pytorch/pytorch/issues/171820
+    up-to: {heap: 1.1 MiB}
+  - scenario: export_bits8
+    link: https://github.com/pytorch/pytorch/issues/171820
+    up-to: {heap: 1.1 MiB}
+
+  - scenario: ignored_destination
+    link: https://github.com/zerfoo/ztensor/pull/85
+
+  - scenario: "*_leak_*"
+    library: planted
