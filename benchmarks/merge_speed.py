@@ -67,6 +67,8 @@ def use_page(path: Path, chromium: str) -> None:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
         page.goto(path.with_name("badge.svg").as_uri())  # start the renderer's process
         tools = page.context.new_cdp_session(page)
+        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
+        spent = 0.0
         actions = {
             "open": lambda: page.goto(path.as_uri(), timeout=0),
             "pick an ICD": lambda: page.evaluate(_set("icd", "nvidia")),
@@ -74,14 +76,13 @@ def use_page(path: Path, chromium: str) -> None:
             "open a cell": lambda: page.evaluate("document.querySelector('td.leak').click()"),
         }
         for name, action in actions.items():
-            tools.send("Performance.enable", {"timeDomain": "threadTicks"})
             start = time.perf_counter()
             action()
             page.evaluate(PAINTED)
             seconds = time.perf_counter() - start
             metrics = tools.send("Performance.getMetrics")["metrics"]
-            cpu = next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
-            tools.send("Performance.disable")
+            total = next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
+            cpu, spent = total - spent, total
             print(f"page, {name}: {seconds:.2f} s ({cpu:.2f} s of CPU on its main thread)")
 
 
