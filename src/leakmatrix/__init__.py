@@ -1,4 +1,7 @@
-"""What a scenario file may import. Everything else in this package is private."""
+"""What a scenario file may import. Everything else in this package is private.
+
+PYTEST_DONT_REWRITE: the probe imports this package before pytest finds the plugin in it.
+"""
 
 from leakmatrix.probe.scenarios import Program, require, scenario
 

@@ -12,40 +12,15 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 
+from leakmatrix.probe.files import File, stem
 from leakmatrix.probe.identity import identify
 from leakmatrix.probe.lab import Lab
 from leakmatrix.probe.outlet import send
 from leakmatrix.probe.proofs import Proofs
-from leakmatrix.probe.records import Job, Outcome
-from leakmatrix.probe.subject import Failed, python_command
-from leakmatrix.probe.trial import Entry, Trial, name_of
+from leakmatrix.probe.records import Inspection, Job, Outcome
+from leakmatrix.probe.trial import Trial
 
 LIBRARY = "libleakmatrix.so"
-
-
-def stem(path: str) -> str:
-    return os.path.splitext(os.path.basename(path))[0]
-
-
-def judge_file(trial: Trial, path: str) -> Iterator[Outcome]:
-    """The first process also tells what else the file holds."""
-    entries: list[Entry] = []
-    index = 0
-
-    def choose(announced: list[Entry]) -> Entry:
-        if entries and entries != announced:
-            raise Failed("the file's scenarios differ from one import to the next")
-        entries[:] = announced
-        send(started=name_of(entries[index]))
-        return entries[index]
-
-    while index < max(1, len(entries)):
-        name = name_of(entries[index]) if entries else stem(path)
-        outcome = trial.run(python_command("worker", path, str(index)), name, choose)
-        if entries and entries[index].get("control") is not None:
-            outcome = replace(outcome, control_of=entries[index]["scenario"])
-        yield outcome
-        index += 1
 
 
 def probe(job: Job, lab: Lab) -> None:
@@ -64,7 +39,7 @@ def probe(job: Job, lab: Lab) -> None:
 
     trial = Trial(job, lab, proofs)
     for path in job.files:
-        outcomes = judge_file(trial, path)
+        outcomes = File(job, trial, path).outcomes()
         if identity.mismatches:
             outcomes = iter([Outcome(stem(path), "error", reason="; ".join(identity.mismatches))])
         for outcome in outcomes:
@@ -88,4 +63,10 @@ def main(toolkit: str) -> None:
     for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
     with plain_path(toolkit) as folder:
-        probe(Job(**json.loads(sys.argv[1])), Lab(folder, os.path.join(folder, LIBRARY)))
+        fields, lab = json.loads(sys.argv[1]), Lab(folder, os.path.join(folder, LIBRARY))
+        if asked := fields.pop("inspection", None):
+            from leakmatrix.probe.inspection import inspect
+
+            inspect(Job(**fields), Inspection(**asked), lab)
+        else:
+            probe(Job(**fields), lab)

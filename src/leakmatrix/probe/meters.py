@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import socket
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from leakmatrix.probe.device import Card
@@ -15,6 +15,8 @@ from leakmatrix.probe.tree import Tree, field, read_proc
 HOST_METERS: tuple[Meter, ...] = ("threads", "fds", "heap", "mapped", "resident")
 CL_METERS: tuple[Meter, ...] = ("cl-objects", "cl-bytes")
 Reading = dict[Meter, int]
+SITE_BYTES = 456
+ORIGIN = f"2q40s{SITE_BYTES}s"  # native/counts.h
 
 
 class Gauge(NamedTuple):
@@ -65,23 +67,34 @@ class Meters:
 
     def gauge(self, pid: int) -> Gauge | None:
         """None for a process without the native library: a static program, say."""
+        reply = self._ask(pid, +1)
+        return Gauge(*struct.unpack("6q", reply)) if reply else None
+
+    def origins(self, pid: int) -> Iterator[tuple[str, str, int, int]]:
+        """A process's live OpenCL objects: the call and site that made them, how many, bytes."""
+        for objects, size, *texts in struct.iter_unpack(ORIGIN, self._ask(pid, -1)[8:]):
+            call, site = (text.partition(b"\0")[0].decode(errors="replace") for text in texts)
+            yield call, site, objects, size
+
+    def _ask(self, pid: int, sign: int) -> bytes:
         self._serial += 1
+        serial = struct.pack("q", sign * self._serial)
         self._socket.settimeout(0.05)
         try:
-            self._socket.sendto(struct.pack("q", self._serial), f"\0{self.prefix}{pid}")
+            self._socket.sendto(serial, f"\0{self.prefix}{pid}")
             for _ in range(100):
                 try:
-                    gauge = Gauge(*struct.unpack("6q", self._socket.recv(64)))
+                    reply = self._socket.recv(64 if sign > 0 else 1 << 17)
                 except socket.timeout:
                     # Slow, or gone? An empty connection attempt fails once it has gone.
                     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as knock:
                         knock.connect(f"\0{self.prefix}{pid}")
                 else:
-                    if gauge.serial == self._serial:
-                        return gauge
+                    if reply.startswith(serial):
+                        return reply
         except OSError:
             pass
-        return None
+        return b""
 
     def read(self) -> Reading:
         reading: Reading = dict.fromkeys(CL_METERS + HOST_METERS, 0)

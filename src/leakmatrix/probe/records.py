@@ -20,6 +20,15 @@ def unit_of(meter: Meter) -> Unit:
 
 
 @dataclass(frozen=True)
+class Inspection:
+    """How to watch a known leak for the places that make it."""
+
+    warm_up: int  # steps, at most
+    window: int
+    collect: bool  # false where the leak is garbage that waits for the collector
+
+
+@dataclass(frozen=True)
 class Job:
     """The scenario files to judge, and who the cell must prove to be. None checks nothing."""
 
@@ -30,6 +39,12 @@ class Job:
     driver: str | None = None  # "580" matches any 580.*
     gpu: str | None = None  # a part of the card's name
     packages: dict[str, str | None] = field(default_factory=dict)  # name: version, None for any
+    scenario: str | None = None  # judge this one alone
+    controls: bool = True
+    tests: dict[str, tuple[str, ...]] = field(default_factory=dict)  # pytest's files: which tests
+    pytest: tuple[str, ...] = ()  # the folder and the arguments of the pytest run that asks
+    tools: str | None = None  # a folder with pytest or memray, for a cell that lacks them
+    inspection: Inspection | None = None  # find the sites of `scenario`, and judge nothing
 
 
 @dataclass(frozen=True)
@@ -95,6 +110,20 @@ class Outcome:
     model: bool = False
 
 
+SiteKind = Literal["holder", "type", "line", "opencl", "fd", "thread", "mapping", "native"]
+
+
+@dataclass(frozen=True)
+class Site:
+    """Something that grows, and where it was made if that is known."""
+
+    kind: SiteKind
+    what: str
+    count: float  # a step
+    size: float = 0  # bytes a step
+    stack: tuple[str, ...] = ()  # the innermost call first
+
+
 @dataclass(frozen=True)
 class Record:
     """One line of the probe's stream. It sets one field beside `format`, or none as a pulse."""
@@ -106,3 +135,5 @@ class Record:
     outcome: Outcome | None = None
     finished: str | None = None  # a file, all of whose outcomes have been sent
     end: bool = False
+    sites: tuple[Site, ...] = ()
+    note: str | None = None  # what an inspection could not do

@@ -103,7 +103,7 @@ def become(program: Program) -> None:
     os.execvp(program.run[0], program.run)
 
 
-def run(path: str, index: int) -> None:
+def run(path: str, index: int, serve: Callable[[Callable[[], object]], None] = serve) -> None:
     """Announce the file's scenarios and controls, and run the one at `index`."""
     entries = [
         (found.setup, changes, {"scenario": name, "control": label, **found.options})

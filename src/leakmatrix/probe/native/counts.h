@@ -9,3 +9,17 @@ struct cl_counts {
 };
 
 __attribute__((visibility("hidden"))) extern struct cl_counts cl_counts;
+
+enum { ORIGINS = 200, SITE_BYTES = 456 };
+
+/* The live objects by the call that made them. The last origin takes all that find no room. */
+struct cl_origins {
+    int64_t serial; /* the gauge's */
+    struct cl_origin {
+        int64_t objects, bytes;
+        char call[40], site[SITE_BYTES];
+    } list[ORIGINS];
+    int used;
+};
+
+__attribute__((visibility("hidden"))) extern struct cl_origins cl_origins;

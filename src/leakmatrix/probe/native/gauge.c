@@ -33,6 +33,20 @@ enum { HIGH_DESCRIPTOR = 500 }; /* out of the way of programs that close and reu
 static char prefix[64];
 static int channel = -1;
 
+/* Fills in a reply, after its serial. A process that measures itself calls this directly. */
+void leakmatrix_read(int64_t reply[6]) {
+    int64_t used, held;
+    if (mallinfo2) {
+        struct wide heap = mallinfo2();
+        used = heap.uordblks + heap.hblkhd, held = heap.arena + heap.hblkhd;
+    } else {
+        struct narrow heap = mallinfo();
+        used = (int64_t)heap.uordblks + heap.hblkhd, held = (int64_t)heap.arena + heap.hblkhd;
+    }
+    reply[1] = used - cl_counts.bookkeeping, reply[2] = held;
+    reply[3] = cl_counts.attached, reply[4] = cl_counts.objects, reply[5] = cl_counts.bytes;
+}
+
 static void *answer(void *unused) {
     for (;;) {
         struct sockaddr_un asker;
@@ -42,17 +56,17 @@ static void *answer(void *unused) {
             if (errno == EINTR) continue;
             return unused;
         }
-        int64_t used, held;
-        if (mallinfo2) {
-            struct wide heap = mallinfo2();
-            used = heap.uordblks + heap.hblkhd, held = heap.arena + heap.hblkhd;
+        int64_t reply[6] = {serial};
+        void *data = reply;
+        size_t length = sizeof reply;
+        if (serial < 0) { /* asks for the OpenCL objects' origins */
+            cl_origins.serial = serial;
+            data = &cl_origins;
+            length = sizeof serial + cl_origins.used * sizeof *cl_origins.list;
         } else {
-            struct narrow heap = mallinfo();
-            used = (int64_t)heap.uordblks + heap.hblkhd, held = (int64_t)heap.arena + heap.hblkhd;
+            leakmatrix_read(reply);
         }
-        int64_t reply[] = {serial, used - cl_counts.bookkeeping, held,
-                           cl_counts.attached, cl_counts.objects, cl_counts.bytes};
-        sendto(channel, reply, sizeof reply, MSG_NOSIGNAL, (struct sockaddr *)&asker, size);
+        sendto(channel, data, length, MSG_NOSIGNAL, (struct sockaddr *)&asker, size);
     }
 }
 

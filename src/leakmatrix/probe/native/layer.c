@@ -20,28 +20,45 @@ struct object {
     struct object *next;
     word handle;
     int64_t references, bytes;
+    struct cl_origin *origin;
 };
 
 struct cl_counts cl_counts;
+struct cl_origins cl_origins;
+char leakmatrix_site[SITE_BYTES]; /* where Python is, while an inspection traces it */
 static entry below[SLOTS], layer[SLOTS];
 static struct object *buckets[BUCKETS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
+static struct cl_origin *origin_of(const char *call) {
+    struct cl_origin *origin = cl_origins.list;
+    for (; origin < cl_origins.list + cl_origins.used; origin++)
+        if (!strcmp(origin->call, call) && !strcmp(origin->site, leakmatrix_site)) return origin;
+    if (cl_origins.used == ORIGINS) return origin - 1;
+    if (++cl_origins.used < ORIGINS) {
+        strncpy(origin->call, call, sizeof origin->call - 1);
+        memcpy(origin->site, leakmatrix_site, SITE_BYTES);
+    }
+    return origin;
+}
+
 static void tally(struct object *object, int sign) {
+    object->origin->objects += sign;
+    object->origin->bytes += sign * object->bytes;
     cl_counts.objects += sign;
     cl_counts.bytes += sign * object->bytes;
     cl_counts.bookkeeping += sign * (int64_t)(malloc_usable_size(object) + sizeof(size_t));
 }
 
 /* An unknown handle may be retained: a query can hand back one that had been released. */
-static void refer(word handle, int change, int64_t bytes) {
+static void refer_in(const char *call, word handle, int change, int64_t bytes) {
     if (!handle) return;
     pthread_mutex_lock(&lock);
     struct object **link = &buckets[(uint64_t)handle * 0x9E3779B97F4A7C15u >> 48];
     while (*link && (*link)->handle != handle) link = &(*link)->next;
     struct object *object = *link;
     if (!object && change > 0 && (object = *link = malloc(sizeof *object))) {
-        *object = (struct object){.handle = handle, .bytes = bytes};
+        *object = (struct object){.handle = handle, .bytes = bytes, .origin = origin_of(call)};
         tally(object, +1);
     }
     if (object && (object->references += change) == 0) {
@@ -87,9 +104,9 @@ static int64_t size_of(word memory) {
     return size;
 }
 
-static void refer_each(word handles, uint32_t count, int change) {
-    for (uint32_t i = 0; handles && i < count; i++) refer(((word *)handles)[i], change, 0);
-}
+#define refer(handle, change, bytes) refer_in(__func__, handle, change, bytes)
+#define refer_each(handles, count, change) \
+    for (uint32_t i = 0; handles && i < count; i++) refer(((word *)handles)[i], change, 0)
 
 #define CREATE(name, slot, arity) WRAP(Create##name, slot, arity, , refer(result, +1, 0))
 CREATE(Context, 4, 6)
