@@ -52,10 +52,10 @@ def commit(tree: Path, files: dict[str, str]) -> str:
     return git(tree, "rev-parse", "HEAD")
 
 
-def wheel(folder: Path, value: int = 1, requires: str | None = None) -> Path:
+def wheel(folder: Path, value: int = 1, requires: str | None = None, version: str = "1.0") -> Path:
     """The package `tiny`, with a command of the same name that prints `value`."""
-    path = folder / "tiny-1.0-py3-none-any.whl"
-    metadata = "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n"
+    path = folder / f"tiny-{version}-py3-none-any.whl"
+    metadata = f"Metadata-Version: 2.1\nName: tiny\nVersion: {version}\n"
     information = {
         "METADATA": metadata + (f"Requires-Dist: {requires}\n" if requires else ""),
         "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
@@ -65,7 +65,7 @@ def wheel(folder: Path, value: int = 1, requires: str | None = None) -> Path:
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(zipfile.ZipInfo("tiny.py"), f"def main(): print({value})\n")
         for name, text in information.items():
-            archive.writestr(zipfile.ZipInfo(f"tiny-1.0.dist-info/{name}"), text)
+            archive.writestr(zipfile.ZipInfo(f"tiny-{version}.dist-info/{name}"), text)
     return path
 
 
@@ -82,7 +82,6 @@ def start(*arguments: object, **variables: object) -> subprocess.Popen[str]:
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        start_new_session=True,
     )
 
 

@@ -1,8 +1,9 @@
 """`build`, `lock` and `clean`, as a user runs them."""
 
+import fcntl
 import json
 import os
-import signal
+import resource
 import subprocess
 import time
 import uuid
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 from images.projects import commit, leakmatrix, matrix, start, wheel, write
 
+from leakmatrix.cache import cache_dir
 from leakmatrix.images import base, store
 from leakmatrix.images.layers import Layers
 
@@ -45,15 +47,36 @@ def test_a_failed_build_costs_its_cell_alone(tmp_path):
     assert "no version of six==0.0.404" in err
 
 
+def test_latest_follows_the_index_after_an_hour(tmp_path):
+    file = matrix(tmp_path, f"versions: latest, with: 'tiny!=0.{uuid.uuid4().int % 10**9}'")
+    index = {"PIP_INDEX_URL": tmp_path.as_uri(), "PIP_FIND_LINKS": tmp_path}
+    answers = set(cache_dir("answers").iterdir())
+
+    def build():
+        return output_of(location(leakmatrix(*LOCAL, file, **index)[0]), "tiny")
+
+    wheel(tmp_path, 1, version="1.0")
+    assert build() == "1"
+    wheel(tmp_path, 2, version="2.0")
+    for answer in set(cache_dir("answers").glob("*.json")) - answers:
+        if "tiny==1.0" in answer.read_text():
+            os.utime(answer, (0, time.time() - 3601))
+    assert build() == "2"
+
+
 def test_a_killed_build_is_redone_once_by_two_runs_at_once(tmp_path):
-    script = f'echo >> "{tmp_path}/starts"\n[ -e "{tmp_path}/go" ] || sleep 600\n'
+    script = f'cd "{tmp_path}"; exec 9>>starts; flock 9; echo >&9\n[ -e go ] || sleep 600\n'
     script += 'touch "$CONDA_PREFIX/done"'
-    file = matrix(write(tmp_path, {"build.sh": script}), "package: none, script: build.sh")
+    file = matrix(
+        write(tmp_path, {"build.sh": script, "starts": ""}), "package: none, script: build.sh"
+    )
     with start(*LOCAL, file) as victim:
-        while not (tmp_path / "starts").exists():
+        while not (tmp_path / "starts").read_text():
             assert victim.poll() is None
             time.sleep(0.05)
-        os.killpg(victim.pid, signal.SIGKILL)
+        victim.kill()
+    with (tmp_path / "starts").open() as starts:
+        fcntl.flock(starts, fcntl.LOCK_EX)  # is granted once the script has died too
     (tmp_path / "go").touch()
     runs = [start(*LOCAL, file) for _ in range(2)]
     (folder,) = {Path(location(run.communicate()[0])) for run in runs}
@@ -62,7 +85,7 @@ def test_a_killed_build_is_redone_once_by_two_runs_at_once(tmp_path):
     store.remove(folder)
 
 
-def test_a_bundle_builds_on_an_empty_cache_with_no_network(tmp_path, no_network):
+def test_a_bundle_builds_with_no_network_even_after_failed_tries(tmp_path, no_network):
     proxies, requests = no_network
     file = matrix(tmp_path, f"versions: ./{wheel(tmp_path, 7, 'six==1.16.0').name}")
     leakmatrix(*LOCAL, file, "--export", tmp_path / "out")
@@ -74,6 +97,10 @@ def test_a_bundle_builds_on_an_empty_cache_with_no_network(tmp_path, no_network)
     python.write_bytes(whole[: len(whole) // 2])  # as after a broken download
     assert "cannot install" in leakmatrix(*LOCAL, file, code=3, **there)[1]
     python.write_bytes(whole)
+
+    with start(*LOCAL, file, **there) as cramped:  # its writes fail, as on a full disk
+        resource.prlimit(cramped.pid, resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+        assert "not built" in cramped.communicate()[1]
 
     folder = location(leakmatrix(*LOCAL, file, **there)[0])
     assert output_of(folder, "tiny") == "7"

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 CHANNEL = "https://conda.anaconda.org/conda-forge"
 BASE_GLIBC = (2, 36)  # Debian 12's
-CUDA = "12.9"  # what GPU cells are solved for, with or without a GPU here
+CUDA = "12.9"  # GPU cells are solved for this, which serves drivers from 525 on
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,15 +62,22 @@ def solve(specs: Sequence[str], *, gpu: bool = False, max_age: float | None = No
     """Packages that meet `specs` both on this machine and on the default base image."""
     glibc = ".".join(map(str, min(host_glibc(), BASE_GLIBC)))
     system = {"__unix": "0", "__linux": "5.10", "__glibc": glibc}
-    if gpu:
-        system["__cuda"] = CUDA
-    return store.remember(
-        store.digest("conda", platform.machine(), system, specs),
-        Packages,
-        lambda: _solve(specs, system),
-        what="conda-forge's latest packages",
-        max_age=max_age,
+
+    def look_up() -> Packages:
+        if not gpu:
+            return _solve(specs, system)
+        try:
+            return _solve(specs, system | {"__cuda": CUDA})
+        except store.Unreachable:
+            raise
+        except BuildError:
+            return _solve(specs, system | {"__cuda": "99"})  # the specs ask for a newer one
+
+    key = store.digest(
+        "conda", platform.machine(), system | ({"__cuda": CUDA} if gpu else {}), specs
     )
+    what = "conda-forge's latest packages"
+    return store.remember(key, Packages, look_up, what=what, max_age=max_age)
 
 
 def _solve(specs: Sequence[str], system: dict[str, str]) -> Packages:

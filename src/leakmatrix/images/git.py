@@ -12,7 +12,7 @@ from leakmatrix.matrix.cells import GitRef
 
 def git(*arguments: str | Path, failure: str = "git failed") -> str:
     variables = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
-    return call(["git", *arguments], failure, variables=variables)
+    return call(["git", *arguments], failure, variables=variables, may_prompt=True)  # ssh may
 
 
 def commit_of(source: GitRef, *, refresh: bool = False) -> str:

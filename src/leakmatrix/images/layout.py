@@ -42,9 +42,7 @@ def variables(icd: Icd, prefix: str, conda_names: Collection[str]) -> dict[str, 
     if icd.name != "none":
         # Whoever asks for "the system's" loader gets one that knows OPENCL_LAYERS, never CUDA's.
         found["LD_LIBRARY_PATH"] = f"{prefix}/{_LOADER}"
-    if "cuda-nvrtc" in conda_names:
-        # tinygrad looks for it only there. Elsewhere it would only shadow the system's libraries.
-        found["LD_LIBRARY_PATH"] = f"{prefix}/lib"
+        found["OPENCL_PATH"] = f"{prefix}/lib/libOpenCL.so.1"  # for tinygrad
     if icd.name == "pocl-pthreads":
         found["POCL_DEVICES"] = "pthread"
     if icd.name == "pocl-cuda":

@@ -3,8 +3,11 @@
 import os
 import re
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 from leakmatrix.cache import cache_dir
 from leakmatrix.errors import BuildError
@@ -27,24 +30,45 @@ def call(
     variables: Mapping[str, str] | None = None,
     cwd: Path | None = None,
     with_stderr: bool = False,
+    may_prompt: bool = False,
 ) -> str:
-    """Run with this machine's proxies, certificates and credentials; give what it printed."""
+    """Run with this machine's proxies, certificates and credentials; give what it printed.
+
+    Whatever the command started ends with it, or with us, unless it `may_prompt` at our terminal.
+    """
     inherited = {name: value for name, value in os.environ.items() if not _FOREIGN.fullmatch(name)}
-    try:
-        done = subprocess.run(
-            command,
-            env={**inherited, **(variables or {})},
-            cwd=cwd or cache_dir("scratch"),  # away from any project's settings
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT if with_stderr else subprocess.PIPE,
-            check=False,
-        )
-    except (OSError, ValueError) as error:
-        raise BuildError(f"{failure}: {error}") from error
-    if done.returncode:
-        raise build_error(failure, done.stdout + (done.stderr or b""))
-    return os.fsdecode(done.stdout)
+    # Files, because a pipe would stay open for as long as any child of the command lives.
+    with TemporaryFile() as out, TemporaryFile() as err:
+        try:
+            with nullcontext() if may_prompt else _mortal_group() as group:
+                status = subprocess.call(
+                    command,
+                    env={**inherited, **(variables or {})},
+                    cwd=cwd or cache_dir("scratch"),  # away from any project's settings
+                    stdin=subprocess.DEVNULL,
+                    stdout=out,
+                    stderr=out if with_stderr else err,
+                    process_group=group,
+                )
+        except (OSError, ValueError) as error:
+            raise BuildError(f"{failure}: {error}") from error
+        if status:
+            raise build_error(failure, _end_of(out) + _end_of(err))
+        out.seek(0)
+        return os.fsdecode(out.read())
+
+
+@contextmanager
+def _mortal_group() -> Iterator[int]:
+    """A process group that is killed when its leader's input closes, as even our SIGKILL does."""
+    leader = ["/bin/sh", "-c", "read _; kill -KILL 0"]
+    with subprocess.Popen(leader, stdin=subprocess.PIPE, process_group=0) as process:
+        yield process.pid
+
+
+def _end_of(file: IO[bytes]) -> bytes:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - 2 * _LOG_CHARACTERS))
+    return file.read()
 
 
 def build_error(failure: str, output: bytes) -> BuildError:

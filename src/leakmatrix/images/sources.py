@@ -20,6 +20,7 @@ class Source:
     name: str  # with any extras
     origin: GitRef | LocalPath
     state: str  # a commit, or a digest of the contents
+    tree: worktree.Snapshot | None = None
 
     @classmethod
     def of(cls, package: Package, *, commit: str | None = None, refresh: bool = False) -> Self:
@@ -27,8 +28,10 @@ class Source:
         if isinstance(origin, GitRef):
             return cls(package.name, origin, commit or git.commit_of(origin, refresh=refresh))
         assert isinstance(origin, LocalPath)
-        digest = worktree.digest if origin.path.is_dir() else store.file_digest
-        return cls(package.name, origin, digest(origin.path))
+        if origin.path.is_dir():
+            tree = worktree.snapshot(origin.path)
+            return cls(package.name, origin, tree.digest, tree)
+        return cls(package.name, origin, store.file_digest(origin.path))
 
     @property
     def project(self) -> str:
@@ -50,8 +53,8 @@ class Source:
             source = scratch / "source"
             if isinstance(self.origin, GitRef):
                 git.check_out(self.origin.url, self.state, source)
-            elif self.origin.path.is_dir():
-                source = worktree.copy(self.origin.path, source, self.state)
+            elif self.tree:
+                source = self.tree.copy(source)
             else:
                 source = Path(shutil.copyfile(self.origin.path, scratch / self.origin.path.name))
                 if store.file_digest(source) != self.state:

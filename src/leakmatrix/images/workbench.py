@@ -20,6 +20,7 @@ _NO_ANSWER = re.compile(r"Request failed after|error sending request|[Nn]etwork 
 _FOR_UV = {
     "PIP_INDEX_URL": ("UV_DEFAULT_INDEX", "UV_INDEX_URL"),
     "PIP_EXTRA_INDEX_URL": ("UV_EXTRA_INDEX_URL", "UV_INDEX"),
+    "PIP_FIND_LINKS": ("UV_FIND_LINKS",),
     "PIP_CERT": ("SSL_CERT_FILE",),
 }
 
@@ -75,8 +76,12 @@ def pip_settings() -> dict[str, str]:
 
 def _uv_settings() -> dict[str, str]:
     """uv reads only its own settings: give it pip's where it has none."""
+    settings = pip_settings()
+    # uv, unlike pip, stops at a folder that is not there.
+    links = settings.get("PIP_FIND_LINKS", "").split()
+    settings["PIP_FIND_LINKS"] = ",".join(at for at in links if "://" in at or os.path.isdir(at))
     return {
         _FOR_UV[name][0]: value
-        for name, value in pip_settings().items()
-        if not os.environ.keys() & _FOR_UV[name]
+        for name, value in settings.items()
+        if value and not os.environ.keys() & _FOR_UV[name]
     }

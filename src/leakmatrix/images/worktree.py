@@ -1,45 +1,66 @@
-"""A local working tree: its digest and a copy to build in. The tree itself is only read."""
+"""A local working tree: which of its files count, and a copy of them. The tree is only read."""
 
 import os
 import shutil
+import threading
+import uuid
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from leakmatrix.cache import cache_dir
 from leakmatrix.errors import BuildError
 from leakmatrix.images import store
 from leakmatrix.images.git import git
-from leakmatrix.results import SUFFIX
 
 _BUILD_FOLDERS = {"build", "builddir", "_skbuild", "dist", "target"}  # beside a project's file
 _PROJECT_FILES = {"pyproject.toml", "setup.py", "CMakeLists.txt", "Cargo.toml", "meson.build"}
 _CACHE_FOLDERS = {".git", ".hg", ".nox", ".tox", ".eggs", "__pycache__", "CMakeFiles"}
 _FOLDER_MARKS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", "CMakeCache.txt"}
-_PRODUCTS = ("*.o", "*.pyc", "*.cpython-*.so", "*.abi3.so")
+_PRODUCTS = ("*.o", "*.pyc", "*.log", "nohup.out", "*.cpython-*.so", "*.abi3.so")
 _LONG_AGO = (400_000_000, 400_000_000)  # yet after 1980, where a wheel's dates begin
 
 
-def digest(tree: Path) -> str:
-    return _digest_of(tree, _files(tree))
+@dataclass(frozen=True)
+class Snapshot:
+    """A tree's sources at one moment, so that an edit during a run is not half seen."""
+
+    digest: str
+    top: Path  # with the repository's history, from which versions are derived
+    project: Path  # within `top`
+
+    def copy(self, to: Path) -> Path:
+        return shutil.copytree(self.top, to) / self.project
 
 
-def copy(tree: Path, to: Path, expected: str) -> Path:
-    """Copy the tree's sources below `to`, with its history, from which versions are derived."""
+_taken: dict[tuple[Path, str], Snapshot] = {}
+_taking = threading.Lock()
+
+
+def snapshot(tree: Path) -> Snapshot:
     files = _files(tree)
+    key = (tree, _digest_of(tree, files))
+    with _taking:
+        if key not in _taken:
+            _taken[key] = _take(tree, files)
+    return _taken[key]
+
+
+def _take(tree: Path, files: list[str]) -> Snapshot:
+    to, project = store.scratch_of_run() / uuid.uuid4().hex, Path()
     if top := _repository(tree):
         git("clone", "--quiet", "--shared", "--no-checkout", "--", top, to)
         git("-C", to, "read-tree", "HEAD")
-        to /= tree.resolve().relative_to(top)
+        project = tree.resolve().relative_to(top)
+    (to / project).mkdir(parents=True, exist_ok=True)
     for name in files:
-        target = to / name
+        target = to / project / name
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(tree / name, target)
         target.chmod(0o755 if _is_executable(tree / name) else 0o644)
         if _is_product(tree / name) or _BUILD_FOLDERS.intersection(Path(name).parts):
             os.utime(target, _LONG_AGO)  # committed, but it must not pass for up to date
-    if _digest_of(to, files) != expected:
-        raise BuildError(f"{tree.name} changed while it was being copied: run again")
-    return to
+    return Snapshot(_digest_of(to / project, files), to, project)
 
 
 def _digest_of(tree: Path, files: list[str]) -> str:
@@ -98,7 +119,7 @@ def _repository(tree: Path) -> Path | None:
 
 def _is_a_tools_folder(folder: Path, names: set[str]) -> bool:
     """An environment, a cache or our own results, which would make every run a new build."""
-    results = {"table.json", "junit.xml"} <= names or any(name.endswith(SUFFIX) for name in names)
+    results = {"table.json", "junit.xml"} <= names or any(".leakmatrix" in name for name in names)
     return results or bool(names & _FOLDER_MARKS) or folder == cache_dir("").resolve()
 
 
