@@ -117,6 +117,11 @@ def test_dear_steps_keep_to_the_budget():
     assert BUDGET <= script.now < 1.2 * BUDGET
 
 
+def test_a_buffer_that_doubles_for_ever_is_a_leak():
+    (finding,) = verdict(Script(heap=lambda n: 1 << (32 * n).bit_length(), cost=1e-6)).findings
+    assert 32 <= finding.per_step <= 64
+
+
 def test_too_few_steps_are_inconclusive():
     judgement = verdict(Script(cost=20))
     assert judgement.verdict == "inconclusive"

@@ -107,3 +107,13 @@ def growth(series: Series, start: float, floor: Floor, strictness: Strictness) -
     if window.between(middle).fit().slower_than(window.between(0, middle).fit(), strictness.kept):
         return None
     return line
+
+
+def doubling(series: Series, floor: Floor) -> Line | None:
+    """The line of a buffer that doubles whenever it is full: one stair in every window."""
+    end = series.steps[-1]
+    levels = [series.between(end / 2**back).values[0] for back in (6, 4, 2, 0)]
+    rises = [after - before for before, after in zip(levels, levels[1:])]
+    if rises[0] > floor.total and all(b > 1.5 * a for a, b in zip(rises, rises[1:])):
+        return series.between(end / 64).fit()
+    return None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from leakmatrix.probe.records import Curve, Finding, Meter, unit_of
-from leakmatrix.probe.trend import Floor, Line, Series, Strictness, growth, is_flat
+from leakmatrix.probe.trend import Floor, Line, Series, Strictness, doubling, growth, is_flat
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
@@ -166,6 +166,8 @@ def _best_line(samples: Samples, meter: Meter, stop: Stop | None) -> tuple[float
         before = series.between(2 * start - end, start).fit()
         if line and not (start > end / 2 and line.slower_than(before, LAST.kept)):
             found.append((start, line))
+    if stop and end >= HORIZON and not found and (line := doubling(series, FLOORS[meter])):
+        return end / 64, line
     return min(found, key=lambda pair: pair[1].error / pair[1].slope, default=None)
 
 
