@@ -31,7 +31,9 @@ class _Planner:
     def __init__(self, matrix: Matrix | None) -> None:
         store.mark_in_use(cache_dir(""))
         self._bundle = Bundle.in_use()
-        self._lock = lockfile.load(matrix) if matrix and not self._bundle else None
+        self._lock = (
+            lockfile.load(matrix) if matrix and matrix.locked and not self._bundle else None
+        )
 
     def plan(self, recipe: Recipe) -> plan.Plan:
         if self._bundle:

@@ -104,6 +104,17 @@ def _solve(specs: Sequence[str], system: dict[str, str]) -> Packages:
     return tuple(sorted(packages, key=lambda package: package.name))
 
 
+def records_of(name: str) -> list[tuple[str, list[str]]]:
+    """The version and the dependencies of each build of a package for this machine."""
+    import rattler
+
+    with store.exclusively("conda-solve"), _failing_as(f"cannot list the versions of {name}"):
+        gateway = _gateway(store.tool_cache("repodata"))
+        subdirs = [rattler.Subdir.current(), rattler.Subdir("noarch")]
+        found = asyncio.run(gateway.query([CHANNEL], subdirs, [name], recursive=False))
+    return [(str(record.version), record.depends) for records in found for record in records]
+
+
 def name_in(spec: str) -> str:
     name = spec.rpartition("::")[2].strip().lower()
     return name[: min((name.index(mark) for mark in " <>=!~[" if mark in name), default=len(name))]

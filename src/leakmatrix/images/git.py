@@ -52,6 +52,28 @@ def _look_up(source: GitRef) -> tuple[str, bool]:
     return commit, not commit.startswith(source.ref)
 
 
+def line_between(url: str, one: str, other: str) -> list[tuple[str, str]]:
+    """A chain of commits and their subjects, from the older of two to the newer; empty if none.
+
+    At a merge it follows the first parent that descends from the older commit.
+    """
+    mirror = _mirror(url, update=False)
+    if not (_find(mirror, one) and _find(mirror, other)):
+        _mirror(url, update=True)
+    log = ["-C", str(mirror), "log", "--no-show-signature", "--format=%H %P%x00%s"]
+    for old, new in ((one, other), (other, one)):
+        listing = git(*log, "--ancestry-path", f"{old}..{new}", failure=f"{url} lacks a commit")
+        if listing or old == new:
+            listing += git(*log, "--max-count=1", old)
+            rows = (row.partition("\0") for row in listing.rstrip("\n").split("\n"))
+            commits = {ids.split()[0]: (ids.split()[1:], subject) for ids, _, subject in rows}
+            line = [new]
+            while line[-1] != old:
+                line.append(next(parent for parent in commits[line[-1]][0] if parent in commits))
+            return [(commit, commits[commit][1]) for commit in reversed(line)]
+    return []
+
+
 def check_out(url: str, commit: str, to: Path) -> None:
     mirror = _mirror(url, update=False)
     if not _find(mirror, commit) and not _find(_mirror(url, update=True), commit):

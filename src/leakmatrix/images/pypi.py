@@ -36,7 +36,7 @@ def resolve(
         failure = f"cannot resolve {', '.join([*(s.name for s in sources), *requirements])}"
         with store.scratch() as scratch:
             (scratch / "constraints").write_text("\n".join(constraints))
-            options = ["--dry-run", f"--constraints={scratch / 'constraints'}", *_platform()]
+            options = ["--dry-run", f"--constraints={scratch / 'constraints'}", *platform_options()]
             if max_age is not None:
                 options.append("--refresh")
             arguments = ["pip", "install", *options, "--", *wheels, *requirements]
@@ -73,7 +73,7 @@ def tree(key: str, bench: Workbench, pins: Sequence[str], sources: Sequence[Sour
 
     def fill(to: Path) -> None:
         wanted = [*pins, *(str(source.wheel(bench)) for source in sources)]
-        arguments = ["pip", "install", "--no-deps", f"--prefix={to}", *_platform()]
+        arguments = ["pip", "install", "--no-deps", f"--prefix={to}", *platform_options()]
         failure = f"cannot install {', '.join([*pins, *(source.name for source in sources)])}"
         try:
             bench.uv([*arguments, "--no-build", "--", *wanted], failure)
@@ -88,7 +88,7 @@ def tree(key: str, bench: Workbench, pins: Sequence[str], sources: Sequence[Sour
     return store.folder("trees", key, fill)
 
 
-def _platform() -> list[str]:
+def platform_options() -> list[str]:
     """Keep a new host from choosing wheels that the base image cannot load."""
     if conda.host_glibc() <= conda.BASE_GLIBC:
         return []

@@ -38,7 +38,7 @@ class Workbench:
     def uv(self, arguments: list[str], failure: str, *, compilers: bool = False) -> str:
         prefix = self.prefix()
         folders = [str(prefix / "bin"), os.environ.get("PATH", os.defpath)]
-        variables = {**_uv_settings(), "UV_NO_INSTALLER_METADATA": "1"}
+        variables = {**uv_settings(), "UV_NO_INSTALLER_METADATA": "1"}
         if compilers:
             variables |= {"CPATH": f"{prefix}/include", "LIBRARY_PATH": f"{prefix}/lib"}
             variables["CMAKE_PREFIX_PATH"] = str(prefix)
@@ -47,9 +47,7 @@ class Workbench:
             ):
                 folders.insert(1, str(conda.tools(conda.solve(COMPILERS)) / "bin"))
             variables |= {"CC": "gcc", "CXX": "g++"}
-        command = [find_uv_bin(), "--system-certs", "--no-python-downloads", "--color=never"]
-        command += ["--no-progress", f"--cache-dir={store.tool_cache('uv')}", *arguments[:2]]
-        command += [f"--python={prefix}/bin/python", *arguments[2:]]
+        command = [*uv_command(), *arguments[:2], f"--python={prefix}/bin/python", *arguments[2:]]
         variables["PATH"] = os.pathsep.join(folders)
         try:
             return call(command, failure, variables=variables, with_stderr=True)
@@ -57,6 +55,11 @@ class Workbench:
             if _NO_ANSWER.search(error.log):
                 raise store.Unreachable(str(error), error.log) from error
             raise
+
+
+def uv_command() -> list[str]:
+    command = [find_uv_bin(), "--system-certs", "--no-python-downloads", "--color=never"]
+    return [*command, "--no-progress", f"--cache-dir={store.tool_cache('uv')}"]
 
 
 def pip_settings() -> dict[str, str]:
@@ -74,7 +77,7 @@ def pip_settings() -> dict[str, str]:
     return found
 
 
-def _uv_settings() -> dict[str, str]:
+def uv_settings() -> dict[str, str]:
     """uv reads only its own settings: give it pip's where it has none."""
     settings = pip_settings()
     # uv, unlike pip, stops at a folder that is not there.

@@ -63,5 +63,6 @@ class Cell:
     script: Path | None = None  # a shell script that the build runs last
     env: Mapping[str, str] = field(default_factory=dict)  # set at run time
     scenarios: tuple[Path, ...] = ()  # absolute files or folders
+    tests: Mapping[Path, tuple[str, ...]] = field(default_factory=dict)  # see suites.read_tests
     timeout: float = 300
     memory: int = 4 << 30

@@ -13,6 +13,7 @@ from leakmatrix.matrix.cells import Cell, Driver, Icd, Package, Release
 from leakmatrix.matrix.document import Node
 from leakmatrix.matrix.ids import cell_id
 from leakmatrix.matrix.sources import LATEST, existing_path, parse_source
+from leakmatrix.matrix.suites import read_tests
 from leakmatrix.results import Axes
 
 T = TypeVar("T")
@@ -20,7 +21,7 @@ T = TypeVar("T")
 INHERITED = ("icds", "python", "timeout", "memory")
 KEYS = (
     *("versions", "scenarios", "package", "conda", "with", "conda-with", "apt", "script"),
-    *("env", "variants", "against", *INHERITED),
+    *("env", "variants", "against", "tests", *INHERITED),
 )
 
 
@@ -41,9 +42,9 @@ class Library:
         cls, key: Node, body: Node, top: Mapping[str, Node], drivers: tuple[Driver, ...], base: Path
     ) -> Self:
         fields = {name: top[name] for name in INHERITED if name in top} | body.fields(KEYS)
-        for required in ("scenarios", "icds"):
-            if required not in fields or not fields[required].items():
-                raise key.error(f"the library {key.text()!r} has no `{required}`")
+        for either in (("scenarios", "tests"), ("icds",)):
+            if not any(name in fields and fields[name].items() for name in either):
+                raise key.error(f"the library {key.text()!r} has no `{either[0]}`")
         icds = [(node, node.read(values.icd)) for node in fields["icds"].items()]
         return cls(
             name=key.text(),
@@ -133,6 +134,7 @@ def _common(fields: Mapping[str, Node], base: Path) -> Cell:
         script=script,
         env=_environment(fields["env"]) if "env" in fields else {},
         scenarios=many("scenarios", path),
+        tests=read_tests(fields["tests"].items(), base) if "tests" in fields else {},
         timeout=one("timeout", values.timeout, Cell.timeout),
         memory=one("memory", values.memory, Cell.memory),
     )

@@ -25,6 +25,7 @@ class Matrix:
     cells: tuple[Cell, ...]
     base_image: str | None = None
     known_leaks: tuple[KnownLeak, ...] = ()
+    locked: bool = True  # whether its lock file applies, if it has one
 
 
 def load(path: Path | str) -> Matrix:

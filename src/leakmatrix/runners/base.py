@@ -10,6 +10,7 @@ import msgspec
 from leakmatrix.images.builders import Builder
 from leakmatrix.images.environment import Environment
 from leakmatrix.matrix.cells import Cell
+from leakmatrix.matrix.suites import root_of
 from leakmatrix.probe.records import Job
 from leakmatrix.runners.files import folder_of
 from leakmatrix.runners.gpus import Gpu
@@ -57,11 +58,17 @@ def probe_launch(
 ) -> Launch:
     """The probe's run of a job whose files are paths of the host."""
     tools = toolkit()
-    inside = replace(job, files=tuple(runner.root + file for file in job.files))
+    inside = replace(
+        job,
+        files=tuple(runner.root + file for file in job.files),
+        tests={runner.root + file: job.tests[file] for file in job.files if file in job.tests},
+        tools=job.tools and runner.root + job.tools,
+    )
+    lent = [Path(job.tools)] if job.tools else []
     return Launch(
         environment=environment,
         arguments=(f"{runner.root}{tools}/probe_main.py", msgspec.json.encode(inside).decode()),
-        folders=(tools, *map(folder_of, cell.scenarios)),
+        folders=(tools, *lent, *map(folder_of, cell.scenarios), *map(root_of, cell.tests)),
         variables=cell_variables(cell, environment, gpu),
         memory=cell.memory,
         gpu=gpu,

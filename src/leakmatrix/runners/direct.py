@@ -15,17 +15,26 @@ from leakmatrix.runners.stream import read_records
 from leakmatrix.runners.toolkit import toolkit
 
 
-def probe_directly(python: str, job: Job, waiting: Callable[[str], None]) -> Iterator[Record]:
+def interpreter_of(python: str) -> str:
     if not (interpreter := shutil.which(python)):
         raise UsageError(f"--python {python}: no such program")
-    command = [
-        os.path.abspath(interpreter),
-        str(toolkit() / "probe_main.py"),
-        msgspec.json.encode(job).decode(),
-    ]
+    return os.path.abspath(interpreter)
+
+
+def own_variables() -> dict[str, str]:
     variables = dict(os.environ)
     if search_path := variables.get("PYTHONPATH"):  # scenarios run in a scratch folder
         variables["PYTHONPATH"] = ":".join(map(os.path.abspath, search_path.split(":")))
+    return variables
+
+
+def probe_directly(python: str, job: Job, waiting: Callable[[str], None]) -> Iterator[Record]:
+    command = [
+        interpreter_of(python),
+        str(toolkit() / "probe_main.py"),
+        msgspec.json.encode(job).decode(),
+    ]
+    variables = own_variables()
     with ExitStack() as stack:
         if gpu := stack.enter_context(reserve(local_gpus(), waiting)):
             variables["CUDA_VISIBLE_DEVICES"] = gpu.uuid

@@ -2,13 +2,14 @@
 
 import traceback
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from leakmatrix.errors import BuildError, LeakmatrixError, Unavailable, UsageError
 from leakmatrix.images.environment import Environment
+from leakmatrix.images.tools import PYTEST, tool_folder
 from leakmatrix.matrix.cells import Cell, Release
 from leakmatrix.probe.records import Identity, Job, Outcome, Proof, Record, Verdict
 from leakmatrix.results import WHOLE_CELL, CellResult
@@ -44,7 +45,7 @@ def measure(
 ) -> CellResult:
     """Build `cell` and judge its scenarios. Paths in the result are relative to `base`."""
     measurement = _Measurement(cell, runner, base, status, resume or Resume())
-    measurement.run(files.digests(cell.scenarios))
+    measurement.run(files.digests([*cell.scenarios, *cell.tests]))
     return measurement.result()
 
 
@@ -67,6 +68,7 @@ def job_for(cell: Cell) -> Job:
             package.name: package.source.version if isinstance(package.source, Release) else None
             for package in cell.packages
         },
+        tests={str(file): names for file, names in cell.tests.items()},
     )
 
 
@@ -195,6 +197,9 @@ class _Measurement:
         """The probe's records, and last the reason why they broke off, if they did."""
         job = replace(job_for(self.cell), files=tuple(map(str, batch)))
         try:
+            if job.tests:
+                with suppress(BuildError):  # a host with no network may have pytest in the cell
+                    job = replace(job, tools=str(tool_folder(PYTEST, self.cell.python)))
             launch = probe_launch(self.runner, self.cell, environment, job, gpu)
             with closing(self.runner.execute(launch)) as chunks:
                 yield from read_records(chunks)

@@ -17,7 +17,7 @@ class Portable:
 
     def __init__(self, cell: Cell, base: Path, root: str, environment: str = "") -> None:
         self._base = base
-        folders = [folder_of(path) for path in cell.scenarios]
+        folders = [folder_of(path) for path in (*cell.scenarios, *cell.tests)]
         folders += [p.source.path for p in cell.packages if isinstance(p.source, LocalPath)]
         names = {
             tempfile.gettempdir(): "<tmp>",

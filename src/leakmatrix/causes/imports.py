@@ -1,0 +1,31 @@
+"""What a scenario file imports."""
+
+import ast
+from pathlib import Path
+
+from leakmatrix.errors import UsageError
+
+
+def parse(file: Path) -> ast.Module:
+    try:
+        return ast.parse(file.read_bytes(), str(file))
+    except (SyntaxError, ValueError) as error:
+        raise UsageError(f"{file} is not a Python file: {error}") from error
+
+
+def imported(file: Path) -> tuple[set[str], set[Path]]:
+    """The top-level modules that it and its neighbours import, and those neighbours' files."""
+    modules: set[str] = set()
+    files, waiting = {file}, [file]
+    while waiting:
+        for node in ast.walk(parse(waiting.pop())):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            if isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names = [node.module]
+            for name in (name.partition(".")[0] for name in names):
+                beside = {*file.parent.glob(f"{name}.py"), *file.parent.glob(f"{name}/**/*.py")}
+                if not beside - {file}:
+                    modules.add(name)
+                waiting += beside - files
+                files |= beside
+    return modules, files - {file}
