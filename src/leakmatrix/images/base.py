@@ -84,6 +84,7 @@ def _debs(max_age: float | None) -> tuple[debian.Deb, ...]:
 
 def _bootstrapped(layers: Layers, debs: tuple[debian.Deb, ...]) -> Base:
     key = store.digest(debs, debian.CONFIGURE)
+    image = f"{_REPOSITORY}:{key}"
     label = [f"LABEL {CACHE_LABEL}={cache_id()}"]
 
     def make() -> None:
@@ -91,15 +92,15 @@ def _bootstrapped(layers: Layers, debs: tuple[debian.Deb, ...]) -> Base:
         with store.scratch() as scratch:
             debian.write_root(debs, scratch / "root.tar")
             root_file = str(scratch / "root.tar")
-            layers.api.import_image_from_file(root_file, LAYER_REPOSITORY, key, changes=label)
+            layers.api.import_image_from_file(root_file, unpacked, changes=label)
         try:
             command = ["/bin/sh", "-ec", debian.CONFIGURE]
             with layers.ran(unpacked, command, "cannot bootstrap Debian") as container:
                 root = layers.api.export(container)  # one layer, without the packages themselves
-                layers.api.import_image_from_stream(root, _REPOSITORY, key, changes=label)
+                layers.api.import_image_from_stream(root, image, changes=label)
         finally:
             layers.api.remove_image(unpacked)
 
-    image = layers.once(f"{_REPOSITORY}:{key}", make)
+    layers.once(image, make)
     description = "a bootstrapped Debian 12"
     return Base(image=image, key=key, description=description, pin=BasePin(debs=debs))

@@ -1,6 +1,7 @@
 """Cell -> environment: the one door to this package for those who run cells."""
 
 import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
@@ -81,5 +82,5 @@ def _costing_one_cell() -> Iterator[None]:
     try:
         with engine.failing_as("the container engine failed during the build"):
             yield
-    except OSError as error:  # a full disk, an unreadable file
+    except (OSError, EOFError, zlib.error) as error:  # a full disk, a damaged file
         raise BuildError(f"the build failed: {error}") from error

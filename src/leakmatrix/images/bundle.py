@@ -101,7 +101,8 @@ class Bundle:
         entry = self._find(self._index.images, _image_key(cell), "docker")
         with store.exclusively(entry.archive):
             if not layers.inspect(entry.environment.location):
-                with (self._path / entry.archive).open("rb") as file:
+                # Unpacked here, because Podman 4.3 misreads some gzip files.
+                with gzip.open(self._path / entry.archive) as file:
                     layers.load(iter(partial(file.read, tarballs.CHUNK), b""))
         return entry.environment
 

@@ -105,6 +105,10 @@ def write_root(debs: Sequence[Deb], to: Path) -> None:
                     if not unwanted and member.name not in written:  # packages share folders
                         written.add(member.name)
                         root.addfile(member, content)
+                    if found := re.fullmatch(r"usr/share/base-passwd/(\w+)\.master", member.name):
+                        # Where there is no list of users yet, Podman makes an empty one.
+                        start = member.offset_data
+                        write(f"etc/{found[1]}", data[start : start + member.size])
         for name, text in _SETTINGS.items():
             write(name, text.encode())
 
