@@ -18,7 +18,7 @@ from leakmatrix.matrix.loader import load
 from leakmatrix.runners.base import Launch
 from leakmatrix.runners.choice import choose_runner
 
-CELLS = 8
+CELLS = 6
 REPEATS = 3
 CLEAN = "def step():\n    sum(range(10))\n"
 LEAK = "kept = []\ndef step():\n    kept.append(bytes(100))\n"

@@ -80,7 +80,7 @@ def _measure_all(
     args: argparse.Namespace, matrix: Matrix, cells: Sequence[Cell], runner: Runner, output: Output
 ) -> set[str]:
     """Measure and store each cell. Gives the ids of those that got a verdict from a meter."""
-    measured = set()
+    measured: set[str] = set()
     base = matrix.path.absolute().parent
     commit = _commit(base)
     jobs = min(args.jobs or runner.capacity().jobs(cells), len(cells))

@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from leakmatrix.errors import LeakmatrixError
-from leakmatrix.runners.files import neighbours
-
-LIMIT = 256 << 20
+from leakmatrix.runners.files import MOST_BYTES, MOST_FILES, neighbours
 
 
 @contextmanager
@@ -20,12 +18,12 @@ def packed(folders: Iterable[Path], root: str) -> Iterator[IO[bytes]]:
         with tarfile.open(fileobj=archive, mode="w") as tar:
             added: set[Path] = set()
             for folder in folders:
-                for file in filter(Path.is_file, neighbours(folder)):
-                    if tar.offset + file.stat().st_size > LIMIT:
-                        raise LeakmatrixError(
-                            f"{folder} is too large to send to the engine (over {LIMIT >> 20} MiB):"
-                            " give the scenarios a folder of their own"
-                        )
+                if (files := neighbours(folder)) is None:
+                    raise LeakmatrixError(
+                        f"{folder} holds over {MOST_FILES} files or {MOST_BYTES >> 20} MiB, too "
+                        "much to send to the engine: give the scenarios a folder of their own"
+                    )
+                for file in files:
                     for path in [*reversed(file.parents), file]:
                         if path not in added:
                             added.add(path)

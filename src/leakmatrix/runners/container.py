@@ -6,6 +6,7 @@ import socket
 import threading
 import uuid
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +22,7 @@ from leakmatrix.matrix.cells import Cell, Icd
 from leakmatrix.runners import archive, driver, gpu_access, orphans
 from leakmatrix.runners.base import Launch, bare
 from leakmatrix.runners.existing import ReadyImage
-from leakmatrix.runners.files import leaves_by_link
+from leakmatrix.runners.files import has_links
 from leakmatrix.runners.gpu_access import Access
 from leakmatrix.runners.gpus import Gpu, local_gpus
 from leakmatrix.runners.machine import Capacity, local_capacity
@@ -60,6 +61,7 @@ class ContainerRunner:
         engine = f"{'Podman' if podman else 'Docker'} {version['Version']}"
         self.place = f"in a container ({engine}{'' if self.is_local else ', remote'})"
         self._remote_gpus: Sequence[Gpu] | None = None
+        self._removals = ThreadPoolExecutor()
         self._listing = threading.Lock()
         orphans.sweep(client)
 
@@ -103,6 +105,7 @@ class ContainerRunner:
 
     def close(self) -> None:
         self.watch.stop()
+        self._removals.shutdown()
         with suppress(*ENGINE_ERRORS):
             orphans.remove_own(self._client)
         self._client.close()
@@ -150,8 +153,8 @@ class ContainerRunner:
         name = f"leakmatrix-{uuid.uuid4().hex[:16]}"
         environment = launch.environment
         own = environment.folders if isinstance(environment, ReadyImage) else ()
-        folders = _outermost([*launch.folders, *own])
-        bind = self.is_local and not any(map(leaves_by_link, folders))
+        folders = sorted({*launch.folders, *own})
+        bind = self.is_local and not any(map(has_links, folders))
         variables = {"HOME": "/tmp", **launch.variables}
         if access.mounts:
             variables = driver.with_libraries(variables, gpu_access.LIBRARIES)
@@ -170,7 +173,7 @@ class ContainerRunner:
             if not bind:
                 with archive.packed(folders, ROOT) as files:
                     api.put_archive(name, "/", files)
-            frames = api.attach(name, stream=True, demux=True)
+            frames: Any = api.attach(name, stream=True, demux=True)
             try:
                 api.start(name)
                 yield name, frames
@@ -179,8 +182,13 @@ class ContainerRunner:
                     frames.close()
                 frames._response.close()  # the line above leaves the socket's file open
         finally:
-            with suppress(*ENGINE_ERRORS):  # if the engine is gone, the next run sweeps
-                api.remove_container(name, force=True, v=True)
+            removal = self._removals.submit(self._remove, name)  # the next cell need not wait
+            if launch.gpu:
+                removal.result()
+
+    def _remove(self, name: str) -> None:
+        with suppress(*ENGINE_ERRORS):  # if the engine is gone, the next run sweeps
+            self._client.api.remove_container(name, force=True, v=True)
 
     def _host_config(self, memory: int, access: Access, bound: list[Path] | None) -> Any:
         limit = memory + max(memory // 4, 512 << 20)  # the probe's own watch must act first
@@ -201,10 +209,6 @@ class ContainerRunner:
             devices=access.devices,
             device_requests=access.requests or None,
         )
-
-
-def _outermost(folders: Sequence[Path]) -> list[Path]:
-    return sorted({f for f in folders if not any(other in f.parents for other in folders)})
 
 
 def _own_limits() -> list[Ulimit]:

@@ -33,7 +33,10 @@ class ExistingPython:
 
     def build(self, cell: Cell) -> Environment:
         prefix = self._python.parent.parent
-        variables = _kept(os.environ)
+        variables = {  # scenarios run in a scratch folder
+            name: ":".join(map(os.path.abspath, filter(None, value.split(":"))))
+            for name, value in _kept(os.environ).items()
+        }
         variables["PATH"] = f"{self._python.parent}:{variables.get('PATH', os.defpath)}"
         pocl = next(filter(lambda library: "pocl" in library, _installed_icds(prefix)), None)
         return Environment(

@@ -3,11 +3,16 @@
 import hashlib
 import os
 import re
+import uuid
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from leakmatrix.cache import cache_dir
 from leakmatrix.results import SUFFIX
 
+MOST_FILES = 5000
+MOST_BYTES = 256 << 20
 LARGE = 1 << 20  # a larger neighbour is known by its size and date, not by its contents
 
 
@@ -16,11 +21,25 @@ def folder_of(listed: Path) -> Path:
     return listed if listed.is_dir() else listed.parent
 
 
-def neighbours(folder: Path) -> Iterator[Path]:
-    """The files under `folder`, but for hidden folders, environments, caches and results."""
+def neighbours(folder: Path) -> list[Path] | None:
+    """The files under `folder`, or None if it is too large to be a folder of scenarios."""
+    found: list[Path] = []
+    size = 0
+    for file in filter(os.path.isfile, _walk(folder)):
+        found.append(file)
+        with suppress(OSError):
+            size += file.stat().st_size
+        if len(found) > MOST_FILES or size > MOST_BYTES:
+            return None
+    return found
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """Leaves out hidden folders, environments, caches and results."""
+    cache = cache_dir("")
     for parent, folders, names in os.walk(folder, followlinks=True):
         here = Path(parent)
-        if here != folder and _is_no_neighbour(here, {*folders, *names}):
+        if here != folder and (here == cache or _is_no_neighbour(here, {*folders, *names})):
             folders.clear()
             continue
         folders[:] = sorted(name for name in folders if name[0] != "." and name != "__pycache__")
@@ -28,7 +47,7 @@ def neighbours(folder: Path) -> Iterator[Path]:
 
 
 def _is_no_neighbour(folder: Path, entries: set[str]) -> bool:
-    if entries & {"pyvenv.cfg", "conda-meta"}:
+    if entries & {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}:
         return True
     if "cells" in entries and any(
         file.name.endswith((SUFFIX, ".unfinished")) for file in folder.glob("cells/*")
@@ -37,9 +56,9 @@ def _is_no_neighbour(folder: Path, entries: set[str]) -> bool:
     return folder.is_symlink() and any(map(folder.samefile, folder.parents))  # a loop
 
 
-def leaves_by_link(folder: Path) -> bool:
-    """Whether a neighbour is reached by a link, which a mount of the folder might not follow."""
-    paths = {path for file in neighbours(folder) for path in (file, *file.parents)}
+def has_links(folder: Path) -> bool:
+    """Whether a neighbour is reached by a link, which might lead out of a mount of the folder."""
+    paths = {path for file in neighbours(folder) or () for path in (file, *file.parents)}
     return any(map(Path.is_symlink, paths - {folder, *folder.parents}))
 
 
@@ -49,7 +68,7 @@ def scenario_files(listed: Path) -> list[Path]:
         return [] if listed.name.startswith("_") else [listed]
     return [
         file
-        for file in neighbours(listed)
+        for file in _walk(listed)
         if file.suffix == ".py"
         and all(part[0] not in "._" for part in file.relative_to(listed).parts)
     ]
@@ -69,9 +88,12 @@ def digests(entries: Sequence[Path]) -> dict[Path, str]:
         return {file for file, stem in stems.items() if stem <= words}
 
     named = {file: named_in(text) for file, text in texts.items()}
-    shared = {}
+    shared: dict[Path, tuple[str, set[Path]]] = {}
     for folder in set(files.values()):
-        helpers = {file: _contents(file) for file in neighbours(folder) if file not in files}
+        if (near := neighbours(folder)) is None:  # we cannot know that nothing has changed
+            shared[folder] = uuid.uuid4().hex, set()
+            continue
+        helpers = {file: _contents(file) for file in near if file not in files}
         code = b"\n".join(text for file, text in helpers.items() if file.suffix == ".py")
         shared[folder] = digest([*helpers, *helpers.values()]), named_in(code)
 
