@@ -117,7 +117,7 @@ def test_a_bundle_brings_its_images(tmp_path, client, no_network):
     client.images.remove(tag)
     there = {"LEAKMATRIX_CACHE": tmp_path / "cache", "LEAKMATRIX_BUNDLE": tmp_path / "out"}
     assert location(leakmatrix(*build, **there, **no_network[0])[0]) == tag
-    assert client.containers.run(tag, "tiny", remove=True).strip().isdigit()
+    assert client.containers.run(tag, "tiny", network_mode="none", remove=True).strip().isdigit()
     client.images.remove(tag)
 
 

@@ -4,7 +4,7 @@ import tarfile
 import uuid
 
 import pytest
-from images.projects import EXTENSION, SETUP, cell, local, wheel, write
+from images.projects import EXTENSION, SETUP, cell, commit, local, wheel, write
 
 from leakmatrix.cache import cache_dir
 from leakmatrix.errors import BuildError
@@ -58,9 +58,17 @@ def test_nothing_of_the_host_stays_in_an_image(client, tmp_path, monkeypatch):
     client.images.remove(image.id)
 
 
-def test_debian_packages_are_installed_and_their_names_stay_text(client):
-    image = image_builder(client).build(cell(apt=("hello",))).location
-    assert client.containers.run(image, "hello", remove=True) == b"Hello, world!\n"
+def test_a_source_compiles_against_debian_packages_which_the_image_then_has(client, tmp_path):
+    setup = SETUP.replace('["answer.c"]', '["answer.c"], libraries=["cjson"]')
+    source = "#include <cjson/cJSON.h>\n" + EXTENSION.replace("%d", 'cJSON_Parse("42")->valueint')
+    commit(tmp_path, {"setup.py": setup, "answer.c": source})
+    built = cell(packages=local("answer", tmp_path), apt=("libcjson-dev",))
+    show = ["python", "-c", "import answer; print(answer.value)"]
+    image = image_builder(client).build(built).location
+    assert client.containers.run(image, show, network_mode="none", remove=True) == b"42\n"
+
+
+def test_the_name_of_a_debian_package_stays_text(client):
     with pytest.raises(BuildError) as caught:
         image_builder(client).build(cell(apt=("'\"$(echo hello)",)))
     assert "$(echo hello)" in caught.value.log

@@ -14,6 +14,7 @@ from leakmatrix.images import base, engine, lockfile, plan, store
 from leakmatrix.images.bundle import Bundle
 from leakmatrix.images.environment import Environment
 from leakmatrix.images.folder import build_folder, require_debian_packages
+from leakmatrix.images.forge import ContainerForge
 from leakmatrix.images.image import build_image
 from leakmatrix.images.layers import Layers
 from leakmatrix.images.recipe import Recipe
@@ -36,10 +37,11 @@ class _Planner:
             lockfile.load(matrix) if matrix and matrix.locked and not self._bundle else None
         )
 
-    def plan(self, recipe: Recipe) -> plan.Plan:
+    def plan(self, recipe: Recipe, forge: ContainerForge | None = None) -> plan.Plan:
         if self._bundle:
             return self._bundle.plan(recipe)
-        return plan.resolve(recipe, self._lock.pins.get(recipe.key) if self._lock else None)
+        locked = self._lock.pins.get(recipe.key) if self._lock else None
+        return plan.resolve(recipe, locked, forge=forge)
 
 
 class FolderBuilder(_Planner):
@@ -63,10 +65,11 @@ class ImageBuilder(_Planner):
         with _costing_one_cell():
             if self._bundle:
                 return self._bundle.image(self.layers, cell)
-            decided = self.plan(Recipe.of(cell))
             with self._finding_base:
                 self._base = self._base or base.find(self.layers, self._wanted)
-            return build_image(self.layers, self._base, decided, cell.driver)
+            recipe = Recipe.of(cell)
+            forge = ContainerForge(self.layers, self._base, recipe.apt) if recipe.apt else None
+            return build_image(self.layers, self._base, self.plan(recipe, forge), cell.driver)
 
 
 def folder_builder(matrix: Matrix | None = None) -> FolderBuilder:

@@ -12,7 +12,7 @@ from leakmatrix.images.environment import Environment
 from leakmatrix.images.layers import LAYER_REPOSITORY, LENT, Layers
 from leakmatrix.images.layout import PREFIX
 from leakmatrix.images.plan import Plan, Tree
-from leakmatrix.images.workbench import pip_settings
+from leakmatrix.images.workbench import index_settings
 from leakmatrix.matrix.cells import Driver, Icd
 
 
@@ -23,34 +23,38 @@ class _Step:
 
 
 def build_image(layers: Layers, base: Base, plan: Plan, driver: Driver | None) -> Environment:
-    variables = layout.variables(plan.recipe.icd, PREFIX, {p.name for p in plan.pins.conda})
-    steps = [
-        *_steps(layers, plan, variables),
-        _settings(layers, plan.recipe.icd, driver, variables),
-    ]
+    icd = plan.recipe.icd
+    variables = layout.variables(icd, PREFIX, {package.name for package in plan.pins.conda})
+    steps = [*_steps(layers, plan, variables), _settings(layers, icd, driver, variables)]
+    tag = _stack(layers, base, steps, "leakmatrix")
+    return Environment(
+        location=tag,
+        python=f"{PREFIX}/bin/python",
+        variables=variables,
+        digest=tag.partition(":")[2],
+        origin=", ".join([f"an image built from the recipe on {base.description}", *plan.notes]),
+    )
+
+
+def toolchain(layers: Layers, base: Base, packages: conda.Packages, debs: tuple[str, ...]) -> str:
+    """An image to compile in."""
+    steps = [_apt_step(layers, ("g++", "git", "make", *debs)), _conda_step(layers, packages)]
+    return _stack(layers, base, steps, LAYER_REPOSITORY)
+
+
+def _stack(layers: Layers, base: Base, steps: list[_Step], repository: str) -> str:
+    """Take the steps that lie above the highest image that is already there."""
     keys = [store.digest(base.key, layout.REVISION)]
     for step in steps:
         keys.append(store.digest(keys[-1], step.inputs))
-    tags = [
-        base.image,
-        *(f"{LAYER_REPOSITORY}:{key}" for key in keys[1:-1]),
-        f"leakmatrix:{keys[-1]}",
-    ]
 
     def ensure(level: int) -> str:
         if level == 0:
             return base.image
-        return layers.once(
-            tags[level], lambda: steps[level - 1].make(ensure(level - 1), tags[level])
-        )
+        tag = f"{repository if level == len(steps) else LAYER_REPOSITORY}:{keys[level]}"
+        return layers.once(tag, lambda: steps[level - 1].make(ensure(level - 1), tag))
 
-    return Environment(
-        location=ensure(len(steps)),
-        python=f"{PREFIX}/bin/python",
-        variables=variables,
-        digest=keys[-1],
-        origin=", ".join([f"an image built from the recipe on {base.description}", *plan.notes]),
-    )
+    return ensure(len(steps))
 
 
 def _steps(layers: Layers, plan: Plan, variables: dict[str, str]) -> Iterator[_Step]:
@@ -60,25 +64,31 @@ def _steps(layers: Layers, plan: Plan, variables: dict[str, str]) -> Iterator[_S
     # Several PoCLs, and the two devices of each, stand on one LLVM.
     llvm = [package.name for package in with_icd if package.name.startswith("libclang-cpp")]
     with_llvm = conda.closure(packages, ["python", *llvm])
-
-    def conda_step(wanted: conda.Packages, below: conda.Packages, icd: Icd | None) -> _Step:
-        own = tuple(package for package in wanted if package not in below)
-        # Packages in pure Python are placed according to the Python beside them.
-        helpers = python if below and any(package.noarch for package in own) else ()
-        return _Step((own, icd and icd.name), partial(_add_conda, layers, own, helpers, icd))
-
-    yield conda_step(python, (), None)
+    yield _conda_step(layers, python)
     if with_llvm != python:
-        yield conda_step(with_llvm, python, None)
-    yield conda_step(with_icd, with_llvm, recipe.icd)
-    if debs := (*recipe.apt, *plan.pins.apt):
-        yield _Step(debs, lambda parent, tag: apt.install(layers, parent, tag, debs))
+        yield _conda_step(layers, with_llvm, below=python)
+    yield _conda_step(layers, with_icd, below=with_llvm, icd=recipe.icd)
+    if recipe.apt:
+        yield _apt_step(layers, (*recipe.apt, *plan.pins.apt))
     if packages != with_icd:
-        yield conda_step(packages, with_icd, None)
+        yield _conda_step(layers, packages, below=with_icd)
     for tree in plan.trees:
         yield _Step(tree.key, partial(_add_tree, layers, tree))
     if recipe.script is not None:
         yield _Step(recipe.script, partial(_run_script, layers, recipe.script, variables))
+
+
+def _apt_step(layers: Layers, debs: tuple[str, ...]) -> _Step:
+    return _Step(debs, lambda parent, tag: apt.install(layers, parent, tag, debs))
+
+
+def _conda_step(
+    layers: Layers, wanted: conda.Packages, *, below: conda.Packages = (), icd: Icd | None = None
+) -> _Step:
+    own = tuple(package for package in wanted if package not in below)
+    # Packages in pure Python are placed according to the Python beside them.
+    helpers = conda.closure(below, ["python"]) if any(package.noarch for package in own) else ()
+    return _Step((own, icd and icd.name), partial(_add_conda, layers, own, helpers, icd))
 
 
 def _add_conda(
@@ -117,10 +127,9 @@ def _run_script(
     layers: Layers, script: bytes, variables: dict[str, str], parent: str, tag: str
 ) -> None:
     command = layout.script_command(script, f"{LENT}/script")
-    indexes = {name: value for name, value in pip_settings().items() if name.endswith("_URL")}
     failure = "the build script failed"
     with layers.ran(
-        parent, command, failure, variables=variables | indexes, files={"script": script}
+        parent, command, failure, variables=variables | index_settings(), files={"script": script}
     ) as container:
         layers.commit(container, tag)
 

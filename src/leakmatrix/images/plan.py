@@ -1,14 +1,14 @@
 """A recipe with every version decided: all that either interpreter needs."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from leakmatrix.errors import BuildError
 from leakmatrix.images import conda, pypi, store
 from leakmatrix.images.layout import REVISION
 from leakmatrix.images.recipe import Recipe
-from leakmatrix.images.sources import Source
+from leakmatrix.images.sources import Forge, Source
 from leakmatrix.images.workbench import Workbench
 from leakmatrix.matrix.cells import GitRef, LocalPath
 
@@ -47,11 +47,13 @@ class Plan:
         )
 
 
-def resolve(recipe: Recipe, locked: Pins | None = None, *, refresh: bool = False) -> Plan:
+def resolve(
+    recipe: Recipe, locked: Pins | None = None, *, refresh: bool = False, forge: Forge | None = None
+) -> Plan:
     """Decide what `locked` leaves open. Answers are kept, so a second time takes no network."""
     commits = locked.commits if locked else {}
     sources = [
-        Source.of(package, commit=commits.get(package.name), refresh=refresh)
+        replace(Source.of(package, commit=commits.get(package.name), refresh=refresh), forge=forge)
         for package in recipe.sources
     ]
     pins = _check(recipe, locked, sources) if locked else _decide(recipe, sources, refresh)
@@ -107,7 +109,7 @@ def _trees(recipe: Recipe, pins: Pins, sources: list[Source]) -> tuple[Tree, ...
     bench = _bench(recipe, pins.conda)
 
     def tree(pip: list[str], sources: list[Source]) -> Tree:
-        key = store.digest(bench, pip, [source.state for source in sources])
+        key = store.digest(bench, pip, [source.key for source in sources])
         return Tree(key=key, folder=lambda: pypi.tree(key, bench, pip, sources))
 
     library = [] if sources else [pypi.project_of(first) for first in recipe.pip[:1]]

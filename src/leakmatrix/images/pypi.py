@@ -54,7 +54,7 @@ def resolve(
         displaced = _providers(bench, {name for sign, name, _ in changes if sign == "-"})
         return tuple(sorted(pins)), displaced
 
-    states = [(source.name, source.state) for source in sources]
+    states = [(source.name, source.key) for source in sources]
     return store.remember(
         store.digest("pypi", bench, requirements, states, constraints),
         tuple[tuple[str, ...], tuple[str, ...]],

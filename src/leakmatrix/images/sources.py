@@ -3,14 +3,24 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 from packaging.utils import canonicalize_name
 
 from leakmatrix.errors import BuildError
-from leakmatrix.images import git, store, worktree
+from leakmatrix.images import conda, git, store, worktree
 from leakmatrix.images.workbench import Workbench
 from leakmatrix.matrix.cells import GitRef, LocalPath, Package
+
+
+class Forge(Protocol):
+    """Another place than this machine to compile in."""
+
+    @property
+    def key(self) -> str: ...
+
+    def build(self, packages: conda.Packages, top: Path, source: Path, to: Path) -> None:
+        """Write into `to` the wheel of `source`, which may use all that lies below `top`."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,7 @@ class Source:
     origin: GitRef | LocalPath
     state: str  # a commit, or a digest of the contents
     tree: worktree.Snapshot | None = None
+    forge: Forge | None = None
 
     @classmethod
     def of(cls, package: Package, *, commit: str | None = None, refresh: bool = False) -> Self:
@@ -34,6 +45,10 @@ class Source:
         return cls(package.name, origin, store.file_digest(origin.path))
 
     @property
+    def key(self) -> str:
+        return store.digest(self.state, self.forge.key) if self.forge else self.state
+
+    @property
     def project(self) -> str:
         return canonicalize_name(self.name.partition("[")[0].strip())
 
@@ -42,7 +57,7 @@ class Source:
         return f"{self.project} from {kind} {self.state[:12]}"
 
     def wheel(self, bench: Workbench) -> Path:
-        key = store.digest(self.state, bench)
+        key = store.digest(self.key, bench)
         (wheel,) = store.folder("wheels", key, lambda to: self._build(bench, to)).glob("*.whl")
         if (found := canonicalize_name(wheel.name.partition("-")[0])) != self.project:
             raise BuildError(f"this source holds the package {found}, not {self.project}")
@@ -61,6 +76,8 @@ class Source:
                     raise BuildError(f"{source.name} changed while it was being copied: run again")
             if source.suffix == ".whl":
                 source.rename(to / source.name)
+            elif self.forge:
+                self.forge.build(bench.packages, scratch, source, to)
             else:
                 arguments = ["build", "--wheel", f"--out-dir={to}", "--", str(source)]
                 bench.uv(arguments, f"cannot build {self.describe()}", compilers=True)

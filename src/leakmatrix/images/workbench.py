@@ -77,6 +77,13 @@ def pip_settings() -> dict[str, str]:
     return found
 
 
+def index_settings() -> dict[str, str]:
+    """Where pip and uv find packages, for use in a container."""
+    settings = {**os.environ, **pip_settings(), **uv_settings()}
+    names = [name for pip, uv in _FOR_UV.items() for name in (pip, *uv) if "INDEX" in name]
+    return {name: settings[name] for name in names if name in settings}
+
+
 def uv_settings() -> dict[str, str]:
     """uv reads only its own settings: give it pip's where it has none."""
     settings = pip_settings()
