@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 
 from leakmatrix import console
 from leakmatrix.causes.history import POCL, Point
-from leakmatrix.causes.imports import imported
+from leakmatrix.causes.imports import PACKAGES, imported
 from leakmatrix.causes.place import InCell, Judged, gather
 from leakmatrix.causes.search import Found, find_flip
 from leakmatrix.errors import BuildError, LeakmatrixError, Unavailable, UsageError
@@ -20,11 +20,6 @@ from leakmatrix.results import WHOLE_CELL, Axes
 from leakmatrix.runners.base import Runner
 from leakmatrix.units import format_rate
 
-# Installed when a scenario imports them. Any other import's name need not be its package's.
-PACKAGES = {
-    **{name: name for name in ("h5py", "numpy", "pandas", "pyarrow", "pyopencl", "scipy")},
-    "PIL": "pillow",
-}
 OPENCL_USERS = {POCL, "arraycontext", "loopy", "pyopencl"}
 LEAKS = {"leak": True, "clean": False}
 

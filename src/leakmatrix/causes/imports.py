@@ -5,6 +5,12 @@ from pathlib import Path
 
 from leakmatrix.errors import UsageError
 
+# By module. Any other module's name may belong to a stranger's package, so none is guessed.
+PACKAGES = {
+    **{name: name for name in ("h5py", "numpy", "pandas", "pyarrow", "pyopencl", "scipy")},
+    "PIL": "pillow",
+}
+
 
 def parse(file: Path) -> ast.Module:
     try:

@@ -56,6 +56,19 @@ def _descriptors(pid: int) -> int:
         return 0
 
 
+def read_process(pid: int, gauge: Gauge) -> Reading:
+    status = read_proc(pid, "status")
+    return {
+        "cl-objects": gauge.cl_objects,
+        "cl-bytes": gauge.cl_bytes,
+        "threads": field(status, b"Threads"),
+        "fds": _descriptors(pid),
+        "heap": gauge.heap,
+        "mapped": 1024 * field(status, b"VmSize") - gauge.held_by_malloc,
+        "resident": _resident(status),
+    }
+
+
 class Meters:
     def __init__(self, tree: Tree, card: Card | None) -> None:
         self.tree = tree
@@ -100,15 +113,8 @@ class Meters:
         reading: Reading = dict.fromkeys(CL_METERS + HOST_METERS, 0)
         pids = self.tree.pids()
         for pid in pids:
-            gauge = self.gauge(pid) or Gauge()
-            status = read_proc(pid, "status")
-            reading["cl-objects"] += gauge.cl_objects
-            reading["cl-bytes"] += gauge.cl_bytes
-            reading["threads"] += field(status, b"Threads")
-            reading["fds"] += _descriptors(pid)
-            reading["heap"] += gauge.heap
-            reading["mapped"] += 1024 * field(status, b"VmSize") - gauge.held_by_malloc
-            reading["resident"] += _resident(status)
+            for meter, value in read_process(pid, self.gauge(pid) or Gauge()).items():
+                reading[meter] += value
         if self.card:
             reading["device"] = self.card.used(pids)
         return reading

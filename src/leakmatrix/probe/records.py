@@ -42,7 +42,8 @@ class Job:
     scenario: str | None = None  # judge this one alone
     controls: bool = True
     tests: dict[str, tuple[str, ...]] = field(default_factory=dict)  # pytest's files: which tests
-    pytest: tuple[str, ...] = ()  # the folder and the arguments of the pytest run that asks
+    # The pytest run that asks: its folder, its arguments and its sys.path.
+    pytest: tuple[str, tuple[str, ...], tuple[str, ...]] | None = None
     tools: str | None = None  # a folder with pytest or memray, for a cell that lacks them
     inspection: Inspection | None = None  # find the sites of `scenario`, and judge nothing
 

@@ -1,0 +1,56 @@
+"""The plugin's first mode: each test that is asked for is also judged as a scenario."""
+
+import sys
+from collections.abc import Iterator
+
+import pytest
+
+from leakmatrix.causes.place import gather
+from leakmatrix.commands.check import describe
+from leakmatrix.errors import LeakmatrixError
+from leakmatrix.probe.pytest_plugin import is_asked, name_in_file
+from leakmatrix.probe.records import Job, Outcome
+from leakmatrix.runners.direct import probe_directly
+
+OUTCOME = pytest.StashKey[Outcome]()
+
+
+class Judge:
+    """The test then runs as usual, so that pytest itself reports a failure or a skip."""
+
+    # Outermost, and before the test's set-up: no other plugin's timer or fixture is in the way.
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Iterator[None]:
+        runs = not (item.get_closest_marker("skip") or item.config.getoption("setuponly", False))
+        if runs and is_asked(item):
+            item.stash[OUTCOME] = _judge(item)
+        yield
+
+    @pytest.hookimpl(trylast=True)  # reached only if the test has passed
+    def pytest_runtest_call(self, item: pytest.Item) -> None:
+        if outcome := item.stash.get(OUTCOME, None):
+            item.user_properties.append(("leakmatrix", outcome.verdict))
+            if outcome.verdict != "clean":
+                pytest.fail(_headline(outcome) + describe(outcome, None), pytrace=False)
+            item.add_report_section("call", "leakmatrix", describe(outcome, None))
+
+
+def _headline(outcome: Outcome) -> str:
+    return "leaks\n" if outcome.verdict == "leak" else "could not tell whether it leaks\n"
+
+
+def _judge(item: pytest.Item) -> Outcome:
+    asking, path = item.config.invocation_params, str(item.path)
+    job = Job(
+        files=(path,),
+        tests={path: (name_in_file(item),)},
+        pytest=(str(asking.dir), tuple(map(str, asking.args)), tuple(map(str, sys.path))),
+    )
+    try:
+        return gather(probe_directly(sys.executable, job, _ignore), _ignore).outcomes[0]
+    except (LeakmatrixError, OSError) as error:
+        return Outcome(item.name, "error", reason=str(error))
+
+
+def _ignore(status: str) -> None:
+    """pytest shows the progress."""

@@ -1,0 +1,62 @@
+"""What pytest loads: the options and the marker. The rest is imported when someone asks for it.
+
+It is part of the probe because a measured process sees the probe in place of leakmatrix.
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+import pytest
+
+MARKER = "leakmatrix"
+MARKER_HELP = (
+    f"{MARKER}(budget=None, timeout=None, memory=None): "
+    "repeat this test in a fresh process, and fail it unless it is clean"
+)
+WORKER = "leakmatrix-worker"  # the name of the plugin that drives a measured process
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("leakmatrix", "memory leaks")
+    group.addoption(
+        "--leakmatrix",
+        action="store_true",
+        help="repeat each test in a fresh process, and fail it unless it is clean",
+    )
+    group.addoption(
+        "--leakmatrix-survey",
+        action="store_true",
+        help="run each test once, and name those after which memory stayed up",
+    )
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """A conftest.py may start OpenCL, and the loader takes its layers only then."""
+    plugins = early_config.pluginmanager
+    if early_config.known_args_namespace.leakmatrix_survey and not plugins.has_plugin(WORKER):
+        from leakmatrix.causes.pytest_survey import Survey
+
+        plugins.register(Survey(early_config), "leakmatrix-survey")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", MARKER_HELP)
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    plugins = session.config.pluginmanager
+    if not plugins.has_plugin(WORKER) and any(map(is_asked, session.items)):
+        from leakmatrix.causes.pytest_judge import Judge
+
+        plugins.register(Judge(), "leakmatrix-judge")
+
+
+def is_asked(item: pytest.Item) -> bool:
+    asked = item.config.getoption("leakmatrix") or item.get_closest_marker(MARKER)
+    return bool(asked) and isinstance(item, pytest.Function)
+
+
+def name_in_file(item: pytest.Item) -> str:
+    """What follows the file in a test's id, without what other plugins have added."""
+    classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
+    return "::".join([*classes, item.name])

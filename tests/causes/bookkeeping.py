@@ -1,0 +1,64 @@
+"""Tests that leak nothing, but of which pytest remembers much. test_plugin.py runs this file."""
+
+import logging
+import sys
+import unittest
+import warnings
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def wide(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wide")
+    (folder / "file").write_text("kept")
+    return folder, bytearray(b"x" * (8 << 20))
+
+
+@pytest.fixture
+def narrow(wide, request):
+    request.addfinalizer(lambda: None)
+    yield (wide[0] / "file").read_text(), bytearray(b"x" * (8 << 20))
+
+
+def test_fixtures(narrow, request, record_property):
+    request.applymarker(pytest.mark.filterwarnings("default"))
+    record_property("key", "value")
+    assert narrow[0] == "kept"
+    with pytest.raises(ZeroDivisionError):
+        divmod(1, 0)
+
+
+def test_output_logs_and_warnings(caplog):
+    print("out" * 50_000)
+    print("err" * 100, file=sys.stderr)
+    logging.getLogger("library").warning("logged %s", "x" * 1000)
+    warnings.warn("warned", stacklevel=1)
+    assert len(caplog.records) == 1
+
+
+def test_files_and_patches(tmp_path, monkeypatch, recwarn, capfd):
+    assert not list(tmp_path.iterdir())
+    (tmp_path / "file").write_text("text")
+    monkeypatch.setenv("FOLDER", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    warnings.warn("caught", stacklevel=1)
+    print("read")
+    assert (len(recwarn), capfd.readouterr().out) == (1, "read\n")
+
+
+class TestClass:
+    def test_new_self(self):
+        assert not hasattr(self, "mark")
+        self.mark = bytearray(1000)
+
+
+class Case(unittest.TestCase):
+    def setUp(self):
+        self.data = bytearray(1 << 20)
+        self.addCleanup(lambda: None)
+
+    def test_subtests(self):
+        for number in range(2):
+            with self.subTest(number=number):
+                assert self.data[number] == 0
