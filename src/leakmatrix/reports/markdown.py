@@ -25,7 +25,7 @@ def render(report: Report) -> str:
     blocks = [f"## {headline(table)}", escape(" ".join([counts, *provenance(table)]))]
     blocks += _list("Since the last run", (escape(c.sentence) for c in report.changes))
     for grid in report.grids:
-        if not grid.foreign:
+        if grid.attempted and not grid.foreign:
             blocks += [f"### {escape(grid.title)}", *_tables(grid)]
             blocks += _list(
                 "", (_leak(leak) for leak in report.leaks if leak.library == grid.title)
