@@ -67,6 +67,7 @@ CLEAN = {
     "a thread that comes and goes": {"threads": lambda n: n % 2},
     "dear steps with a warm-up": {"heap": lambda n: min(n, 7) * 90 * MIB, "cost": 0.23},
     "dear steps with a late jump": {"heap": lambda n: (n > 70) * MIB, "cost": 0.23},
+    "a private allocator": {"resident": lambda n: min(n, 220) * 8 * MIB, "cost": 0.1},
     "a caching device allocator": {"device": lambda n: min(n, 300) // 2 * 2 * MIB},
 }
 LEAKS = {
@@ -88,6 +89,7 @@ LEAKS = {
         549e6,
         {"device": lambda n: 549e6 * n, "cost": 0.3, "room": 8 * GIB},
     ),
+    "resident memory alone": (8 * MIB, {"resident": lambda n: 8 * MIB * n, "cost": 0.01}),
     "large and late": (2 * MIB, {"heap": lambda n: 2 * MIB * max(0, n - 15_000)}),
 }
 

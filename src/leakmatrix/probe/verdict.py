@@ -29,7 +29,6 @@ PLENTY: dict[Meter, int] = {
     "fds": 4000,
     "heap": GIB,
     "mapped": 4 * GIB,
-    "resident": GIB,
 }
 # These also show the allocator's own doings: a new arena, a huge page.
 COARSE: tuple[Meter, ...] = ("mapped", "resident")
@@ -105,7 +104,13 @@ def judge(samples: Samples, budget: float = BUDGET, stop: Stop | None = None) ->
     ]
     lasted = _looked_ahead(samples, budget, FURTHER_WHEN_GROWING) or _has_plenty(samples)
     strictness = FAIR if over_budget else SURE
-    proven = lasted and any(_is_steady(samples, meter, strictness) for meter in moving)
+    # A private allocator may go through gigabytes before it reuses any, which shows on resident
+    # memory alone. So that meter convicts only at the horizon, or at the last look.
+    proven = lasted and any(
+        _is_steady(samples, meter, strictness)
+        for meter in moving
+        if meter != "resident" or end >= HORIZON
+    )
     if proven or stop:
         lines = {meter: found for meter in moving if (found := _best_line(samples, meter, stop))}
         if lines:
