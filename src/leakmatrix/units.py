@@ -38,6 +38,12 @@ def format_rate(finding: Finding) -> str:
     return f"{rate} waits for the collector{peak}"
 
 
+def format_estimate(finding: Finding) -> str:
+    """The rate with its interval, unless that is too narrow to show."""
+    low, high = (format_amount(end, finding.unit) for end in (finding.low, finding.high))
+    return format_rate(finding) + (f" ({low} to {high})" if low != high else "")
+
+
 def format_reach(reach: Mapping[Meter, float]) -> str:
     """The smallest leaks a step that would have shown: `16 B heap, 0.001 fds`."""
     return ", ".join(f"{format_amount(v, unit_of(meter))} {meter}" for meter, v in reach.items())

@@ -17,7 +17,7 @@ from leakmatrix.matrix.cells import Cell, GitRef, LocalPath, Release
 from leakmatrix.probe.records import Identity, Outcome
 from leakmatrix.reports.markdown import escape
 from leakmatrix.reports.text import web_link
-from leakmatrix.units import format_amount, format_rate
+from leakmatrix.units import format_amount, format_estimate, format_rate
 
 BAR = 40  # characters
 BARS = 12
@@ -44,11 +44,8 @@ def bug_report(
         "report.md.j2",
         escape=escape,
         outcome=outcome,
-        rates=[format_rate(finding) for finding in outcome.findings],
-        intervals=[
-            " to ".join(format_amount(end, finding.unit) for end in (finding.low, finding.high))
-            for finding in outcome.findings
-        ],
+        headline=format_rate(outcome.findings[0]),
+        rates=[format_estimate(finding) for finding in outcome.findings],
         library=next((f"{name} {version}" for name, version in direct.items()), None),
         link=web_link(outcome.link),
         versions=_versions(identity, direct),

@@ -86,7 +86,8 @@ def steps_to_show(leak: Outcome) -> int:
     for curve in leak.curves:
         room = ROOM.get(curve.meter, ROOM_IN_BYTES)
         if any(finding.meter == curve.meter for finding in leak.findings):
-            over = (step for step, value in zip(curve.steps, curve.values) if value > room)
+            points = zip(curve.steps, curve.values, strict=True)
+            over = (step for step, value in points if value > room)
             most = min(most, next(over, most))
     piles = (f.peak / f.per_step for f in leak.findings if f.peak and f.per_step > 0)
     return max(1, round(min([most, *piles])))
@@ -111,8 +112,9 @@ def _unaccounted(leak: Outcome, sites: list[Site]) -> list[str]:
         return []
     if not heap:
         return ["No place was found."]
-    return [
+    note = (
         f"These stacks hold {format_bytes(seen)} of the heap's {format_bytes(heap)} a step. The "
         "rest is spread thin, or in a child process, or from a malloc that was looked up at run "
         "time (as by ctypes), which memray cannot see."
-    ]
+    )
+    return [note]

@@ -41,7 +41,7 @@ def nearest_clean(seen: Seen, leaking: Axes, scenario: str) -> str | None:
         if axes.library == leaking.library and differences(axes)
         if scenario in outcomes and outcomes[scenario].verdict == "clean"
     ]
-    nearest = min(clean, key=lambda axes: (len(differences(axes)), axes.id), default=None)
-    return (
-        nearest and f"The same loop is clean with {', '.join(differences(nearest))} ({nearest.id})."
-    )
+    if not clean:
+        return None
+    nearest = min(clean, key=lambda axes: (len(differences(axes)), axes.id))
+    return f"The same loop is clean with {', '.join(differences(nearest))} ({nearest.id})."

@@ -11,6 +11,7 @@ from leakmatrix.errors import LeakmatrixError
 from leakmatrix.probe.pytest_plugin import is_asked, name_in_file
 from leakmatrix.probe.records import Job, Outcome
 from leakmatrix.runners.direct import probe_directly
+from leakmatrix.units import format_rate
 
 OUTCOME = pytest.StashKey[Outcome]()
 
@@ -36,7 +37,9 @@ class Judge:
 
 
 def _headline(outcome: Outcome) -> str:
-    return "leaks\n" if outcome.verdict == "leak" else "could not tell whether it leaks\n"
+    if outcome.findings:
+        return f"leaks {format_rate(outcome.findings[0])}\n"
+    return "could not tell whether it leaks\n"
 
 
 def _judge(item: pytest.Item) -> Outcome:

@@ -14,7 +14,7 @@ from leakmatrix.probe.records import Job, Outcome
 from leakmatrix.reports.status import control_effect, exit_code
 from leakmatrix.reports.table_json import result_row
 from leakmatrix.runners.direct import probe_directly
-from leakmatrix.units import count, format_amount, format_rate, format_reach
+from leakmatrix.units import count, format_estimate, format_reach
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,9 +63,7 @@ def describe(outcome: Outcome, parent: Outcome | None) -> str:
     if effect := control_effect(outcome, parent):
         heading += f"; this control: {effect}"
     details = [outcome.reason] if outcome.reason else []
-    for finding in outcome.findings:
-        low, high = (format_amount(end, finding.unit) for end in (finding.low, finding.high))
-        details.append(format_rate(finding) + (f" ({low} to {high})" if low != high else ""))
+    details += map(format_estimate, outcome.findings)
     if outcome.reach:
         details += textwrap.wrap(f"would have seen, a step: {format_reach(outcome.reach)}", 76)
     if outcome.findings:

@@ -149,13 +149,14 @@ def _write_up(
     except LeakmatrixError as error:
         console.warn(f"the reproducer failed: {error}")
         output = ""
-    nearest = suspect.cell and neighbours.nearest_clean(seen, suspect.cell.axes, leak.scenario)
+    cell = suspect.cell
+    nearest = neighbours.nearest_clean(seen, cell.axes, leak.scenario) if cell else None
     report = bug_report(
-        explanation, suspect.file, suspect.cell, files=files, output=output, nearest=nearest
+        explanation, suspect.file, cell, files=files, output=output, nearest=nearest
     )
     write_whole(out / "report.md", printable(report).encode())
     parts = [
-        (f"{suspect.cell.axes.id}: " if suspect.cell else "") + describe(leak, None),
+        (f"{cell.axes.id}: " if cell else "") + describe(leak, None),
         "\n".join(explanation.where()).strip(),
         "\n".join(f"Control {effect}" for effect in explanation.effects()),
         nearest,

@@ -87,7 +87,7 @@ def _link(above: object, parent: Any, child: object) -> str:
             if value is child:
                 return f".{key}" if _namespace(above) is parent else f"[{reprlib.repr(key)}]"
         return ".<key>"
-    if type(above) is types.FunctionType and parent is above.__closure__:
+    if type(above) is types.FunctionType and id(parent) == id(above.__closure__):
         return f".{above.__code__.co_freevars[[*map(id, parent)].index(id(child))]}"
     if kind in (list, tuple, deque):
         return f"[{[*map(id, parent)].index(id(child))}]"

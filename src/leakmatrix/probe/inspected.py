@@ -24,10 +24,12 @@ Step = Callable[[], object]
 def serve_traced(step: Step, asked: Inspection) -> None:
     """After the warm-up, keep the OpenCL layer told of the line that Python has reached."""
     site = (ctypes.c_char * SITE_BYTES).in_dll(ctypes.CDLL(None), "leakmatrix_site")
-    lines: dict[tuple[object, int], bytes] = {}
+    lines: dict[tuple[str, int], bytes] = {}
+    steps = 0
 
     def trace(frame: FrameType, event: str, _: object) -> Any:
-        at, stack = frame.f_back if event == "return" else frame, []
+        at = frame.f_back if event == "return" else frame
+        stack: list[bytes] = []
         while at and len(stack) < DEPTH and at.f_code is not counted.__code__:
             code, line = at.f_code, at.f_lineno
             if (key := (code.co_filename, line)) not in lines:
@@ -44,7 +46,6 @@ def serve_traced(step: Step, asked: Inspection) -> None:
         step()
         sys.settrace(None)
 
-    steps = 0
     if not asked.collect:
         gc.disable()
     worker.serve(counted)

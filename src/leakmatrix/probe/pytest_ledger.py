@@ -36,6 +36,7 @@ class Ledger:
         for finalizers, *_ in item.session._setupstate.stack.values():
             _drop_repeats(finalizers)
         self._remove_folders()
+        getattr(getattr(config, "_tmp_path_factory", None), "_next_number", {}).clear()
 
     def _remove_folders(self) -> None:
         """Then each run's tmp_path has the same name: Python and libc keep names for ever."""

@@ -17,7 +17,7 @@ from leakmatrix.probe.scenarios import Unmet
 GLANCE = 5  # seconds; a step through pytest is too dear to give every clean test a whole budget
 LIMITS = {"budget", "timeout", "memory"}
 # What the run that asks has switched on, and that would split, halt or overwrite this one.
-SWITCHED_OFF = {
+SWITCHED_OFF: dict[str, object] = {
     "capture": "no",
     "dist": "no",
     "numprocesses": None,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import re
 import tempfile
@@ -38,10 +37,12 @@ def find(advance: Callable[[int], object], steps: int) -> list[Site]:
 
 def _sites(records: Iterable[Any], steps: int) -> list[Site]:
     """One site for each allocating function and line of Python, shown by its largest stack."""
-    census, shown = Census(), {}  # type: Census, dict[Key, tuple[str, ...]]
+    census = Census()
+    shown: dict[Key, tuple[str, ...]] = {}
     for record in sorted(records, key=lambda record: -record.size)[:MOST_RECORDS]:
         python = record.stack_trace()
-        inner = itertools.takewhile(lambda f, p=python: f not in p, record.hybrid_stack_trace())
+        stack = record.hybrid_stack_trace()
+        inner = stack[: next((at for at, frame in enumerate(stack) if frame in python), None)]
         native = [f for f in inner if not (PLUMBING.match(f[0]) or INTERPRETER.search(f[1]))]
         if native:
             callers = [_spell(frame) for frame in python if not is_ours(frame[1])][:PYTHON_DEPTH]
