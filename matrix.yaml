@@ -62,6 +62,11 @@ known-leaks:
     icd: pocl-pthreads@6.0
     link: https://github.com/inducer/arraycontext/issues/196
     up-to: {heap: 6 KiB}
+  - scenario: context_with_svm
+    icd: nvidia
+    link: https://github.com/inducer/arraycontext/issues/196
+    up-to: {mapped: 2.1 GiB}
+  - {scenario: programs, icd: pocl-cuda, up-to: {heap: 1 KiB}}
   - scenario: pocl_svm_enqueue_free
     icd: pocl-pthreads@6.0
     link: https://github.com/pocl/pocl/commit/fab7527

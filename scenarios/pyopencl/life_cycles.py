@@ -40,6 +40,9 @@ def maps():
 
 @scenario
 def events():
+    on_pocl_cuda = "Portable" in QUEUE.device.platform.name and "NVIDIA" in QUEUE.device.vendor
+    require(not on_pocl_cuda, "pocl-cuda aborts when a command waits for a user event")
+
     def step():
         gate = cl.UserEvent(CONTEXT)
         marker = cl.enqueue_marker(QUEUE, wait_for=[gate])
