@@ -16,13 +16,14 @@ def wide(tmp_path_factory):
 
 
 @pytest.fixture
-def narrow(wide, request):
-    request.addfinalizer(lambda: None)
+def narrow(wide):
     yield (wide[0] / "file").read_text(), bytearray(b"x" * (8 << 20))
+    assert wide[0].is_dir()
 
 
 def test_fixtures(narrow, request, record_property):
     request.applymarker(pytest.mark.filterwarnings("default"))
+    request.addfinalizer(lambda: None)
     record_property("key", "value")
     assert narrow[0] == "kept"
     with pytest.raises(ZeroDivisionError):

@@ -48,7 +48,7 @@ def bug_report(
         rates=[format_estimate(finding) for finding in outcome.findings],
         library=next((f"{name} {version}" for name, version in direct.items()), None),
         link=web_link(outcome.link),
-        versions=_versions(identity, direct),
+        versions=_versions(identity, direct) | {"Environment": explanation.origin},
         packages="\n".join(f"{name} {version}" for name, version in identity.packages.items()),
         curve="\n".join(_curve(outcome)),
         where="\n".join(explanation.where()),

@@ -35,6 +35,7 @@ class Explanation:
     outcome: Outcome
     controls: tuple[Outcome, ...]
     identity: Identity
+    origin: str
     sites: tuple[Site, ...]
     notes: tuple[str, ...]
 
@@ -68,13 +69,16 @@ def explain(place: Place, file: Path, judged: Judged, leak: Outcome, status: Sta
     except BuildError as error:
         status(str(error))  # the environment may have it; if not, the probe says so
     status("looking for the places that make it")
+    identity = judged.identity
     for record in place.records(job):
+        identity = record.identity or identity
         sites += record.sites
         notes += filter(None, [record.note])
     return Explanation(
         outcome=leak,
         controls=tuple(each for each in judged.outcomes if each.control_of == leak.scenario),
-        identity=judged.identity,
+        identity=identity,
+        origin=place.origin,
         sites=tuple(sites),
         notes=(*notes, *_unaccounted(leak, sites)),
     )

@@ -23,6 +23,7 @@ Status = Callable[[str], None]
 
 class Place(Protocol):
     job: Job  # its limits, and who it must prove to be
+    origin: str  # how it was made, in words
 
     def records(self, job: Job) -> Iterator[Record]: ...
 
@@ -39,6 +40,7 @@ class InCell:
         self._gpus = fitting(cell, runner.gpus(cell)) if needs_gpu(cell) else []
         status("preparing its environment")
         self._environment = runner.builder.build(cell)
+        self.origin = self._environment.origin
 
     def records(self, job: Job) -> Iterator[Record]:
         with self._launch(job) as launch, closing(self._runner.execute(launch)) as chunks:
@@ -58,6 +60,7 @@ class InCell:
 
 class AsItIs:
     job = Job()
+    origin = "one that was already there"
 
     def __init__(self, python: str, status: Status) -> None:
         self._python, self._status = interpreter_of(python), status

@@ -24,7 +24,7 @@ class Judge:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Iterator[None]:
         runs = not (item.get_closest_marker("skip") or item.config.getoption("setuponly", False))
         if runs and is_asked(item):
-            item.stash[OUTCOME] = _judge(item)
+            item.stash[OUTCOME] = judge(item.config, str(item.path), name_in_file(item))
         yield
 
     @pytest.hookimpl(trylast=True)  # reached only if the test has passed
@@ -42,17 +42,17 @@ def _headline(outcome: Outcome) -> str:
     return "could not tell whether it leaks\n"
 
 
-def _judge(item: pytest.Item) -> Outcome:
-    asking, path = item.config.invocation_params, str(item.path)
+def judge(config: pytest.Config, path: str, name: str) -> Outcome:
+    asking = config.invocation_params
     job = Job(
         files=(path,),
-        tests={path: (name_in_file(item),)},
+        tests={path: (name,)},
         pytest=(str(asking.dir), tuple(map(str, asking.args)), tuple(map(str, sys.path))),
     )
     try:
         return gather(probe_directly(sys.executable, job, _ignore), _ignore).outcomes[0]
     except (LeakmatrixError, OSError) as error:
-        return Outcome(item.name, "error", reason=str(error))
+        return Outcome(name, "error", reason=str(error))
 
 
 def _ignore(status: str) -> None:

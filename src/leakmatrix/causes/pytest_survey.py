@@ -1,6 +1,8 @@
 """The plugin's second mode: the suite runs once, with the meters read after each test."""
 
+import os
 import sys
+import textwrap
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Generator, Iterator, Mapping
@@ -9,15 +11,17 @@ from typing import Any
 import pytest
 
 from leakmatrix.causes.own_meters import OwnMeters
-from leakmatrix.causes.rises import LEAST, MIB, Change, stayed_up, weight
+from leakmatrix.causes.pytest_judge import judge
+from leakmatrix.causes.rises import LARGE, LEAST, Change, Rise, is_first_use, stayed_up, weight
+from leakmatrix.commands.check import describe
 from leakmatrix.errors import LeakmatrixError
-from leakmatrix.probe.meters import Reading
-from leakmatrix.probe.records import Meter, unit_of
+from leakmatrix.probe.meters import Reading, mappings
+from leakmatrix.probe.pytest_plugin import name_in_file
+from leakmatrix.probe.records import Meter, Outcome, unit_of
 from leakmatrix.probe.source import difference
 from leakmatrix.units import count, format_amount
 
 SHOWN = 20
-ALARMING = 64 * MIB  # said at once, since the suite may not live to see its summary
 BYTES_A_TEST = 256  # pytest's tables of all tests grow in jumps of up to this much for each
 BYTES_A_WARNING = 2048
 BYTES_A_REPORT = 4096
@@ -37,13 +41,15 @@ class Survey:
         self._last: Reading = {}
         self._lent: dict[object, Reading] = {}  # by the wider fixtures that are set up now
         self._excused: Counter[Meter] = Counter()
-        self._tests = self._kept = self._modules = 0
+        self._tests = self._kept = self._loaded = 0
         self._nested = False
+        self._found: list[Rise] = []
+        self._judged: dict[str, Outcome] = {}
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self) -> Iterator[None]:
         self._last = self._last or self._meters.read()
-        self._modules = len(sys.modules)
+        self._loaded = _loaded()
         yield
 
     @pytest.hookimpl(hookwrapper=True)
@@ -78,7 +84,8 @@ class Survey:
         report.leakmatrix_change = {
             "meters": {m: moved[m] - self._excused[m] for m in LEAST if m in moved},
             "kept_by_pytest": self._kept + COPIES_OF_OUTPUT * output + BYTES_A_TEST * self._tests,
-            "imports": max(0, len(sys.modules) - self._modules),
+            "loads": max(0, _loaded() - self._loaded),
+            "address": (str(item.path), name_in_file(item)),
         }
         self._last, self._kept = reading, 0
         self._excused.clear()
@@ -88,24 +95,59 @@ class Survey:
             return
         change = Change(test=report.nodeid, **fields)
         self._changes[getattr(report, "node", None)].append(change)
-        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
-        if terminal and (large := {m: n for m, n in change.meters.items() if n >= ALARMING}):
-            terminal.write_line(f"\nleakmatrix: up after {change.test}: {_amounts(large)}")
+        if large := {meter: rise for meter, rise in change.meters.items() if rise >= LARGE}:
+            # At once, since the suite may not live to see its summary.
+            self._say(f"leakmatrix: up after {change.test}: {_amounts(large)}")
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self._found = [rise for changes in self._changes.values() for rise in stayed_up(changes)]
+        self._found.sort(key=lambda rise: weight(rise[1]), reverse=True)
+        ended = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+        if self._config.option.leakmatrix and ended and not hasattr(self._config, "workerinput"):
+            for change, _ in self._found:
+                self._say(f"leakmatrix: repeating {change.test}")
+                outcome = self._judged[change.test] = judge(self._config, *change.address)
+                if outcome.verdict not in ("clean", "skipped"):
+                    session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        write = terminalreporter.write_line
         tests = count(sum(map(len, self._changes.values())), "test")
-        found = [rise for changes in self._changes.values() for rise in stayed_up(changes)]
-        found.sort(key=lambda rise: weight(rise[1]), reverse=True)
-        terminalreporter.section(f"leakmatrix: memory stayed up after {len(found):,} of {tests}")
-        shown = found if self._config.getoption("verbose") > 0 else found[:SHOWN]
+        excused = [rise for rise in self._found if self._is_excused(*rise)]
+        named = [rise for rise in self._found if not self._is_excused(*rise)]
+        terminalreporter.section(f"leakmatrix: memory stayed up after {len(named):,} of {tests}")
+        lines = self._lines(named)
+        if excused:
+            why = "were clean when repeated" if self._judged else "also loaded code, which stays"
+            lines += [f"Not counted, because they {why}:"]
+            lines += [f"  {line}" for line in self._lines(excused)]
+        if self._found and not self._judged:
+            lines += ["One run cannot tell a leak from a cache: add --leakmatrix to repeat these."]
+        for line in lines:
+            terminalreporter.write_line(line)
+
+    def _is_excused(self, change: Change, kept: Mapping[Meter, int]) -> bool:
+        if outcome := self._judged.get(change.test):
+            return outcome.verdict == "clean"
+        return is_first_use(change, kept)
+
+    def _lines(self, rises: list[Rise]) -> list[str]:
+        shown = rises if self._config.option.verbose > 0 or self._judged else rises[:SHOWN]
+        lines = []
         for change, kept in shown:
-            first_use = f" (it imported {count(change.imports, 'module')})"
-            write(f"{change.test}: {_amounts(kept)}{first_use if change.imports else ''}")
-        if len(shown) < len(found):
-            write(f"and {len(found) - len(shown):,} more, which -v lists")
-        if found:
-            write("One run cannot tell a leak from a cache: `pytest --leakmatrix TEST` can.")
+            lines.append(f"{change.test}: {_amounts(kept)}")
+            if (outcome := self._judged.get(change.test)) and outcome.verdict != "clean":
+                lines.append(textwrap.indent(describe(outcome, None), "  "))
+        more = len(rises) - len(shown)
+        return lines + [f"and {more:,} more, which -v lists"] * bool(more)
+
+    def _say(self, text: str) -> None:
+        if terminal := self._config.pluginmanager.get_plugin("terminalreporter"):
+            terminal.write_line(f"\n{text}")
+
+
+def _loaded() -> int:
+    libraries = {line.split()[-1] for line in mappings(os.getpid()) if ".so" in line}
+    return len(sys.modules) + len(libraries)
 
 
 def _amounts(rises: Mapping[Meter, int]) -> str:

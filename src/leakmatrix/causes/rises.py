@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from leakmatrix.probe.records import Meter, unit_of
 
 KIB, MIB = 1 << 10, 1 << 20
+LARGE = 64 * MIB
 LEAST: dict[Meter, int] = {  # in the order in which they best name a leak
     "device": 4 * MIB,
     "cl-objects": 1,
@@ -24,13 +25,17 @@ class Change:
     test: str
     meters: Mapping[Meter, int]
     kept_by_pytest: int = 0  # at most so many bytes of host memory
-    imports: int = 0  # modules that it was the first to import
+    loads: int = 0  # modules and shared libraries that it was the first to load
+    address: tuple[str, str] = ("", "")  # its file, and its name there
 
     def least(self, meter: Meter) -> int:
         return LEAST[meter] + (self.kept_by_pytest if meter in ("heap", "resident") else 0)
 
 
-def stayed_up(changes: Sequence[Change]) -> list[tuple[Change, dict[Meter, int]]]:
+Rise = tuple[Change, dict[Meter, int]]
+
+
+def stayed_up(changes: Sequence[Change]) -> list[Rise]:
     """The tests whose rises no later fall undid, with what is left of each rise."""
     left = {meter: _left(changes, meter) for meter in LEAST}
     found = []
@@ -41,6 +46,12 @@ def stayed_up(changes: Sequence[Change]) -> list[tuple[Change, dict[Meter, int]]
         if kept:
             found.append((change, kept))
     return found
+
+
+def is_first_use(change: Change, kept: Mapping[Meter, int]) -> bool:
+    """Whether loading code could explain what stayed, as it cannot a buffer or a context."""
+    on_host = kept.keys() <= {"threads", "fds", "heap", "resident"}
+    return change.loads > 0 and on_host and weight(kept) < LARGE
 
 
 def weight(kept: Mapping[Meter, int]) -> int:

@@ -15,7 +15,7 @@ from leakmatrix.causes.explanation import explain, steps_to_show
 from leakmatrix.causes.place import AsItIs, InCell, Judged, Place, Status, gather
 from leakmatrix.commands._options import matching
 from leakmatrix.commands.check import describe
-from leakmatrix.errors import ExitCode, LeakmatrixError, UsageError
+from leakmatrix.errors import BuildError, ExitCode, LeakmatrixError, UsageError
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.loader import load
 from leakmatrix.probe.records import Outcome
@@ -115,7 +115,11 @@ def _suspects(
     stack.enter_context(closing(runner))
     for cell, file in sorted(here, key=promise):
         status(f"trying {cell.axes.id}")
-        place = InCell(replace(cell, tests={}), runner, status)
+        try:
+            place = InCell(replace(cell, tests={}), runner, status)
+        except BuildError as error:
+            console.show_log(f"the log of {cell.axes.id} ends:", error.log)
+            raise
         yield Suspect(place=place, file=file, scenario=name, cell=cell)
 
 
@@ -135,10 +139,10 @@ def _write_up(
     status: Status,
 ) -> str:
     """Write the reproducer and the report; give what the terminal should show."""
-    explanation = explain(suspect.place, suspect.file, judged, leak, status)
     out = out or Path("reports", "explain", re.sub(r"[^\w-]+", "-", leak.scenario))
     if out.resolve() == suspect.file.parent.resolve():
         raise UsageError(f"--out {out} would overwrite the scenario's neighbours: name another")
+    explanation = explain(suspect.place, suspect.file, judged, leak, status)
     files = reproducer.files_for(suspect.file, leak, steps_to_show(leak))
     for name, data in files.items():
         write_whole(out / name, data)

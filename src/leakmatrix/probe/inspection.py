@@ -8,9 +8,11 @@ import re
 from collections.abc import Iterator
 
 from leakmatrix.probe.census import Census, Key, growing
+from leakmatrix.probe.identity import identify
 from leakmatrix.probe.lab import Lab
 from leakmatrix.probe.meters import Meters, mappings
 from leakmatrix.probe.outlet import send
+from leakmatrix.probe.proofs import Proofs
 from leakmatrix.probe.records import Inspection, Job, Site
 from leakmatrix.probe.subject import Failed, Skipped, Subject, python_command
 from leakmatrix.probe.tree import read_proc
@@ -25,11 +27,16 @@ def inspect(job: Job, asked: Inspection, lab: Lab) -> None:
             entries = [(each["scenario"], each["control"]) for each in subject.receive()["entries"]]
             yield subject, entries.index((job.scenario, None))
 
+    proofs = Proofs(lab)
     try:
         with launch("outside", 0) as (_, index):
             pass
         with launch("outside", index) as (subject, _):
             send(sites=tuple(_from_outside(subject, lab.meters, asked)))
+            _, loaders = proofs.blind_spots(subject)
+        if loaders and not job.icd:  # then nothing has asked for the platform's name yet
+            proofs.prove_opencl(loaders[0])
+            send(identity=identify(job, lab.meters.card, proofs.platforms))
         if subject.thaws:
             with launch("inside", index) as (subject, _):
                 _relay(subject)

@@ -26,7 +26,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--leakmatrix-survey",
         action="store_true",
-        help="run each test once, and name those after which memory stayed up",
+        help="run each test once, and name those after which memory stayed up; "
+        "--leakmatrix then repeats only those",
     )
 
 
@@ -52,8 +53,9 @@ def pytest_collection_finish(session: pytest.Session) -> None:
 
 
 def is_asked(item: pytest.Item) -> bool:
-    asked = item.config.getoption("leakmatrix") or item.get_closest_marker(MARKER)
-    return bool(asked) and isinstance(item, pytest.Function)
+    option = item.config.option
+    every = option.leakmatrix and not option.leakmatrix_survey
+    return bool(every or item.get_closest_marker(MARKER)) and isinstance(item, pytest.Function)
 
 
 def name_in_file(item: pytest.Item) -> str:
