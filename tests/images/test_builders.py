@@ -34,11 +34,12 @@ def test_an_nvidia_cell_builds_with_no_gpu(shell):
 
 def test_an_extension_follows_its_working_tree_and_its_git_ref(shell, tmp_path):
     show = "python -c 'import answer; print(answer.value)'"
-    commit(tmp_path, {"setup.py": SETUP, "answer.c": EXTENSION % 1})
+    source = EXTENSION + "#include <iostream>\n"  # needs a C++ library as new as the compiler
+    commit(tmp_path, {"setup.py": SETUP.replace(".c", ".cc"), "answer.cc": source % 1})
     tree = cell(packages=local("answer", tmp_path))
     assert shell(tree, show) == "1\n"
     stale = "build/lib.linux-x86_64-cpython-312/answer.cpython-312-x86_64-linux-gnu.so"
-    write(tmp_path, {"answer.c": EXTENSION % 2, stale: "newer than the edit"})
+    write(tmp_path, {"answer.cc": source % 2, stale: "newer than the edit"})
     assert shell(tree, show) == "2\n"
     main = Package(name="answer", source=GitRef(url=tmp_path.as_uri(), ref="main"))
     assert shell(cell(packages=(main,)), show) == "1\n"

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from leakmatrix.cache import cache_dir
 from leakmatrix.errors import BuildError
 from leakmatrix.images import store
 
@@ -67,7 +68,7 @@ def test_scratch_sweeps_only_what_a_dead_run_left(cache):
 
 
 def recall(look_up, max_age):
-    return store.remember("k", str, look_up, what="the latest", max_age=max_age)
+    return store.remember("k", str, look_up, what=f"the latest of {cache_dir('')}", max_age=max_age)
 
 
 def age(cache, seconds):
@@ -88,7 +89,7 @@ def test_an_old_answer_serves_with_a_warning_only_when_no_server_answers(cache, 
 
     recall(lambda: "1.0", 3600)
     age(cache, 4000)
-    assert recall(lambda: fail(store.Unreachable), 3600) == "1.0"
-    assert "cannot look up the latest" in capsys.readouterr().err
     with pytest.raises(BuildError):
         recall(lambda: fail(BuildError), 3600)
+    assert recall(lambda: fail(store.Unreachable), 3600) == "1.0"
+    assert "cannot look up the latest" in capsys.readouterr().err

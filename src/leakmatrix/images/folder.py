@@ -83,7 +83,8 @@ def _unshare(folder: Path) -> None:
     for path in list(folder.rglob("*")):
         if not path.is_symlink() and path.is_file() and path.stat().st_nlink > 1:
             shutil.copy2(path, folder / ".copy")
-            (folder / ".copy").replace(path)
+            path.unlink()  # first, because ext4 flushes a file that is renamed over another
+            (folder / ".copy").rename(path)
 
 
 def _is_installed(name: str) -> bool:

@@ -47,7 +47,9 @@ class Recipe:
                 raise BuildError(f"cannot read the build script: {error}") from error
             if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                 text = text.decode("utf-16", "replace").encode()
-            script = text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+            script = (
+                text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            )
         return cls(
             python=cell.python,
             icd=cell.icd,

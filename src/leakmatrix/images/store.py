@@ -28,6 +28,7 @@ T = TypeVar("T")
 FORMAT = 1  # part of every key, those in lock files too: raising it makes every lock stale
 WHOLE = ".leakmatrix-whole"
 _STARTED = time.time()
+_unreachable: set[str] = set()
 _starting = threading.Lock()
 _until_exit = ExitStack()
 atexit.register(_until_exit.close)
@@ -87,11 +88,14 @@ def remember(
             kept = None
         if kept is not None and (max_age is None or 0 <= time.time() - date < max_age):
             return kept
+        if kept is not None and what in _unreachable:
+            return kept  # each further try would wait for the same timeouts
         try:
             answer = look_up()
         except Unreachable:
             if kept is None:
                 raise
+            _unreachable.add(what)
             day = time.strftime("%Y-%m-%d %H:%M", time.localtime(date))
             console.warn(f"cannot look up {what} now, so this uses the answer of {day}")
             return kept
