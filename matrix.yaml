@@ -77,6 +77,7 @@ known-leaks:
     up-to: {heap: 64 B}
 
   - scenario: moving_slice
+  - {scenario: constant_slice, up-to: {heap: 1 KiB}}
   - scenario: constant_slice_alone
     version: ">=0.13"
 

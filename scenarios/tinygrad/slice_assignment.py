@@ -1,9 +1,11 @@
 """Copy gathered rows into a slice of a parameter. See docs/leaks/tinygrad.md."""
 
+import ctypes
 import os
 import random
 import sys
 import sysconfig
+from pathlib import Path
 
 from tinygrad import Tensor
 
@@ -11,7 +13,9 @@ from leakmatrix import scenario
 
 # tinygrad looks for these among the system's libraries only, unless it is told.
 os.environ.setdefault("OPENCL_PATH", f"{sys.prefix}/lib")
-os.environ.setdefault("NVRTC_PATH", f"{sysconfig.get_path('purelib')}/nvidia/cu13/lib")
+NVRTC = os.environ.setdefault("NVRTC_PATH", f"{sysconfig.get_path('purelib')}/nvidia/cu13/lib")
+for builtins in Path(NVRTC).glob("libnvrtc-builtins.so.*"):  # NVRTC does not look beside itself
+    ctypes.CDLL(builtins)
 
 ROWS, COLUMNS, PICKS = 1024, 16, 32
 RANDOM = random.Random(0)
