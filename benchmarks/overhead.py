@@ -5,7 +5,6 @@ beside the time that the same environment takes to start an interpreter that doe
 """
 
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,7 +18,6 @@ from leakmatrix.runners.base import Launch
 from leakmatrix.runners.choice import choose_runner
 
 CELLS = 6
-REPEATS = 3
 CLEAN = "def step():\n    sum(range(10))\n"
 LEAK = "kept = []\ndef step():\n    kept.append(bytes(100))\n"
 
@@ -70,22 +68,17 @@ def row(kind: str, icd: str) -> str:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_project(folder, icd)
-        run(folder, "--runner", kind)  # builds
-        own, gains = [], []
-        for _ in range(REPEATS):
-            whole, scenarios = run(folder, "--runner", kind, "--jobs", "1")
-            own.append((whole - scenarios) / CELLS)
-            gains.append(whole / run(folder, "--runner", kind)[0])
-        empty = empty_start(folder, kind)
-    ours, gain = statistics.median(own), statistics.median(gains)
-    return f"{kind:8}{icd:15}{ours:10.2f} s{empty:11.2f} s{gain:13.1f} x"
+        empty = empty_start(folder, kind)  # builds too
+        whole, scenarios = run(folder, "--runner", kind, "--jobs", "1")
+        gain = whole / run(folder, "--runner", kind)[0]
+    return f"{kind:8}{icd:15}{(whole - scenarios) / CELLS:10.2f} s{empty:11.2f} s{gain:13.1f} x"
 
 
 def main() -> None:
-    kinds = sys.argv[1:] or ["docker", "local"]
-    rows = [row(kind, icd) for kind in kinds for icd in ("none", "pocl-pthreads")]
-    print(f"{CELLS} cells, median of {REPEATS}   ours a cell  empty start   side by side")
-    print(*rows, sep="\n")
+    print(f"{f'mean of {CELLS} cells':24}ours a cell  empty start   side by side")
+    for kind in sys.argv[1:] or ["docker", "local"]:
+        for icd in ("none", "pocl-pthreads"):
+            print(row(kind, icd), flush=True)
 
 
 if __name__ == "__main__":
