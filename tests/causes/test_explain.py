@@ -94,6 +94,20 @@ def test_it_names_the_holder_the_type_the_line_the_call_and_the_control(tmp_path
     assert "leakmatrix" not in text.replace(str(tmp_path), "")
 
 
+@pytest.mark.slow
+def test_malloc_and_free_through_ctypes_are_both_seen(tmp_path):
+    source = """
+import ctypes
+libc = ctypes.CDLL("libc.so.6")
+libc.strdup.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+def step():
+    libc.free(libc.strdup(b"x" * 9000))
+    libc.malloc(1 << 20)
+"""
+    text, _ = explain(write(tmp_path, {"case.py": source}) / "case.py")
+    assert "(a step):\n  1, 1 MiB: malloc, through ctypes\n      step at case.py:7\n\n" in text
+
+
 def test_a_clean_scenario_has_nothing_to_explain(tmp_path):
     text, out = explain(write(tmp_path, {"idle.py": "def step(): pass"}) / "idle.py", code=0)
     assert "nothing to explain" in text

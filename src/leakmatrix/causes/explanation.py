@@ -119,6 +119,6 @@ def _unaccounted(leak: Outcome, sites: list[Site]) -> list[str]:
     note = (
         f"These stacks hold {format_bytes(seen)} of the heap's {format_bytes(heap)} a step. The "
         "rest is spread thin, or in a child process, or from a malloc that was looked up at run "
-        "time (as by ctypes), which memray cannot see."
+        "time (as by cffi), which memray cannot see."
     )
     return [note]

@@ -32,7 +32,9 @@ def nearest_clean(seen: Seen, leaking: Axes, scenario: str) -> str | None:
     def differences(axes: Axes) -> list[str]:
         pairs = ((axis, getattr(axes, axis), getattr(leaking, axis)) for axis in _AXES)
         return [
-            f"{axis} {new or 'none'} for {old or 'none'}" for axis, new, old in pairs if new != old
+            f"{axis} {new or 'none'} in place of {old or 'none'}"
+            for axis, new, old in pairs
+            if new != old
         ]
 
     clean = [

@@ -6,6 +6,7 @@ import gc
 import reprlib
 import sys
 import types
+import weakref
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -130,7 +131,9 @@ def find(step: object, advance: Callable[[int], object], steps: int) -> list[Sit
         for address, length in last.items()
         if address in heap.objects and first.get(address, length) < middle.get(address, 0) < length
     }
-    return sites + largest(
+    holders = [
         Site("holder", f"{heap.path(address)}, {_contents(heap.objects[address])}", rates[address])
         for address in sorted(rates, key=rates.__getitem__, reverse=True)[:SAMPLE]
-    )
+    ]
+    strong = [site for site in holders if not site.what.endswith(f" of {_name(weakref.ref)}")]
+    return sites + largest(strong or holders)

@@ -93,6 +93,8 @@ def look_inside(step: Step, asked: Inspection, tools: str | None) -> None:
 def main() -> None:
     side, path, index, fields, tools = ast.literal_eval(sys.argv[1])
     asked = Inspection(**fields)
+    if side == "inside":
+        stacks.relay_ctypes()
 
     def serve(step: Step) -> None:
         if side == "outside":

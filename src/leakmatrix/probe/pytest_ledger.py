@@ -5,6 +5,7 @@ Most of it has no public name. tests/causes/test_plugin.py has a case for each p
 
 from __future__ import annotations
 
+import inspect
 import os
 import shutil
 from typing import Any
@@ -52,7 +53,14 @@ def _drop_repeats(finalizers: list[Any]) -> None:
     if len(finalizers) > 1:
         unique: dict[object, Any] = {}
         for place, finalizer in enumerate(finalizers):
-            method = getattr(finalizer, "func", None)
-            is_finish = getattr(method, "__qualname__", "") == "FixtureDef.finish"
-            unique.setdefault(method if is_finish else place, finalizer)
+            unique.setdefault(_finished_by(finalizer) or place, finalizer)
         finalizers[:] = unique.values()
+
+
+def _finished_by(finalizer: Any) -> object:
+    """The fixture that a finalizer of pytest's own finishes; None for one of the user's."""
+    function = getattr(finalizer, "func", finalizer)
+    name = getattr(function, "__qualname__", "")
+    if name == "FixtureRequest._schedule_finalizers.<locals>.<lambda>":  # pytest 7
+        return inspect.getclosurevars(function).nonlocals["fixturedef"]
+    return function.__self__ if name == "FixtureDef.finish" else None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import os
 import re
 import tempfile
@@ -12,15 +14,32 @@ from leakmatrix.probe.census import Census, Key, is_ours, largest, place
 from leakmatrix.probe.records import Site
 
 MOST_RECORDS = 3000  # to look up symbols for, the largest first
+RELAY = "leakmatrix_relay_"
 NATIVE_DEPTH, PYTHON_DEPTH = 6, 3
 # The allocator's frames and the interpreter's, which say nothing of whose memory it is.
 PLUMBING = re.compile(
     r"_?Py|operator new|std::|__gnu_cxx::|ffi_call|_ctypes_|_call_function_pointer|<unknown>$|"
-    r"cfunction_|method_vectorcall|slot_|type_call|nanobind::|pybind11::|memray::"
+    r"cfunction_|method_vectorcall|slot_|type_call|nanobind::|pybind11::|memray::|start_thread|_*clone"
 )
 INTERPRETER = re.compile(r"(^|/)(Include|Objects|Modules|Parser|Python)/.*\.(c|h)$")
 
 Frame = tuple[str, str, int]  # function, file, line
+
+
+def relay_ctypes() -> None:
+    """Let memray see the allocators that ctypes looks up from now on. See native/relay.c."""
+    look_up, process = ctypes.CDLL.__getitem__, ctypes.CDLL(None)
+
+    def address(name: str, library: ctypes.CDLL = process) -> int | None:
+        return ctypes.cast(look_up(library, name), ctypes.c_void_p).value
+
+    def relayed(library: Any, name: str) -> Any:
+        with contextlib.suppress(AttributeError):  # there is no such relay
+            if address(name, library) == address(name):
+                return library._FuncPtr(address(f"{RELAY}{name}"))
+        return look_up(library, name)
+
+    ctypes.CDLL.__getitem__ = relayed  # type: ignore[method-assign, assignment]
 
 
 def find(advance: Callable[[int], object], steps: int) -> list[Site]:
@@ -59,6 +78,8 @@ def _sites(records: Iterable[Any], steps: int) -> list[Site]:
 
 def _spell(frame: Frame) -> str:
     function, file, line = frame
+    if function.startswith(RELAY):
+        return f"{function.removeprefix(RELAY)}, through ctypes"
     while (shorter := re.sub(r"(?<=\w)<[^<>]*>|\([^()]*\)", "", function)) != function:
         function = shorter  # C++ parameters and template arguments
     return function if file == "<unknown>" else f"{function} at {place(file, line)}"
