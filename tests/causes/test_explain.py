@@ -158,7 +158,9 @@ def test_each_form_of_scenario_runs_without_leakmatrix(tmp_path, name, source):
     )
     write(tmp_path, {"case.py": textwrap.dedent(source), "_helper.py": helper})
     outcome = Outcome(name, "leak", findings=(Finding("fds", 1, "count", 1, 1),))
-    files = reproducer.files_for(tmp_path / "case.py", outcome, steps=50)
+    files = reproducer.files_for(
+        tmp_path / "case.py", outcome, steps=50, in_program="Program" in source
+    )
     write(tmp_path / "out", {path: data.decode() for path, data in files.items()})
     assert growth(tmp_path / "out" / "reproduce.py", "fds") == 1
 

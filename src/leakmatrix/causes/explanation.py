@@ -80,7 +80,7 @@ def explain(place: Place, file: Path, judged: Judged, leak: Outcome, status: Sta
         identity=identity,
         origin=place.origin,
         sites=tuple(sites),
-        notes=(*notes, *_unaccounted(leak, sites)),
+        notes=tuple(notes or _unaccounted(leak, sites)),
     )
 
 

@@ -45,8 +45,9 @@ def Program(run, *, build=()):
 }
 
 
-def files_for(file: Path, outcome: Outcome, steps: int) -> dict[str, bytes]:
+def files_for(file: Path, outcome: Outcome, steps: int, in_program: bool) -> dict[str, bytes]:
     """The script, then the scenario's neighbours that it imports or names, by relative path."""
+    helpers = {str(h.relative_to(file.parent)): _standalone(h) for h in sorted(imported(file)[1])}
     script = render(
         "reproduce.py.j2",
         scenario=_standalone(file, _RESTART).strip(),
@@ -54,10 +55,9 @@ def files_for(file: Path, outcome: Outcome, steps: int) -> dict[str, bytes]:
         steps=max(1, steps // ROWS) * ROWS,
         collect=outcome.findings[0].kind == "growth",
         device=any(finding.meter == "device" for finding in outcome.findings),
+        heap=not in_program,  # the script could read only its own
     )
-    found = {NAME: script.encode()}
-    for helper in sorted(imported(file)[1]):
-        found[str(helper.relative_to(file.parent))] = _standalone(helper).encode()
+    found = {name: text.encode() for name, text in {NAME: script, **helpers}.items()}
     others = [path for path in sorted(file.parent.iterdir()) if path.suffix != ".py"]
     others = [p for p in others if p.is_file() and p.stat().st_size <= LARGEST_NEIGHBOUR]
     while named := [path for path in others if path.name not in found and _names(found, path)]:

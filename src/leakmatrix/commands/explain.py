@@ -18,7 +18,7 @@ from leakmatrix.commands.check import describe
 from leakmatrix.errors import BuildError, ExitCode, LeakmatrixError, UsageError
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.loader import load
-from leakmatrix.probe.records import Outcome
+from leakmatrix.probe.records import IN_PROGRAM, Outcome
 from leakmatrix.reports.status import exit_code
 from leakmatrix.reports.text import printable
 from leakmatrix.results import write_whole
@@ -143,7 +143,8 @@ def _write_up(
     if out.resolve() == suspect.file.parent.resolve():
         raise UsageError(f"--out {out} would overwrite the scenario's neighbours: name another")
     explanation = explain(suspect.place, suspect.file, judged, leak, status)
-    files = reproducer.files_for(suspect.file, leak, steps_to_show(leak))
+    in_program = IN_PROGRAM in explanation.notes
+    files = reproducer.files_for(suspect.file, leak, steps_to_show(leak), in_program)
     for name, data in files.items():
         write_whole(out / name, data)
     status("trying the reproducer")

@@ -13,7 +13,7 @@ from leakmatrix.probe.lab import Lab
 from leakmatrix.probe.meters import Meters, mappings
 from leakmatrix.probe.outlet import send
 from leakmatrix.probe.proofs import Proofs
-from leakmatrix.probe.records import Inspection, Job, Site
+from leakmatrix.probe.records import IN_PROGRAM, Inspection, Job, Site
 from leakmatrix.probe.subject import Failed, Skipped, Subject, python_command
 from leakmatrix.probe.tree import read_proc
 
@@ -41,7 +41,7 @@ def inspect(job: Job, asked: Inspection, lab: Lab) -> None:
             with launch("inside", index) as (subject, _):
                 _relay(subject)
         else:
-            send(note="The scenario is a program of its own, so there are no stacks.")
+            send(note=IN_PROGRAM)
     except (Failed, Skipped) as failure:
         send(note=f"The inspection stopped early: {failure}.")
     send(end=True)

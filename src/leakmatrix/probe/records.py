@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 STREAM_FORMAT = 1
+IN_PROGRAM = "The scenario is a program of its own, so there are no stacks."  # a record's note
 
 Meter = Literal["device", "cl-objects", "cl-bytes", "threads", "fds", "heap", "mapped", "resident"]
 Unit = Literal["bytes", "count"]
