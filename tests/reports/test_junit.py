@@ -27,6 +27,9 @@ MIXED = """<?xml version="1.0" encoding="UTF-8"?>
     <testcase name="never" status="notrun"/>
     <testcase name="hushed" status="run" result="suppressed"/>
     <testcase name="said so" status="failed"/>
+    <testcase name="hung" status="TIMEOUT"/>
+    <testcase name="later" status="pending"/>
+    <testcase time="0.000"/>
   </testsuite>
 </testsuites>
 """
@@ -42,6 +45,9 @@ VERDICTS = {
     "never": "skipped",
     "hushed": "skipped",
     "said so": "failed",
+    "hung": "error",
+    "later": "skipped",
+    "(no name)": "error",
 }
 PASSING = '<testsuite name="s"><testcase name="t"/></testsuite>'
 FAILING = '<testsuite name="s"><testcase name="t"><failure/></testcase></testsuite>'
@@ -147,6 +153,26 @@ def test_reporting_into_the_folder_that_is_read_follows_the_files(tmp_path):
     assert report(tmp_path, tmp_path) == report(tmp_path, tmp_path)
     write(tmp_path / "tests.xml", PASSING)
     assert [row["verdict"] for row in report(tmp_path, tmp_path)["results"]] == ["passed"]
+
+
+@pytest.mark.parametrize("out", [".", "site"])
+def test_the_last_report_does_not_keep_a_mended_file_broken(tmp_path, out):
+    write(tmp_path / "tests.xml", "")
+    assert [len(report(tmp_path / out, tmp_path)["problems"]) for _ in range(2)] == [1, 1]
+    write(tmp_path / "tests.xml", PASSING)
+    assert report(tmp_path / out, tmp_path)["exit_code"] == 0
+
+
+def test_the_last_report_does_not_stand_in_for_a_file_that_has_gone(tmp_path):
+    tests = write(tmp_path / "tests.xml", PASSING)
+    assert report(tmp_path / "site", tmp_path)["exit_code"] == 0
+    tests.unlink()
+    assert report(tmp_path / "site", tmp_path)["exit_code"] == 3
+
+
+def test_another_tools_file_in_the_output_folder_is_read(tmp_path):
+    write(tmp_path / "build" / "junit.xml", FAILING)
+    assert report(tmp_path / "build", tmp_path)["exit_code"] == 1
 
 
 def test_our_own_output_read_again_is_the_same_table(tmp_path):

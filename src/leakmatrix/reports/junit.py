@@ -5,7 +5,9 @@ Properties carry each result whole, so that `junit_reader` gets the same verdict
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
 from junitparser import Error, Failure, JUnitXml, Properties, Property, Skipped, TestCase, TestSuite
@@ -39,6 +41,12 @@ def table_xml(table: Table) -> bytes:
     if table.problems:
         suites.append(_problems(table.problems))
     return _document(suites)
+
+
+def is_ours(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return b'<testsuites name="leakmatrix"' in file.read(200)
+    return False
 
 
 def _document(suites: Iterable[TestSuite]) -> bytes:

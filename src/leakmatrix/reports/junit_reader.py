@@ -23,9 +23,10 @@ _LOG = 8000  # characters kept of a foreign case's output
 _CHILDREN: dict[str, Verdict] = {"error": "error", "failure": "leak", "skipped": "skipped"}
 # What some tools write in a `status` or `result` attribute, and not as a child.
 _WORDS: dict[str, Verdict] = {
-    **dict.fromkeys(("error", "errored"), "error"),
+    **dict.fromkeys(("error", "errored", "aborted", "broken", "crashed", "timeout"), "error"),
     **dict.fromkeys(("fail", "failed", "failure"), "leak"),
     **dict.fromkeys(("notrun", "disabled", "skipped", "suppressed", "ignored"), "skipped"),
+    **dict.fromkeys(("pending", "todo", "blocked"), "skipped"),
 }
 
 
@@ -112,6 +113,8 @@ def _outcome(suite: Element, case: Element) -> Outcome:
         reason = one_line(marks[0].get("message") or marks[0].text or "")
     elif words:
         verdict, reason = _WORDS[words[0]], words[0]
+    elif not (case.get("name") or classname):  # pytest's trace of a test that was interrupted
+        verdict, reason = "error", "a case with no name and no outcome: the tests were cut short"
     elif flakes := sum(child.tag.startswith("flaky") for child in case):
         reason = f"flaky: passed on try {flakes + 1}"
     log = [mark.text or "" for mark in marks] + _output(case)

@@ -31,7 +31,7 @@ def publish(
     if out and out.exists() and not out.is_dir():
         raise UsageError(f"{out} is a file, and --out takes a folder")
     past = histories.load(history) if history else _history_in(out)
-    runs, problems = sources.read(paths)
+    runs, problems = sources.read(paths, out / "junit.xml" if out else None)
     runs += [not_run(axes, reason) for axes, reason in (excused or {}).items()]
     table = merge(runs, required, problems)
     report = Report.of(table, histories.advance(past or histories.History(), table))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from leakmatrix import results
 from leakmatrix.errors import LeakmatrixError, UsageError
-from leakmatrix.reports import xml_input
+from leakmatrix.reports import junit, xml_input
 from leakmatrix.reports.junit_reader import read_junit
 from leakmatrix.reports.status import GRAVITY, status_of
 from leakmatrix.reports.table import Run
@@ -21,24 +21,37 @@ _POINT_BYTES = 14  # of a curve's point as JSON
 _SHORT_LOG = 300
 
 
-def read(paths: Sequence[Path]) -> tuple[list[Run], list[str]]:
-    """The runs under the paths, and a sentence for each file or folder that is of no use."""
+def read(paths: Sequence[Path], last: Path | None = None) -> tuple[list[Run], list[str]]:
+    """The runs under the paths, and a sentence for each file or folder that is of no use.
+
+    `last` is the junit.xml that is about to be replaced. It must not keep alive what has since
+    been mended or removed, so it is read only if it or its folder is named.
+    """
     runs, problems = [], []
     files: dict[Path, Path] = {}
+    last = last.resolve() if last and junit.is_ours(last) else None
     for path in sorted(paths):
         found = _find(path)
+        if last and path.resolve() not in (last, last.parent):
+            found = [file for file in found if file.resolve() != last]
         if not found:
             problems.append(f"{path}: it holds no result file and no JUnit XML")
         for file in found:
             files.setdefault(file.resolve(), file)
     share = DETAIL_BYTES // max(1, sum(map(_is_result, files.values())))
-    for file in files.values():
+    for place, file in files.items():
         for item in _read_file(file):
-            if isinstance(item, str):
-                problems.append(item)
-            else:
+            if isinstance(item, Run):
                 runs.append(replace(item, result=_fit(item.result, share)))
+            elif place != last or not _is_read_again(item, place, paths):
+                problems.append(item)
     return runs, [printable(problem) for problem in problems]
+
+
+def _is_read_again(problem: str, last: Path, paths: Sequence[Path]) -> bool:
+    """Whether a problem in the last report is about another file that this one looks for."""
+    named = Path(os.path.realpath(problem.partition(": ")[0]))
+    return named != last and any(named.is_relative_to(path.resolve()) for path in paths)
 
 
 def _is_result(path: Path) -> bool:
