@@ -127,6 +127,17 @@ def test_a_controls_effect(control, effect):
     assert control_effect(control, clean()) is None
 
 
+@pytest.mark.parametrize(("name", "file"), [("loops", "s/loops.py"), ("s/", "s")])
+def test_a_files_error_and_its_scenarios_replace_each_other(name, file):
+    broken = result(Outcome(name, "error", file=file), day=1)
+    control = clean("a[x]", file="s/loops.py", control_of="a")
+    old, new = (result(clean("a", file="s/loops.py"), control, day=day) for day in (0, 2))
+    assert seen(table_of(broken, new)) == [(None, "a", "clean"), (None, "a[x]", "clean")]
+    assert seen(table_of(old, broken)) == [(None, name, "error")]
+    assert table_of(broken, result(clean("b", file="t/other.py"), day=2)).exit_code == 3
+    assert table_of(result(leak("a", file="s/loops.py")), broken).exit_code == 1
+
+
 def test_versions_stand_in_release_order():
     versions = ["0.9.2", "0.10.0rc1", "0.10.0", "latest", "git+https://example.org/x@main"]
     table = table_of(*(result(clean(), cell=axes(version)) for version in reversed(versions)))
@@ -137,7 +148,7 @@ def test_versions_stand_in_release_order():
 def results(draw):
     verdicts = st.sampled_from(["clean", "leak", "inconclusive", "error", "skipped", "not-run"])
     outcomes = [
-        Outcome(name, draw(verdicts), control_of="a" if name == "a[x]" else None)
+        Outcome(name, draw(verdicts), file="b.py", control_of="a" if name == "a[x]" else None)
         for name in draw(st.sampled_from([[], ["a"], ["b"], ["a", "b"], ["a", "a[x]"]]))
     ]
     if not outcomes or draw(st.booleans()):

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import PurePath
 
 import msgspec
 
@@ -92,6 +93,7 @@ def _survivors(entries: list[Entry]) -> list[Entry]:
     by_scenario = defaultdict(list)
     for entry in best.values():
         by_scenario[entry.outcome.scenario].append(entry)
+    overtaken = set(_overtaken_in_their_file(list(best.values())))
 
     def replaced(entry: Entry) -> bool:
         card, outcome = entry.run.card, entry.outcome
@@ -103,7 +105,9 @@ def _survivors(entries: list[Entry]) -> list[Entry]:
         return replaced_elsewhere(entry)
 
     def replaced_elsewhere(entry: Entry) -> bool:
-        """Whether an entry that stands for a whole cell, or for no card, has been overtaken."""
+        """Whether an entry that stands for a whole cell, a file or no card has been overtaken."""
+        if entry in overtaken:
+            return True
         card, scenario = entry.run.card, entry.outcome.scenario
         rivals = best.values() if scenario == WHOLE_CELL else by_scenario[scenario]
         ran = [e for e in rivals if _ran(e) and card in (None, e.run.card)]
@@ -116,6 +120,25 @@ def _survivors(entries: list[Entry]) -> list[Entry]:
         return any(not e.run.result.recorded or entry.run.result.recorded for e in ran)
 
     return [entry for entry in best.values() if not replaced(entry)]
+
+
+def _overtaken_in_their_file(entries: list[Entry]) -> Iterator[Entry]:
+    """A file that fails as a whole is named by its stem, and so shares no key with its scenarios.
+
+    Its error yields to any newer result from that file. What was clean yields to its error.
+    """
+    ran = [e for e in entries if e.outcome.file and _ran(e) and not e.is_control]
+    for error in (entry for entry in ran if entry.status == "error"):
+        file = error.outcome.file
+        if error.outcome.scenario not in (PurePath(file).stem, f"{file}/"):
+            continue
+        for other in ran:
+            inside = f"{other.outcome.file}/".startswith(f"{file}/")  # `file` may be a folder
+            if inside and other.run.card == error.run.card:
+                if _date(other) > _date(error):
+                    yield error
+                elif _date(other) < _date(error) and other.status in ("clean", "skipped"):
+                    yield other
 
 
 def _require(axes: Axes, entries: list[Entry]) -> list[Entry]:
