@@ -90,7 +90,21 @@ def test_a_cell_that_would_settle_it_may_lie_outside_the_matrix():
     old = result(leak(), cell=axes(icd="nvidia", driver="535"), card="Titan V")
     new = result(clean(), cell=axes(icd="nvidia", driver="580"), card="H200")
     said = blame(table_of(old, new).columns, "loop")
-    assert said.endswith("the driver or the card; driver 535 with H200 would settle it.")
+    assert said.endswith("or the card; driver 535 with H200 would settle it, if it can be run.")
+
+
+def test_a_cell_that_would_settle_it_can_exist():
+    gpu = result(clean(), cell=axes(icd="nvidia"))
+    old = result(leak(), cell=axes(icd="pocl-pthreads@6.0"))
+    new = result(clean(), cell=axes(icd="pocl-cuda@7.1"))
+    assert "; pocl-pthreads with PoCL 7.1 would" in blame(table_of(gpu, old, new).columns, "loop")
+    plain = result(clean(), cell=axes(icd="none"))
+    assert "no OpenCL with" not in blame(table_of(plain, old, new).columns, "loop")
+    leaky = result(leak(), cell=axes(icd="pocl-cuda@6.0", driver="535"))
+    cpu = result(clean(), cell=axes(icd="pocl-pthreads@6.0"))
+    other = result(clean(), cell=axes(icd="nvidia", driver="580"))
+    said = blame(table_of(leaky, cpu, other).columns, "loop")
+    assert "; pocl-cuda with driver 580 would" in said
 
 
 def test_holes_narrow_the_claim():

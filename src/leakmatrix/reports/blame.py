@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import combinations
+from itertools import chain, combinations
 from operator import and_, or_
 
 from leakmatrix.reports.table import Column, natural, release
@@ -75,6 +75,14 @@ def point_of(column: Column) -> Point:
     driver = axes.driver or column.driver
     values = (axes.version, axes.dependency, axes.variant, icd, pocl, driver, column.card)
     return {axis: value for axis, value in zip(_AXES, values, strict=True) if value}
+
+
+def _can_exist(point: Point) -> bool:
+    """Only PoCL has a PoCL version, and only a GPU's ICD a driver or a card."""
+    icd = point.get("ICD", "pocl-cuda")
+    if "PoCL version" in point and not icd.startswith("pocl"):
+        return False
+    return icd in ("nvidia", "pocl-cuda") or not point.keys() & {"driver", "card"}
 
 
 def _bits(cells: int) -> Iterator[int]:
@@ -176,21 +184,28 @@ class _Cells:
     def doubt(self, one: Cause, other: Cause) -> str:
         """That two causes fit, and a cell that only one of them takes in."""
         mine, theirs = [a for a in one if a not in other], [a for a in other if a not in one]
-        if (
-            deciding := (self.within(one) ^ self.within(other))
-            & self.holes
-            & self._has(one | other)
-        ):
-            cell = self._cell(deciding)
-        else:
-            leak = self.points[next(_bits(self.within(one) & self.leaks))]
-            point = {axis: leak[axis] for axis in one}
-            point |= {axis: self.values(axis, self.clean)[0] for axis in theirs}
-            cell = " with ".join(_values(axis, {point[axis]}) for axis in _AXES if axis in point)
-        return (
-            f"the cells run cannot tell whether it follows the {listed(mine)} or the "
-            f"{listed(theirs)}; {cell} would settle it."
+        doubt = (
+            f"the cells run cannot tell whether it follows the {listed(mine)} "
+            f"or the {listed(theirs)}"
         )
+        deciding = (self.within(one) ^ self.within(other)) & self.holes & self._has(one | other)
+        if deciding:
+            return f"{doubt}; {self._cell(deciding)} would settle it."
+        points = chain(self._crossings(one, theirs), self._crossings(other, mine))
+        if point := next(filter(_can_exist, points), None):
+            cell = " with ".join(_values(axis, {point[axis]}) for axis in _AXES if axis in point)
+            return f"{doubt}; {cell} would settle it, if it can be run."
+        return f"{doubt}."
+
+    def _crossings(self, cause: Cause, axes: list[str]) -> Iterator[Point]:
+        """A leaking cell's values for a cause, with a clean cell's on the other axes."""
+        leak = self.points[next(_bits(self.within(cause) & self.leaks))]
+        tried = [self.points[index].items() for index in _bits(self.measured)]
+        for clean in (self.points[index] for index in _bits(self.clean)):
+            if clean.keys() >= set(axes):
+                point = {a: leak[a] for a in cause} | {a: clean[a] for a in axes}
+                if not any(point.items() <= cell for cell in tried):
+                    yield point
 
     def untested(self, causes: list[Cause]) -> str:
         """End the sentence with the cells that could still change it."""
