@@ -7,7 +7,7 @@ import textwrap
 import pytest
 from images.projects import leakmatrix, write
 
-from leakmatrix.causes import neighbours, reproducer
+from leakmatrix.causes import earlier, reproducer
 from leakmatrix.causes.render import fenced
 from leakmatrix.probe.records import Finding, Outcome
 from leakmatrix.results import Axes
@@ -175,12 +175,12 @@ def test_the_nearest_clean_cell_differs_on_the_fewest_axes():
         (axes("a", "2", "pocl"), "inconclusive"),
         (axes("b", "2", "nvidia"), "clean"),
     ]:
-        neighbours.add(seen, where, [Outcome("loop", verdict)])
+        earlier.add(seen, where, [Outcome("loop", verdict)])
     leaking = axes("a", "2", "nvidia")
-    assert "(a_1_pocl)" in neighbours.nearest_clean(seen, leaking, "loop")
-    neighbours.add(seen, axes("a", "3", "nvidia"), [Outcome("loop", "clean")])
-    assert "(a_3_nvidia)" in neighbours.nearest_clean(seen, leaking, "loop")
-    assert neighbours.nearest_clean(seen, leaking, "another") is None
+    assert "(a_1_pocl)" in earlier.nearest_clean(seen, leaking, "loop")
+    earlier.add(seen, axes("a", "3", "nvidia"), [Outcome("loop", "clean")])
+    assert "(a_3_nvidia)" in earlier.nearest_clean(seen, leaking, "loop")
+    assert earlier.nearest_clean(seen, leaking, "another") is None
 
 
 def test_no_text_closes_its_code_block():

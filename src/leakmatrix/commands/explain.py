@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from leakmatrix import console
-from leakmatrix.causes import neighbours, reproducer
+from leakmatrix.causes import earlier, reproducer
 from leakmatrix.causes.bug_report import bug_report
 from leakmatrix.causes.explanation import explain, steps_to_show
 from leakmatrix.causes.place import AsItIs, InCell, Judged, Place, Status, gather
@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> ExitCode:
-    seen: neighbours.Seen = {}
+    seen: earlier.Seen = {}
     outcomes: list[Outcome] = []
     with ExitStack() as stack:
         status = stack.enter_context(stack.enter_context(console.Progress(1)).task("explain"))
@@ -64,13 +64,13 @@ def run(args: argparse.Namespace) -> ExitCode:
             where = f"{suspect.cell.axes.id}: " if suspect.cell else ""
             console.say("\n".join(where + describe(outcome, None) for outcome in own))
             if suspect.cell:
-                neighbours.add(seen, suspect.cell.axes, own)
+                earlier.add(seen, suspect.cell.axes, own)
     print("No leak showed, so there is nothing to explain.")
     return exit_code(outcomes)
 
 
 def _suspects(
-    args: argparse.Namespace, seen: neighbours.Seen, stack: ExitStack, status: Status
+    args: argparse.Namespace, seen: earlier.Seen, stack: ExitStack, status: Status
 ) -> Iterator[Suspect]:
     """Where to look for the leak, the likeliest place first. Fills `seen` from earlier runs."""
     path = Path(args.target).absolute()
@@ -89,7 +89,7 @@ def _suspects(
     matrix = load(args.file or "matrix.yaml")
     if args.results and not args.results.is_dir():
         raise UsageError(f"--results {args.results} is not a folder")
-    seen.update(neighbours.stored([args.results or matrix.path.parent / "reports"]))
+    seen.update(earlier.stored([args.results or matrix.path.parent / "reports"]))
     found = [
         (cell, file)
         for cell in matching(matrix.cells, args.only, "--only")
@@ -103,10 +103,10 @@ def _suspects(
         raise LeakmatrixError(f"{found[0][0].axes.id} {why_not(found[0][0])}")
 
     def promise(pair: tuple[Cell, Path]) -> int:
-        earlier = seen.get(pair[0].axes, {}).values()
+        before = seen.get(pair[0].axes, {}).values()
         verdicts = {
             outcome.verdict
-            for outcome in earlier
+            for outcome in before
             if name in (None, outcome.scenario) and Path(outcome.file).name == pair[1].name
         }
         return 0 if "leak" in verdicts else 2 if verdicts else 1
@@ -134,7 +134,7 @@ def _write_up(
     suspect: Suspect,
     judged: Judged,
     leak: Outcome,
-    seen: neighbours.Seen,
+    seen: earlier.Seen,
     out: Path | None,
     status: Status,
 ) -> str:
@@ -155,7 +155,7 @@ def _write_up(
         console.warn(f"the reproducer failed: {error}")
         output = ""
     cell = suspect.cell
-    nearest = neighbours.nearest_clean(seen, cell.axes, leak.scenario) if cell else None
+    nearest = earlier.nearest_clean(seen, cell.axes, leak.scenario) if cell else None
     report = bug_report(
         explanation, suspect.file, cell, files=files, output=output, nearest=nearest
     )
