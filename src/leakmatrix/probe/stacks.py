@@ -39,7 +39,7 @@ def relay_ctypes() -> None:
                 return library._FuncPtr(address(f"{RELAY}{name}"))
         return look_up(library, name)
 
-    ctypes.CDLL.__getitem__ = relayed  # type: ignore[method-assign, assignment]
+    ctypes.CDLL.__getitem__ = relayed  # type: ignore[method-assign]
 
 
 def find(advance: Callable[[int], object], steps: int) -> list[Site]:
