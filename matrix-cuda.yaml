@@ -29,8 +29,11 @@ known-leaks:
   - scenario: [export_fp8, export_bits8]
     version: 2.9.1
     link: https://github.com/pytorch/pytorch/issues/171820
+    up-to: &one-tensor {device: 1.1 MiB, mapped: 1.1 MiB, heap: 4 KiB}
   - scenario: launch_fp8
     dependency: torch==2.9.1
     link: https://github.com/NVIDIA/cutile-python/issues/51
+    up-to: *one-tensor
   - scenario: threads_on_cublas
     link: https://github.com/arrayfire/arrayfire/issues/3286
+    up-to: {device: 70 MiB, mapped: 70 MiB, heap: 128 KiB}

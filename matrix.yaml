@@ -51,22 +51,28 @@ exclude:
   - {variant: cuda, icd: pocl-pthreads}
 
 known-leaks:
-  - scenario: [context_with_kernel, context_with_operation]
+  # docs/leaks/pyopencl.md
+  - scenario: &new-context [context_with_kernel, context_with_operation]
     icd: pocl-pthreads
-    link: https://github.com/inducer/arraycontext/issues/196
+    link: &arraycontext https://github.com/inducer/arraycontext/issues/196
     up-to: {heap: 3 MiB, cl-objects: 3}
-  - scenario: [context_with_kernel, context_with_operation]
-    icd: [nvidia, pocl-cuda]
-    link: https://github.com/inducer/arraycontext/issues/196
-  - scenario: context_with_svm
-    icd: pocl-pthreads@6.0
-    link: https://github.com/inducer/arraycontext/issues/196
-    up-to: {heap: 6 KiB}
+  - scenario: *new-context
+    icd: pocl-cuda
+    link: *arraycontext
+    up-to: {device: 1.5 MiB, heap: 3 MiB, cl-objects: 3}
+  - scenario: *new-context
+    icd: nvidia
+    link: *arraycontext
+    up-to: {device: 600 MiB, heap: 30 MiB, resident: 30 MiB, mapped: 3 GiB,
+            cl-objects: 3, threads: 8, fds: 24}
   - scenario: context_with_svm
     icd: nvidia
-    link: https://github.com/inducer/arraycontext/issues/196
-    up-to: {mapped: 2.1 GiB}
-  - {scenario: programs, icd: pocl-cuda, up-to: {heap: 1 KiB}}
+    link: *arraycontext
+    up-to: {mapped: 2.1 GiB, heap: 1 KiB, resident: 1 KiB}
+  - scenario: context_with_svm
+    icd: pocl-pthreads@6.0
+    link: *arraycontext
+    up-to: {heap: 6 KiB}
   - scenario: pocl_svm_enqueue_free
     icd: pocl-pthreads@6.0
     link: https://github.com/pocl/pocl/commit/fab7527
@@ -75,22 +81,31 @@ known-leaks:
     icd: pocl-pthreads@6.0
     link: https://github.com/pocl/pocl/commit/42a51c8
     up-to: {heap: 64 B}
+  - {scenario: programs, icd: pocl-cuda, up-to: {heap: 1 KiB}}
 
-  - scenario: moving_slice
-  - {scenario: constant_slice, up-to: {heap: 1 KiB}}
-  - scenario: constant_slice_alone
-    version: ">=0.13"
+  # docs/leaks/tinygrad.md
+  - {scenario: moving_slice, icd: pocl-pthreads, up-to: {heap: 6 MiB, cl-objects: 6}}
+  - {scenario: moving_slice, icd: nvidia, up-to: {heap: 128 KiB, cl-objects: 3}}
+  - {scenario: constant_slice, variant: opencl, up-to: {heap: 1 KiB}}
+  - {scenario: constant_slice, variant: cuda, up-to: {heap: 5 KiB}}
+  - {scenario: constant_slice_alone, version: ">=0.13", up-to: {heap: 1 MiB}}
 
+  # docs/leaks/torch.md
   - scenario: export_fp8
     version: "<2.10"
-    link: https://github.com/pytorch/pytorch/issues/171820
+    link: &pytorch https://github.com/pytorch/pytorch/issues/171820
     up-to: {heap: 1.1 MiB}
   - scenario: export_bits8
-    link: https://github.com/pytorch/pytorch/issues/171820
+    link: *pytorch
     up-to: {heap: 1.1 MiB}
 
+  # docs/leaks/ztensor.md
   - scenario: ignored_destination
     link: https://github.com/zerfoo/ztensor/pull/85
+    up-to: {device: 128 KiB, cl-bytes: 128 KiB, cl-objects: 7, heap: 128 KiB}
 
-  - scenario: "*_leak_*"
-    library: planted
+  # Planted: see docs/hardware.md
+  - scenario: "*_leak_10kb"
+    up-to: {device: 11 KiB, cl-bytes: 11 KiB, cl-objects: 1.1, heap: 13 KiB}
+  - scenario: "*_leak_1mib"
+    up-to: {device: 1.1 MiB, cl-bytes: 1.1 MiB, cl-objects: 1.1, heap: 1.1 MiB}

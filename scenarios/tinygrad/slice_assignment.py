@@ -3,7 +3,6 @@
 import ctypes
 import os
 import random
-import sys
 import sysconfig
 from pathlib import Path
 
@@ -11,10 +10,9 @@ from tinygrad import Tensor
 
 from leakmatrix import scenario
 
-# tinygrad looks for these among the system's libraries only, unless it is told.
-os.environ.setdefault("OPENCL_PATH", f"{sys.prefix}/lib")
+# tinygrad does not look for NVRTC where pip puts it, and NVRTC does not look beside itself.
 NVRTC = os.environ.setdefault("NVRTC_PATH", f"{sysconfig.get_path('purelib')}/nvidia/cu13/lib")
-for builtins in Path(NVRTC).glob("libnvrtc-builtins.so.*"):  # NVRTC does not look beside itself
+for builtins in Path(NVRTC).glob("libnvrtc-builtins.so.*"):
     ctypes.CDLL(builtins)
 
 ROWS, COLUMNS, PICKS = 1024, 16, 32
