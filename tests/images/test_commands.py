@@ -146,6 +146,15 @@ def test_a_lock_holds_a_branch_and_a_dependency_until_it_is_stale(tmp_path):
     assert "has format 2" in leakmatrix(*LOCAL, file, code=2)[1]
 
 
+def test_a_lock_keeps_two_local_repositories_apart(tmp_path):
+    first = commit(tmp_path / "upstream", {"setup.py": SETUP, "tiny.py": "value = 1"})
+    second = commit(tmp_path / "fork", {"setup.py": SETUP, "tiny.py": "value = 2"})
+    file = matrix(tmp_path, "versions: [git+./upstream@main, git+./fork@main]")
+    leakmatrix("lock", "-f", file)
+    recipes = json.loads((tmp_path / "images/matrix.lock").read_text())["recipes"]
+    assert {entry["commits"]["tiny"] for entry in recipes.values()} == {first, second}
+
+
 def test_clean_removes_what_is_ours_and_nothing_else(tmp_path, client, monkeypatch):
     layers = Layers(client)
     shared = base.find(layers, base.BasePin()).image

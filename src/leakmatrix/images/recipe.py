@@ -18,6 +18,7 @@ class Recipe:
     conda: tuple[str, ...] = ()  # match specs, beside Python and the ICD
     pip: tuple[str, ...] = ()  # requirements
     sources: tuple[Package, ...] = ()  # git refs and local paths
+    column: tuple[str | None, ...] = ()  # as the matrix spells it; tells local sources apart
     apt: tuple[str, ...] = ()
     script: bytes | None = None
     wants_latest: bool = False
@@ -50,12 +51,14 @@ class Recipe:
             script = (
                 text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             )
+        column = (cell.axes.library, cell.axes.version, cell.axes.dependency)
         return cls(
             python=cell.python,
             icd=cell.icd,
             conda=(*conda, *cell.conda),
             pip=(*pip, *cell.pip),
             sources=tuple(sources),
+            column=() if all(map(_origin, sources)) else column,
             apt=tuple(sorted(set(cell.apt))),
             script=script,
             wants_latest=latest,
@@ -68,7 +71,7 @@ class Recipe:
             (package.name, package.source.ref if isinstance(package.source, GitRef) else None)
             for package in self.sources
         ]
-        origins = [_origin(package) for package in self.sources]
+        origins = [*map(_origin, self.sources), *self.column]
         asked = (self.python, self.icd.name, self.icd.pocl, self.conda, self.pip, self.apt)
         return digest(asked, sources, origins)
 
@@ -95,8 +98,6 @@ def _origin(package: Package) -> str:
     """The part of a source's address that does not depend on the machine."""
     if isinstance(package.source, GitRef):
         return "" if package.source.url.startswith(("file:", "/")) else package.source.url
-    if isinstance(package.source, LocalPath) and not package.source.path.is_dir():
-        return package.source.path.name
     return ""
 
 
