@@ -35,8 +35,10 @@ def resolve(
         wheels = [f"{source.name} @ {source.wheel(bench).as_uri()}" for source in sources]
         failure = f"cannot resolve {', '.join([*(s.name for s in sources), *requirements])}"
         with store.scratch() as scratch:
-            (scratch / "constraints").write_text("\n".join(constraints))
-            options = ["--dry-run", f"--constraints={scratch / 'constraints'}", *platform_options()]
+            options = ["--dry-run", *platform_options()]
+            if constraints:
+                (scratch / "constraints").write_text("\n".join(constraints))
+                options.append(f"--constraints={scratch / 'constraints'}")
             if max_age is not None:
                 options.append("--refresh")
             arguments = ["pip", "install", *options, "--", *wheels, *requirements]
