@@ -135,6 +135,7 @@ def test_an_engine_that_takes_no_gpu_request_gets_the_nodes_and_libraries(
         (library.parent / name).symlink_to("/dev/null")
     look = """\
 import glob, os
+assert os.listdir("/usr/local/lib").count("libcuda.so.1")
 print(*sorted(glob.glob("/dev/nvidia*")), end=" ")
 print(open(os.environ["LD_LIBRARY_PATH"] + "/libcuda.so.1").read())
 """

@@ -37,7 +37,9 @@ def by_hand(gpu: Gpu) -> Access:
         name="the host's device nodes",
         devices=[f"{node}:/dev/{node.name}:rwm" for node in driver.device_nodes(gpu)],
         mounts=[
-            Mount(f"{LIBRARIES}/{name}", str(file), type="bind", read_only=True)
+            Mount(f"{folder}/{name}", str(file), type="bind", read_only=True)
             for name, file in driver.libraries().items()
+            # tinygrad ignores the loader's path, and searches the usual folders itself.
+            for folder in (LIBRARIES, "/usr/local/lib")
         ],
     )
