@@ -224,3 +224,18 @@ def test_a_large_report_keeps_the_gravest_detail(tmp_path, monkeypatch):
 )
 def test_rates_in_words(finding, words):
     assert units.format_rate(finding) == words
+
+
+def test_a_report_with_no_cell_does_not_repeat_the_last_runs_changes(tmp_path, terminal):
+    published(tmp_path, result(clean()))
+    published(tmp_path, result(leak(), day=1))
+    assert "Since the last run" in terminal()
+    assert main(["report", str(tmp_path / "table.json"), "--out", str(tmp_path)]) == 3
+    said = " ".join(terminal().split())
+    assert "Since the last run" not in said
+    assert "name its folder" in said
+
+
+def test_recorded_results_beside_a_lost_job_are_not_called_nothing(tmp_path, terminal):
+    published(tmp_path, result(clean(), recorded=True), required=[axes()])
+    assert "Could not tell: 1 missing, no cell was measured afresh" in terminal()

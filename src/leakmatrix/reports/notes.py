@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from leakmatrix.errors import ExitCode
 from leakmatrix.reports.merge import NO_DATE
-from leakmatrix.reports.status import LOOKS, Status
+from leakmatrix.reports.status import LOOKS, MEASURED, Status
 from leakmatrix.reports.table import Column, Entry, Table
 from leakmatrix.reports.text import listed, one_line, short_commit
 from leakmatrix.results import WHOLE_CELL
@@ -78,7 +78,8 @@ def headline(table: Table) -> str:
     if table.problems:
         causes.append(count(len(table.problems), "unreadable file"))
     if not table.measured:
-        causes.append("nothing was measured")
+        others = counts.keys() & MEASURED  # recorded results, or other tools' tests
+        causes.append("no cell was measured afresh" if others else "nothing was measured")
     return f"Could not tell: {', '.join(causes)}"
 
 

@@ -47,7 +47,9 @@ class Report:
 
     @property
     def changes(self) -> tuple[Change, ...]:
-        return self.history.runs[-1].changes if self.history.runs else ()
+        """A table with no cell adds no run to the history, whose last is then another's."""
+        has_cells = not all(column.foreign for column in self.table.columns)
+        return self.history.runs[-1].changes if has_cells and self.history.runs else ()
 
 
 def _leak(grid: Grid, row: Row) -> Leak | None:

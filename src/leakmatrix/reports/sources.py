@@ -87,6 +87,8 @@ def _read_file(path: Path) -> Iterator[Run | str]:
         if _is_result(path):
             yield Run(result=results.load(path))
             return
+        if path.suffix in (".json", ".html"):
+            raise LeakmatrixError(f"it is neither *{results.SUFFIX} nor XML: name its folder")
         with path.open("rb") as file:
             root = xml_input.parse(file.read(MAX_BYTES))  # a pipe has no size to check
         if root.tag != "coverage":  # Cobertura's file lies beside many a junit.xml
