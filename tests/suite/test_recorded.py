@@ -1,0 +1,46 @@
+"""The committed matrices and the recorded results must tell the same story."""
+
+from pathlib import Path
+
+import pytest
+
+from leakmatrix import results
+from leakmatrix.matrix import known, loader
+
+ROOT = Path(__file__).parents[2]
+MATRICES = [loader.load(ROOT / name) for name in ("matrix.yaml", "matrix-cuda.yaml")]
+MATRIX_OF = {cell.axes: matrix for matrix in MATRICES for cell in matrix.cells}
+RECORDED = [
+    results.load(path) for path in sorted(ROOT.glob(f"reports/recorded/*/*{results.SUFFIX}"))
+]
+
+
+def test_every_scenario_file_is_in_some_cell():
+    listed = {path for matrix in MATRICES for cell in matrix.cells for path in cell.scenarios}
+    files = set(ROOT.glob("scenarios/*/[!_]*.py"))
+    assert files
+    assert {file for file in files if not listed & {file, file.parent}} == set()
+
+
+def test_the_two_matrices_share_no_cell():
+    ids = [cell.axes.id for matrix in MATRICES for cell in matrix.cells]
+    assert len(ids) == len(set(ids))
+
+
+@pytest.mark.parametrize("result", RECORDED, ids=lambda result: result.cell.id)
+def test_a_recorded_result_says_where_it_came_from(result):
+    assert result.recorded
+    assert result.commit
+    assert not result.identity.mismatches
+    if result.cell.driver:
+        assert result.identity.gpu
+        assert result.identity.driver.startswith(f"{result.cell.driver}.")
+        assert [proof.ok for proof in result.proofs if proof.meter == "device"] == [True]
+
+
+@pytest.mark.parametrize("result", RECORDED, ids=lambda result: result.cell.id)
+def test_every_recorded_leak_is_known_and_within_its_budget(result):
+    leaks = [o for o in result.outcomes if o.verdict == "leak" and o.control_of is None]
+    entries = known.match(MATRIX_OF[result.cell].known_leaks, result.cell, leaks)
+    exceeded = {name: entry.exceeded for name, entry in entries.items()}
+    assert exceeded == {leak.scenario: None for leak in leaks}
