@@ -175,6 +175,19 @@ FAILURES = {
         "ZeroDivisionError",
     ),
     "has a step that never runs": ("async def step(): pass", "never ran"),
+    "has an async generator for a step": ("async def step(): yield", "never ran"),
+    "forgets the mark": (
+        "def step():\n def inner(): pass\n return inner",
+        "mark it with @scenario",
+    ),
+    "hides a scenario": (
+        "from leakmatrix import *\n" + "@scenario\ndef twin(): return int\n" * 2,
+        "the scenario twin is hidden",
+    ),
+    "skips late": (
+        "from leakmatrix import *\n" + LATE + "require(next(n) < 500, 'tired')",
+        "a requirement failed after the first step: tired",
+    ),
     "holds no scenario": ("x = 1", "holds no scenario"),
     "does not compile": ("def step(:", "SyntaxError"),
     "has a senseless limit": (

@@ -7,9 +7,10 @@ import random
 from leakmatrix.probe.meters import Reading
 from leakmatrix.probe.piles import COLLECTABLE, find_piles
 from leakmatrix.probe.source import Exhausted, Source, difference
-from leakmatrix.probe.verdict import FLOORS, HORIZON, MIB, Judgement, Samples, is_due, judge
+from leakmatrix.probe.verdict import HORIZON, KIB, MIB, Judgement, Samples, is_due, judge
 
 GROWTH_BETWEEN_SAMPLES = 32 * MIB
+NOISE = 4 * KIB  # a fall of the heap from one sample to the next
 SOME_GARBAGE = 16  # bytes a step: the wrapper of a large buffer may be this small
 # Pools and resident memory grow to hold the garbage of the widest gap between two collections.
 # So where there is garbage the gap stops widening early, at so many steps or seconds.
@@ -85,7 +86,7 @@ class Sampler:
         # Cheap steps will be judged on samples far beyond these first ones.
         early = steps[-1] < HORIZON / 8 and self.samples.seconds < self._budget / 16
         gap = steps[-1] / (6 if early else 32)
-        if not early and any(a - b > FLOORS["heap"].total for a, b in zip(heap, heap[1:])):
+        if not early and any(a - b > NOISE for a, b in zip(heap, heap[1:])):
             gap = max(min(gap, 32), steps[-1] / 512)  # noise averages out over more samples
         if len(steps) > 1:
             rises = (values[-1] - values[-2] for values in self.samples.values.values())

@@ -45,6 +45,9 @@ class Scenario:
         self.options = options
 
 
+marked: list[Scenario] = []  # so that one which the file then hides is noticed
+
+
 def scenario(
     setup: Callable[..., object] | None = None,
     /,
@@ -65,7 +68,8 @@ def scenario(
     options = {"link": link, "model": model, "budget": budget, "timeout": timeout, "memory": memory}
 
     def mark(function: Callable[..., object]) -> Callable[..., object]:
-        vars(function)["leakmatrix"] = Scenario(function, controls or {}, options)
+        marked.append(Scenario(function, controls or {}, options))
+        vars(function)["leakmatrix"] = marked[-1]
         return function
 
     return mark(setup) if setup else mark

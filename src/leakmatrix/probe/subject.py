@@ -52,6 +52,7 @@ class Subject:
         self.timeout = 60.0
         self.memory = memory
         self.thaws = False  # a Python worker, which has frozen its oldest objects
+        self._has_stepped = False
         self.own_heap = 0  # as a language with its own heap last reported it
         self._process, self._channel, self._tree = process, channel, tree
         self._output = process.stdout.fileno()
@@ -77,7 +78,7 @@ class Subject:
                 self.thaws = self.thaws or "thaws" in reply
             if not isinstance(reply, int):
                 raise Failed(f"the program answered {reply!r}, not a number of bytes")
-            self.own_heap = reply
+            self.own_heap, self._has_stepped = reply, True
 
     def thaw(self) -> None:
         """Let the collector see every object again, as it does outside a measurement."""
@@ -94,6 +95,8 @@ class Subject:
         except ValueError:
             raise Failed(f"the program answered {line[:80]!r}, not a number of bytes") from None
         if isinstance(message, dict) and "skipped" in message:
+            if self._has_stepped:  # what was measured so far must not vanish in a skip
+                raise Failed(f"a requirement failed after the first step: {message['skipped']}")
             raise Skipped(message["skipped"])
         if isinstance(message, dict) and "error" in message:
             raise Failed(message["error"])

@@ -41,7 +41,7 @@ HORIZON = 22_000  # steps, so that a start at step 20,000 has time to show
 FURTHER_WHEN_FLAT = (128_000, 0.15)
 FURTHER_WHEN_GROWING = (400_000, 0.4)
 
-SURE = Strictness(errors=35, parts=6, kept=0.9)
+SURE = Strictness(errors=45, parts=6, kept=0.9)
 FAIR = Strictness(errors=8, parts=4, kept=0.85)
 LAST = Strictness(errors=8, parts=4, kept=0.6)
 REACH_ERRORS = 6

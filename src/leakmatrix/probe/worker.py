@@ -15,7 +15,7 @@ import threading
 import types
 from collections.abc import Callable, Generator
 
-from leakmatrix.probe.scenarios import Program, Scenario, Unmet
+from leakmatrix.probe.scenarios import Program, Scenario, Unmet, marked
 
 CHANNEL = 3
 THAW = -1
@@ -48,9 +48,15 @@ def load(path: str) -> types.ModuleType:
 def scenarios_in(module: types.ModuleType) -> dict[str, Scenario]:
     found = {}
     for name, value in list(vars(module).items()):
-        marked = vars(value).get("leakmatrix") if type(value) is types.FunctionType else None
-        if isinstance(marked, Scenario):
-            found[name] = marked
+        mark = vars(value).get("leakmatrix") if type(value) is types.FunctionType else None
+        if isinstance(mark, Scenario):
+            found[name] = mark
+    for mark in marked:
+        if mark.setup.__module__ == module.__name__ and mark not in found.values():
+            raise Misfit(
+                f"the scenario {mark.setup.__name__} is hidden: give it a name of its own at "
+                "module level, and put @scenario above its other decorators"
+            )
     if "step" not in found and callable(getattr(module, "step", None)):
         stem = os.path.splitext(os.path.basename(module.__file__ or ""))[0]
         found = {"step" if stem in found else stem: Scenario(lambda: module.step, {}, {}), **found}
@@ -62,6 +68,17 @@ def scenarios_in(module: types.ModuleType) -> dict[str, Scenario]:
     return found
 
 
+def _first(step: Callable[[], object]) -> None:
+    """Run the first step, and refuse one that only hands its work back."""
+    result = step()
+    if isinstance(result, (types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType)):
+        raise Misfit("step() returned a generator or coroutine, so its body never ran")
+    if isinstance(result, Program) or (
+        isinstance(result, types.FunctionType) and result.__qualname__.startswith("step.<locals>")
+    ):
+        raise Misfit("step() returned the real step, which never ran: mark it with @scenario")
+
+
 def serve(step: Callable[[], object]) -> None:
     """Answer the step protocol until the probe closes the channel."""
     failures: list[BaseException] = []
@@ -71,22 +88,23 @@ def serve(step: Callable[[], object]) -> None:
     # Older interpreters keep up to 4,096 attribute names alive here, which fills like a leak.
     clear_names = sys._clear_type_cache if sys.version_info < (3, 13) else lambda: None
     tell(thaws=True)
-    collections = 0
+    began = frozen = False
     with open(CHANNEL, "rb", closefd=False) as orders:
         for line in orders:
             count = int(line)
             if count > 0:
-                if isinstance(step(), (types.GeneratorType, types.CoroutineType)):
-                    raise Misfit("step() returned a generator or coroutine, so its body never ran")
-                for _ in range(count - 1):
+                if not began:
+                    _first(step)
+                    began, count = True, count - 1
+                for _ in range(count):
                     step()
             elif count == THAW:
                 gc.unfreeze()
             elif gc.isenabled():  # else the scenario's garbage really does stay
                 clear_names()
                 gc.collect()
-                collections += 1
-                if collections == 1:
+                if not frozen:
+                    frozen = True
                     gc.freeze()  # what imports and the first step made need not be walked again
             if failures:
                 raise failures[0]
@@ -140,7 +158,10 @@ def conclude(work: Callable[[], object]) -> None:
     except BaseException as error:
         import traceback
 
-        traceback.print_exc()
+        frames = error.__traceback__
+        while frames and frames.tb_next and frames.tb_frame.f_globals is globals():
+            frames = frames.tb_next
+        traceback.print_exception(type(error), error, frames)
         tell(error=f"{type(error).__name__}: {error}"[:500])
     finally:
         # Not sys.exit, which would wait for leaked threads and free leaked objects one by one.
