@@ -127,6 +127,11 @@ def test_a_controls_effect(control, effect):
     assert control_effect(control, clean()) is None
 
 
+def test_a_control_that_ends_a_device_leak_is_not_judged_by_host_memory():
+    control = leak(rate=9000, meter="mapped")
+    assert control_effect(control, leak(meter="device")) == "reduces it"
+
+
 @pytest.mark.parametrize(("name", "file"), [("loops", "s/loops.py"), ("s/", "s")])
 def test_a_files_error_and_its_scenarios_replace_each_other(name, file):
     broken = result(Outcome(name, "error", file=file), day=1)

@@ -83,9 +83,9 @@ def control_effect(control: Outcome, parent: Outcome | None) -> Effect | None:
         return None if too_coarse else "stops it"
     if control.verdict != "leak":
         return None
-    # The same bytes may show on another meter, as when malloc turns to mmap.
+    # The same host memory may show on another meter, as when malloc turns to mmap.
     rivals = [f for f in control.findings if f.meter == leak.meter] or [
-        f for f in control.findings if f.unit == leak.unit == "bytes"
+        f for f in control.findings if {f.meter, leak.meter} <= {"heap", "mapped", "resident"}
     ]
     return "reduces it" if all(is_smaller(f, leak) for f in rivals) else "no effect"
 
