@@ -1,11 +1,11 @@
 """JSON files that outlive a run and pass through people's editors."""
 
-import codecs
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
+from leakmatrix.encoding import wide_encoding
 from leakmatrix.errors import UsageError
 from leakmatrix.results import write_whole
 
@@ -27,8 +27,7 @@ def save(document: Document, path: Path) -> None:
 def load(path: Path, kind: type[D], advice: str) -> D:
     try:
         data = path.read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = data.decode(wide_encoding(data) or "utf-8-sig")
         if (version := msgspec.json.decode(text, type=Document).format) != FORMAT:
             raise UsageError(
                 f"{path} has format {version} and this leakmatrix reads {FORMAT}: upgrade it"

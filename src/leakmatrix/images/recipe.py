@@ -6,6 +6,7 @@ from typing import Self
 
 from packaging.version import InvalidVersion, Version
 
+from leakmatrix.encoding import wide_encoding
 from leakmatrix.errors import BuildError
 from leakmatrix.images.store import digest
 from leakmatrix.matrix.cells import Cell, GitRef, Icd, LocalPath, Package, Release
@@ -46,8 +47,8 @@ class Recipe:
                 text = cell.script.read_bytes()
             except OSError as error:
                 raise BuildError(f"cannot read the build script: {error}") from error
-            if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                text = text.decode("utf-16", "replace").encode()
+            if encoding := wide_encoding(text):
+                text = text.decode(encoding, "replace").encode()
             script = (
                 text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             )

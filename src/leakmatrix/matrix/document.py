@@ -4,7 +4,6 @@ PyYAML's own loaders turn 3.10 into 3.1, drop a repeated key and recurse without
 tree is built from its parser's events.
 """
 
-import codecs
 import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from typing import Any, TypeVar
 
 import yaml
 
+from leakmatrix.encoding import wide_encoding
 from leakmatrix.errors import UsageError
 from leakmatrix.matrix.spelling import hint
 
@@ -23,12 +23,6 @@ MAX_BYTES = 1 << 20
 MAX_VALUES = 200_000  # with every alias written out
 MAX_DEPTH = 20
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _PLAIN_TAGS = ("str", "int", "float", "bool", "null", "seq", "map", "merge")
 _NULLS = ("", "~", "null", "Null", "NULL")
 
@@ -134,11 +128,8 @@ def read_document(path: Path) -> Node:
 
 
 def _decode(data: bytes, path: Path) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
     try:
-        return data.decode(encoding).lstrip("\ufeff").removesuffix("\x1a")
+        return data.decode(wide_encoding(data) or "utf-8").lstrip("\ufeff").removesuffix("\x1a")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UsageError(

@@ -1,26 +1,16 @@
 """Bytes, as people and tools save them -> an XML tree. Bombs are refused."""
 
-import codecs
 import re
 from contextlib import suppress
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from leakmatrix.encoding import wide_encoding
 from leakmatrix.errors import LeakmatrixError
 
 MAX_ELEMENTS = 2_000_000
 MAX_DEPTH = 100
 
-_STARTS = {  # UTF-32's marks begin like UTF-16's, so they come first
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    b"<\0\0\0": "utf-32-le",
-    b"\0\0\0<": "utf-32-be",
-    b"<\0": "utf-16-le",
-    b"\0<": "utf-16-be",
-}
 # Test output holds colour codes and the like, which many writers pass on though XML forbids them.
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _FORBIDDEN_REFERENCE = re.compile(
@@ -30,9 +20,8 @@ _FORBIDDEN_REFERENCE = re.compile(
 
 def decode(data: bytes) -> str:
     """Go by the bytes first: editors change a file's encoding and leave its declaration."""
-    for start, encoding in _STARTS.items():
-        if data.startswith(start):
-            return data.decode(encoding, "replace")
+    if encoding := wide_encoding(data):
+        return data.decode(encoding, "replace")
     with suppress(UnicodeDecodeError):
         return data.decode("utf-8-sig")
     if declared := re.match(rb"\s*<\?xml[^>]*encoding\s*=\s*[\"']([\w.-]+)", data[:200]):
