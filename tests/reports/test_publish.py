@@ -239,3 +239,8 @@ def test_a_report_with_no_cell_does_not_repeat_the_last_runs_changes(tmp_path, t
 def test_recorded_results_beside_a_lost_job_are_not_called_nothing(tmp_path, terminal):
     published(tmp_path, result(clean(), recorded=True), required=[axes()])
     assert "Could not tell: 1 missing, no cell was measured afresh" in terminal()
+
+
+def test_a_known_leak_does_not_hide_that_its_scenario_failed(tmp_path, terminal):
+    published(tmp_path, result(leak(reason="RuntimeError: boom"), known={"loop": Known()}))
+    assert "then failed loop in lib-1.0-none RuntimeError: boom" in " ".join(terminal().split())

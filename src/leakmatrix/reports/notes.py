@@ -23,9 +23,10 @@ _TOPICS: dict[Status, str] = {
 }
 _UNREAD = "Files that could not be read"
 _OVER = "Known leaks over their budget"
+_ALSO_FAILED = "Leaks whose scenario then failed"
 _STOPPED = "Known leaks that have stopped leaking"
 _BLIND = "Blind meters"
-_ORDER = (_UNREAD, _OVER, *_TOPICS.values(), _STOPPED, _BLIND)
+_ORDER = (_UNREAD, _OVER, _ALSO_FAILED, *_TOPICS.values(), _STOPPED, _BLIND)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,6 +120,8 @@ def _remarks(entry: Entry) -> Iterator[tuple[str, str]]:
         yield _TOPICS[entry.status], outcome.reason or "no reason given"
     if entry.known and entry.known.exceeded and entry.status == "leak":
         yield _OVER, entry.known.exceeded
+    if entry.verdict == "leak" and outcome.reason:
+        yield _ALSO_FAILED, outcome.reason
     if entry.stopped_leaking:
         link = f" ({entry.link})" if entry.link else ""
         yield _STOPPED, f"clean now, so its known-leaks entry can be narrowed or removed{link}"
