@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import re
 import subprocess
@@ -72,11 +73,12 @@ def grade(workload: Workload, answer: Answer) -> str:
         return "undecided"
     if not workload.meter:
         return "right" if answer.verdict == "clean" else "false alarm"
+    least, most = workload.rates or (0, math.inf)
     if answer.verdict == "clean":
-        return "below stated reach" if 0 < (workload.rate or 0) < answer.reach else "false clean"
+        return "below stated reach" if most < answer.reach else "false clean"
     if answer.meter not in (None, workload.meter):
         return "wrong meter"
-    if answer.rate and workload.rate and abs(answer.rate / workload.rate - 1) > 0.1:
+    if answer.rate and not 0.9 * least <= answer.rate <= 1.1 * most:
         return "rate off by >10%"
     return "right"
 

@@ -19,7 +19,7 @@ class Workload:
     name: str
     source: str
     meter: str | None = None  # None for a workload that does not leak
-    rate: float | None = None  # as the meter should read it, where that is known
+    rates: tuple[float, float] | None = None  # the least and most that a step really takes
 
 
 @dataclass(frozen=True)
@@ -84,21 +84,24 @@ def _cache(rng: random.Random, horizon: int) -> Part:
     )
 
 
-def _leak(rng: random.Random, horizon: int) -> tuple[Part, str, float]:
+def _leak(rng: random.Random, horizon: int) -> tuple[Part, str, tuple[float, float]]:
     onset = rng.choice([0, _log(rng, 10, horizon)])
     period = rng.choice([1, _log(rng, 2, horizon / 25)])
     size = _log(rng, 16, 1 << 16) * period
     if rng.random() < 0.15:
         size = -(-size // 4096) * 4096
-        meter, held = "mapped", size
+        meter, least, most = "mapped", size, size
         lose = (
             f"libc.mmap(None, ctypes.c_size_t({size}), 3, mmap.MAP_PRIVATE | mmap.MAP_ANON, -1, 0)"
         )
     else:
-        meter, held = "heap", max(32, (size + 8 + 15) // 16 * 16)  # with malloc's header
+        # malloc adds a header, and 16 bytes more when a free block's rest is too small to keep.
+        meter, least = "heap", max(32, (size + 8 + 15) // 16 * 16)
+        most = least + 16
         lose = f"libc.malloc({size})"
     step = f"n > {onset} and n % {period} == 0 and {lose}"
-    return Part(f"{meter}{size}every{period}from{onset}", step=step), meter, held / period
+    part = Part(f"{meter}{size}every{period}from{onset}", step=step)
+    return part, meter, (least / period, most / period)
 
 
 def generate(seed: int) -> Workload:
@@ -106,9 +109,9 @@ def generate(seed: int) -> Workload:
     rng = random.Random(seed)
     cost, horizon = _cost(rng)
     parts = [cost, _noise(rng, horizon), _cache(rng, horizon)]
-    meter = rate = None
+    meter = rates = None
     if seed % 2:
-        leak, meter, rate = _leak(rng, horizon)
+        leak, meter, rates = _leak(rng, horizon)
         parts.append(leak)
     lines = [
         PRELUDE.format(seed=seed),
@@ -118,4 +121,4 @@ def generate(seed: int) -> Workload:
         *(f"    {part.step}" for part in parts),
     ]
     name = "-".join([str(seed), *(part.name for part in parts)])
-    return Workload(name=name, source="\n".join(lines) + "\n", meter=meter, rate=rate)
+    return Workload(name=name, source="\n".join(lines) + "\n", meter=meter, rates=rates)

@@ -154,6 +154,10 @@ FAILURES = {
     "crashes": (LATE + "if next(n) == 500: ctypes.string_at(1)", "Segmentation fault"),
     "hangs": (LATE + "if next(n) == 500: time.sleep(999)", "timed out after 4 s"),
     "exits 0 halfway": (LATE + "if next(n) == 500: os._exit(0)", "exited with 0 before"),
+    "leaves the rest to a fork": (
+        LATE + "next(n) == 9 and os.fork() and os._exit(0)",
+        "exited with 0",
+    ),
     "calls sys.exit": (LATE + "if next(n) == 500: sys.exit(0)", "SystemExit"),
     "raises late": (LATE + "assert next(n) < 2000, 'late'", "AssertionError: late"),
     "reads stdin": (LATE + "input()", "EOFError"),

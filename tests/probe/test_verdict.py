@@ -73,6 +73,7 @@ CLEAN = {
 LEAKS = {
     "16 bytes": (16, {"heap": lambda n: 16 * n}),
     "from step 20,000": (16, {"heap": lambda n: 16 * max(0, n - 20_000)}),
+    "a page every 256th step": (16, {"mapped": lambda n: n // 256 * 4096}),
     "every 700th step": (100, {"heap": lambda n: n // 700 * 70_000}),
     "stairs of 5,000 steps": (2000, {"heap": lambda n: n // 5000 * 10_000_000}),
     "behind a cache": (32, {"heap": lambda n: min(n, 15_000) * 4 * KIB + 32 * n}),

@@ -104,6 +104,8 @@ class Subject:
 
     def finish(self) -> None:
         """Let the scenario tear down, and see that it ends well."""
+        if self._process.poll() is not None:  # and a fork of it went on answering
+            raise Failed(f"{self._fate()} before the measurement ended")
         self._channel.shutdown(socket.SHUT_WR)
         while self._wait():
             pass

@@ -18,7 +18,7 @@ FLOORS: dict[Meter, Floor] = {
     "threads": Floor(1.5),
     "fds": Floor(1.5),
     "heap": Floor(16 * KIB, 1),
-    "mapped": Floor(1 * MIB, 4),
+    "mapped": Floor(64 * KIB, 1),
     "resident": Floor(4 * MIB, 4),
 }
 # Steady growth of this size is a leak without waiting any longer for it to level off.

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import msgspec
 
-from leakmatrix.errors import UsageError
+from leakmatrix.errors import LeakmatrixError, UsageError
 from leakmatrix.probe.records import Job, Record
 from leakmatrix.runners.gpus import local_gpus, reserve
 from leakmatrix.runners.stream import read_records
@@ -50,6 +50,9 @@ def probe_directly(python: str, job: Job, waiting: Callable[[str], None]) -> Ite
         assert probe.stdout
         try:
             yield from read_records(probe.stdout)
+        except LeakmatrixError as error:
+            probe.terminate()
+            raise LeakmatrixError(f"{error}; is {python} a Python of 3.9 or later?") from error
         except BaseException:
             probe.terminate()
             raise
