@@ -244,3 +244,13 @@ def test_recorded_results_beside_a_lost_job_are_not_called_nothing(tmp_path, ter
 def test_a_known_leak_does_not_hide_that_its_scenario_failed(tmp_path, terminal):
     published(tmp_path, result(leak(reason="RuntimeError: boom"), known={"loop": Known()}))
     assert "then failed loop in lib-1.0-none RuntimeError: boom" in " ".join(terminal().split())
+
+
+@pytest.mark.parametrize(("fresh", "code"), [(clean(), 0), (leak(), 1)])
+def test_under_a_plan_only_fresh_results_set_the_code(tmp_path, monkeypatch, fresh, code):
+    monkeypatch.chdir(tmp_path)
+    result(fresh).save(tmp_path / "results")
+    result(leak(), cell=axes("0.9"), recorded=True).save(tmp_path / "results")
+    (tmp_path / "plan.json").write_text(json.dumps([vars(axes())]))
+    assert main(["report", "results", "--expect", "plan.json"]) == code
+    assert main(["report", "results"]) == 1

@@ -44,6 +44,8 @@ def processes(project):
 def test_a_stopped_run_resumes_and_a_finished_one_does_not(project, stop):
     project.scenarios(a=CLEAN, b=HELD)
     hold = project.hold()
+    project.out.mkdir(parents=True)
+    (project.out / "junit.xml").write_text("the report of an earlier run")
     run = project.start(*LOCAL)
     wait_until(lambda: "a" in project.outcomes() or run.process.poll(), "the first result")
     wait_until(lambda: len(processes(project)) > 1, "the second scenario")
@@ -52,6 +54,7 @@ def test_a_stopped_run_resumes_and_a_finished_one_does_not(project, stop):
     wait_until(lambda: not processes(project), "the probe's end")
     before = project.outcomes()
     assert {name: o.verdict for name, o in before.items()} == {"a": "clean", WHOLE_CELL: "error"}
+    assert not (project.out / "junit.xml").exists()
 
     hold.unlink()
     assert "resuming: 1 of 2" in project.run(*LOCAL, expect=0)

@@ -52,6 +52,7 @@ def run(args: argparse.Namespace) -> ExitCode:
         required=[axes for axes, duty in plan if duty.expected],
         excused={axes: duty.reason or "no job ran it" for axes, duty in plan if not duty.expected},
         history=args.history,
+        planned=bool(args.expect),
     )
 
 

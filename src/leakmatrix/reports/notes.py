@@ -70,6 +70,8 @@ def provenance(table: Table) -> list[str]:
 def headline(table: Table) -> str:
     counts = table.counts
     if table.exit_code == ExitCode.OK:
+        if "leak" in counts:
+            return "No new leak in this run"  # but among the recorded results
         return "No new leak" if counts.keys() - {"passed", "skipped"} else "No test failed"
     if table.exit_code == ExitCode.LEAK:
         found = ((counts.get("leak"), "new leak"), (counts.get("failed"), "failed test"))

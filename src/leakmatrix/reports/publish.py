@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -22,6 +23,7 @@ def publish(
     required: Sequence[Axes] = (),
     excused: Mapping[Axes, str] | None = None,
     history: Path | None = None,
+    planned: bool = False,
 ) -> ExitCode:
     """Merge result files and JUnit XML, print the table, and write the report under `out`.
 
@@ -33,7 +35,7 @@ def publish(
     past = histories.load(history) if history else _history_in(out)
     runs, problems = sources.read(paths, out / "junit.xml" if out else None)
     runs += [not_run(axes, reason) for axes, reason in (excused or {}).items()]
-    table = merge(runs, required, problems)
+    table = replace(merge(runs, required, problems), planned=planned)
     report = Report.of(table, histories.advance(past or histories.History(), table))
     if out:
         write_whole(out / "table.json", msgspec.json.encode(table_document(table)) + b"\n")
@@ -45,6 +47,12 @@ def publish(
             write_whole(out / "history.json", msgspec.json.encode(report.history) + b"\n")
     terminal.show(report)
     return table.exit_code
+
+
+def withdraw(out: Path) -> None:
+    """Remove the last report, lest a run that is stopped seem to have given it."""
+    for name in ("table.json", "junit.xml", "index.html", "summary.md", "badge.svg"):
+        (out / name).unlink(missing_ok=True)
 
 
 def _history_in(out: Path | None) -> histories.History | None:

@@ -121,6 +121,7 @@ class Column:
 class Table:
     columns: tuple[Column, ...]
     problems: tuple[str, ...] = ()  # files that are empty or broken, each named
+    planned: bool = False  # it answers for a plan's cells, and recorded results only stand beside
 
     @cached_property
     def entries(self) -> list[tuple[Column, Entry]]:
@@ -143,7 +144,10 @@ class Table:
 
     @property
     def exit_code(self) -> ExitCode:
-        code = code_for(self.counts)
+        counts = self.counts
+        if self.planned:
+            counts = _count(entry for _, entry in self.entries if not entry.run.result.recorded)
+        code = code_for(counts)
         if code == ExitCode.OK and (self.problems or not self.measured):
             return ExitCode.UNDECIDED
         return code
