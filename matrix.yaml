@@ -16,6 +16,16 @@ libraries:
     with: [pyopencl==2026.1.5]
     scenarios: [scenarios/arraycontext]
 
+  ztensor-model:
+    package: none
+    conda-with: [go-nocgo, gxx, opencl-headers]
+    scenarios: [scenarios/ztensor]
+
+  arrayfire-model:
+    package: none
+    conda-with: [go-nocgo, gxx, opencl-headers]
+    scenarios: [scenarios/arrayfire/threads_on_opencl.py]
+
   tinygrad:
     versions: [0.12.0, 0.13.0]
     icds: [nvidia, pocl-pthreads@7.1]
@@ -31,16 +41,6 @@ libraries:
     icds: [none]
     conda-with: [nomkl]
     scenarios: [scenarios/torch]
-
-  ztensor-model:
-    package: none
-    conda-with: [go-nocgo, gxx, opencl-headers]
-    scenarios: [scenarios/ztensor]
-
-  arrayfire-model:
-    package: none
-    conda-with: [go-nocgo, gxx, opencl-headers]
-    scenarios: [scenarios/arrayfire/threads_on_opencl.py]
 
   planted:
     package: pyopencl
