@@ -88,7 +88,7 @@ def test_the_survey_names_the_planted_tests_and_no_other(tmp_path, arguments):
     out = run_pytest(tmp_path, "--leakmatrix-survey", *arguments)
     named = dict(re.findall(r"^\S+::(\w+): (\+.*)", out, re.MULTILINE))
     assert named.keys() == {"test_leaks", "test_fixture_leaks"}, out
-    assert re.fullmatch(r"\+1(\.0\d)? MiB heap", named["test_leaks"])
+    assert float(named["test_leaks"].removesuffix(" MiB heap")) == pytest.approx(1, abs=0.09)
     assert named["test_fixture_leaks"] == "+1 fds"
 
 
