@@ -67,10 +67,19 @@ def test_malloc_looked_up_in_libc_itself_is_seen(check):
     assert results["case"]["findings"][0]["per_step"] == pytest.approx(48, rel=0.01)
 
 
-@pytest.mark.parametrize("pooled", [False, True])
-def test_buffers_that_wait_for_the_collector_are_a_finding_of_their_own(check, pooled):
+@pytest.mark.parametrize(
+    ("every", "finalizer"),
+    [
+        (1, "pass"),
+        (1, "self.free.append(self.buffer)"),
+        (1, "self.free.append(self.buffer); self.cycle = None"),
+        (50, "pass"),
+        (50, "self.free.append(self.buffer)"),
+    ],
+)
+def test_buffers_that_wait_for_the_collector_are_a_finding_of_their_own(check, every, finalizer):
     _, results = check(f"""
-        import ctypes, gc, itertools
+        import itertools
         from leakmatrix import scenario
 
         class Owner:
@@ -79,17 +88,17 @@ def test_buffers_that_wait_for_the_collector_are_a_finding_of_their_own(check, p
                 self.buffer = self.free.pop() if self.free else bytes(size)
                 self.cycle = self
             def __del__(self):
-                if {pooled}:
-                    self.free.append(self.buffer)
+                {finalizer}
 
         @scenario(budget=3, controls={{"small": {{"size": 4096}}}})
         def cycles(size=1 << 19):
-            return lambda: Owner(size)
+            steps = itertools.count()
+            return lambda: next(steps) % {every} or Owner(size)
     """)
     (finding,) = results["cycles"]["findings"]
     assert finding["kind"] == "uncollected"
     assert finding["peak"] > 100 * MIB
-    assert finding["per_step"] == pytest.approx(1 << 19, rel=0.1)
+    assert finding["per_step"] == pytest.approx((1 << 19) / every, rel=0.1)
     assert results["cycles[small]"]["verdict"] == "clean"
 
 

@@ -15,7 +15,7 @@ from leakmatrix.probe.verdict import BUDGET, GIB, KIB, MIB, Samples, judge
 class Script:
     """Each meter is a function of the step. A step takes `cost` seconds and a sample 0.3 ms."""
 
-    own_heap = 0
+    own_heap, found_garbage = 0, False
 
     def __init__(self, *, cost=20e-6, room=4 * GIB, timeout=300, **meters):
         self.meters = {"heap": lambda n: 0} | {k.replace("_", "-"): v for k, v in meters.items()}
@@ -37,6 +37,21 @@ class Script:
         if any(value + 2 * rise[meter] > self.room for meter, value in reading.items()):
             return "room"
         return "time" if self.now + 3 * self.cost > self.timeout else None
+
+
+class Collected(Script):
+    """A program that drops 4 MiB every so many steps, which only an ordered collection frees."""
+
+    found_garbage = None
+
+    def __init__(self, every, **options):
+        super().__init__(heap=lambda n: (n // every - self.emptied // every) * 4 * MIB, **options)
+        self.emptied = 0
+
+    def advance(self, *counts):
+        if counts[-1] == 0:
+            self.emptied = self.step + sum(counts)
+        return super().advance(*counts)
 
 
 def verdict(source):
@@ -177,3 +192,10 @@ def test_a_leak_of_the_stated_reach_is_never_clean(size, seed):
     assert quiet.verdict == "clean"
     leaking = Script(heap=lambda n: noise(size, seed)(n) + quiet.reach["heap"] * n)
     assert verdict(leaking).verdict == "leak"
+
+
+@pytest.mark.parametrize(("every", "cost"), [(1, 20e-6), (7, 20e-6), (300, 20e-6), (50, 0.005)])
+def test_garbage_that_comes_only_now_and_then_piles_up_too(every, cost):
+    (finding,) = verdict(Collected(every, cost=cost)).findings
+    assert finding.kind == "uncollected"
+    assert finding.per_step == pytest.approx(4 * MIB / every, rel=0.1)

@@ -34,6 +34,7 @@ class LiveSource:
         self._subject, self._lab, self._blind = subject, lab, blind
         self._first: Reading = {}
         self.own_heap = 0
+        self.found_garbage: bool | None = None
         self._spent = self._longest = 0.0
         self._queued = self._time_in_queue()
 
@@ -53,7 +54,7 @@ class LiveSource:
             if EXHAUSTION.search(str(failure)):
                 raise Exhausted(str(failure)) from failure
             raise
-        self.own_heap = self._subject.own_heap
+        self.own_heap, self.found_garbage = self._subject.own_heap, self._subject.found_garbage
         reading = self._lab.meters.read()
         reading["heap"] += self.own_heap
         if "device" in self._blind:

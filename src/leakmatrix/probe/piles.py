@@ -16,7 +16,7 @@ FEWEST_STEPS_IN_PILE = 3  # one step's own garbage is no pile
 def _building(samples: Samples) -> bool:
     """Whether something is on its way to being a pile, and worth more time."""
     return any(
-        PILE / 16 < samples.grown(meter) < 2 * PILE and values[-1] == max(values)
+        PILE / 16 < samples.grown(meter) < 2 * PILE and values[-1] > max(values) - MIB
         for meter, values in samples.values.items()
         if meter in COLLECTABLE
     )

@@ -11,7 +11,7 @@ from leakmatrix.probe.verdict import HORIZON, KIB, MIB, Judgement, Samples, is_d
 
 GROWTH_BETWEEN_SAMPLES = 32 * MIB
 NOISE = 4 * KIB  # a fall of the heap from one sample to the next
-SOME_GARBAGE = 16  # bytes a step: the wrapper of a large buffer may be this small
+SOME_GARBAGE = 16  # bytes: the wrapper of a large buffer may be this small
 # Pools and resident memory grow to hold the garbage of the widest gap between two collections.
 # So where there is garbage the gap stops widening early, at so many steps or seconds.
 GARBAGE_GAP = (16, 0.005)
@@ -22,14 +22,15 @@ class Sampler:
         self.samples = Samples()
         self._source, self._budget = source, budget
         self._random = random.Random(0)
-        self._garbage: list[float] = []  # bytes a step that a collection freed, now and then
+        self._freed: list[float] = []  # bytes a step that a collection freed, now and then
+        self._garbage_at = 0  # the step after which a collection last found any
         self._cornered = False
 
     def run(self) -> Judgement:
         judgement = self._sample()
         if judgement.findings and not self._cornered and self._thaw_undoes(judgement):
             judgement = self._sample()
-        if self._cornered or self._garbage_rate() < SOME_GARBAGE:
+        if self._cornered or not self._makes_garbage():
             return judgement
         piles = find_piles(self._source, self.samples, self._budget / 2)
         if not piles:
@@ -46,6 +47,7 @@ class Sampler:
     def _sample(self) -> Judgement:
         source = self._source
         samples = self.samples = Samples()
+        self._garbage_at = 0
         reading = source.advance(1, 0)
         began, step, next_look = source.clock(), 1, 0.0
         samples.add(step, reading, 0)
@@ -69,16 +71,21 @@ class Sampler:
                 next_look = step * 1.1
 
     def _advance(self, gap: int) -> Reading:
-        if len(self.samples.steps) % 4 != 1:
-            return self._source.advance(gap, 0)
-        uncollected, reading = self._source.advance(gap), self._source.advance(0)
-        freed = difference(uncollected, reading)
-        self._garbage.append(max(freed.get(meter, 0) for meter in COLLECTABLE) / gap)
+        source, steps, freed = self._source, self.samples.steps, 0
+        if source.found_garbage is None or len(steps) % 4 == 1:
+            uncollected, reading = source.advance(gap), source.advance(0)
+            freed = max(difference(uncollected, reading).get(meter, 0) for meter in COLLECTABLE)
+            self._freed.append(freed / gap)
+        else:
+            reading = source.advance(gap, 0)
+        # Bytes are the worse witness: Python's collector also empties its lists of spare objects.
+        if freed >= SOME_GARBAGE if source.found_garbage is None else source.found_garbage:
+            self._garbage_at = steps[-1] + gap
         return reading
 
-    def _garbage_rate(self) -> float:
-        recent = sorted(self._garbage[-8:])
-        return recent[(len(recent) - 1) // 2] if recent else 0
+    def _makes_garbage(self) -> bool:
+        """Once in the newer half of the run is enough, since it may come every so many steps."""
+        return self._garbage_at > self.samples.steps[-1] / 2
 
     def _gap(self) -> int:
         """Steps to the next sample: a share of those run, at random so as to miss any rhythm."""
@@ -91,7 +98,8 @@ class Sampler:
         if len(steps) > 1:
             rises = (values[-1] - values[-2] for values in self.samples.values.values())
             gap = min(gap, GROWTH_BETWEEN_SAMPLES * (steps[-1] - steps[-2]) / max(1, *rises))
-        if (garbage := self._garbage_rate()) >= SOME_GARBAGE:
+        if self._makes_garbage():
             in_time = GARBAGE_GAP[1] * steps[-1] / max(self.samples.seconds, 1e-6)
-            gap = min(gap, GARBAGE_GAP[0], in_time, GROWTH_BETWEEN_SAMPLES / 4 / garbage)
+            in_size = GROWTH_BETWEEN_SAMPLES / 4 / max(1, *self._freed[-8:])
+            gap = min(gap, GARBAGE_GAP[0], in_time, in_size)
         return max(1, round(gap * self._random.uniform(0.5, 1.5)))

@@ -14,6 +14,7 @@ class Exhausted(Exception):
 
 class Source(Protocol):
     own_heap: int  # of a language that keeps one beside malloc's
+    found_garbage: bool | None  # in the last collection, if the scenario can tell
 
     def advance(self, *counts: int) -> Reading:
         """Run so many steps (0 collects garbage), then read the meters."""

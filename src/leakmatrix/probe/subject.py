@@ -52,6 +52,7 @@ class Subject:
         self.timeout = 60.0
         self.memory = memory
         self.thaws = False  # a Python worker, which has frozen its oldest objects
+        self.found_garbage: bool | None = None  # in its last collection, if it can tell
         self._has_stepped = False
         self.own_heap = 0  # as a language with its own heap last reported it
         self._process, self._channel, self._tree = process, channel, tree
@@ -76,6 +77,7 @@ class Subject:
         for _ in counts:
             while isinstance(reply := self.receive(), dict):
                 self.thaws = self.thaws or "thaws" in reply
+                self.found_garbage = reply.get("garbage")
             if not isinstance(reply, int):
                 raise Failed(f"the program answered {reply!r}, not a number of bytes")
             self.own_heap, self._has_stepped = reply, True

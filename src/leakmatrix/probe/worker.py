@@ -1,7 +1,8 @@
 """The measured process: loads one scenario and runs steps when told to.
 
 Beside the step protocol (docs/scenarios.md) it sends lines of JSON: the file's scenarios, that it
-can thaw, or why it stops. It imports little, since it starts once for every scenario.
+can thaw, what a collection found, or why it stops. It imports little, since it starts once for
+every scenario.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Generator
+from itertools import chain, repeat
 
 from leakmatrix.probe.scenarios import Program, Scenario, Unmet, marked
 
@@ -79,6 +81,22 @@ def _first(step: Callable[[], object]) -> None:
         raise Misfit("step() returned the real step, which never ran: mark it with @scenario")
 
 
+def _tracked() -> int:
+    """The collector's objects, but for tuples and dicts, which it may drop while they live."""
+    # No bytecode runs while a list is held, so no other thread finds its half-built tuple shared.
+    kinds = map(type, chain.from_iterable(map(gc.get_objects, range(3))))
+    return list(map(issubclass, kinds, repeat((tuple, dict)))).count(False)
+
+
+def _collect() -> bool | None:
+    """Whether there was garbage. None where a library's callback may have freed some of its own."""
+    before = _tracked()
+    # gc's own count leaves out cycles that a finalizer breaks.
+    if gc.collect() or _tracked() < before:
+        return True
+    return None if gc.callbacks else False
+
+
 def serve(step: Callable[[], object]) -> None:
     """Answer the step protocol until the probe closes the channel."""
     failures: list[BaseException] = []
@@ -102,7 +120,7 @@ def serve(step: Callable[[], object]) -> None:
                 gc.unfreeze()
             elif gc.isenabled():  # else the scenario's garbage really does stay
                 clear_names()
-                gc.collect()
+                tell(garbage=_collect())
                 if not frozen:
                     frozen = True
                     gc.freeze()  # what imports and the first step made need not be walked again
