@@ -102,6 +102,12 @@ def test_buffers_that_wait_for_the_collector_are_a_finding_of_their_own(check, e
     assert results["cycles[small]"]["verdict"] == "clean"
 
 
+@pytest.mark.parametrize("off", ["gc.disable()", "gc.set_threshold(0)"])
+def test_garbage_is_a_leak_where_the_collector_is_off(check, off):
+    _, results = check(f"import gc\n{off}\ndef step():\n    cycle = []\n    cycle.append(cycle)")
+    assert results["case"]["findings"][0]["kind"] == "growth"
+
+
 def test_garbage_that_hangs_on_a_frozen_object_is_no_leak(check):
     _, results = check("""
         from leakmatrix import scenario

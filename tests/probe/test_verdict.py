@@ -106,6 +106,8 @@ LEAKS = {
         {"device": lambda n: 549e6 * n, "cost": 0.3, "room": 8 * GIB},
     ),
     "resident memory alone": (8 * MIB, {"resident": lambda n: 8 * MIB * n, "cost": 0.01}),
+    "while a stock is used up": (64, {"heap": lambda n: 64 * n + max(0, 300_000 - n) * 144}),
+    "behind a table that is dropped": (16, {"heap": lambda n: 16 * n + (n < 15_000) * 10 * MIB}),
     "large and late": (2 * MIB, {"heap": lambda n: 2 * MIB * max(0, n - 15_000)}),
 }
 
@@ -121,6 +123,21 @@ def test_a_leak_is_found_at_its_rate(rate, meters):
     assert finding.per_step == pytest.approx(rate, rel=0.1)
     assert finding.low <= rate * 1.01
     assert finding.high >= rate * 0.99
+
+
+@pytest.mark.parametrize("cost", [20e-6, 80e-6, 500e-6])
+@pytest.mark.parametrize("size", [18_000, 19_000, 20_000])
+@pytest.mark.parametrize("entry", [100, 600, 4000])
+def test_a_full_cache_is_clean_though_its_table_grows_once_more(size, entry, cost):
+    def heap(n):
+        doublings = (min(n, 22_000) * 3 // 2).bit_length()
+        return min(n, size) * entry + (entry // 15 << doublings)
+
+    assert verdict(Script(heap=heap, cost=cost)).verdict == "clean"
+
+
+def test_a_meter_that_still_falls_at_the_end_says_so_in_its_reach():
+    assert verdict(Script(heap=lambda n: GIB - 500 * n, cost=0.01)).reach["heap"] >= 500
 
 
 def test_a_clean_looks_20_000_steps_ahead_and_would_see_16_bytes():

@@ -90,6 +90,14 @@ def is_flat(series: Series, floor: Floor, errors: float) -> bool:
     return all(level <= max(part.values) for part in earlier if len(part))
 
 
+def has_sunk(series: Series, floor: Floor) -> bool:
+    """The newer half reaches new low ground. What is given back there hides any smaller leak."""
+    end = series.steps[-1]
+    window, before = series.between(end / 2), series.between(end / 4, end / 2)
+    lowest = min(_means(window.values, min(BLOCKS, len(window))))
+    return lowest < min(before.values, default=lowest) - floor.total
+
+
 def growth(series: Series, start: float, floor: Floor, strictness: Strictness) -> Line | None:
     """The line of growth that goes on from step `start` to the end, if there is such growth."""
     window = series.between(start)
@@ -107,6 +115,17 @@ def growth(series: Series, start: float, floor: Floor, strictness: Strictness) -
     if window.between(middle).fit().slower_than(window.between(0, middle).fit(), strictness.kept):
         return None
     return line
+
+
+def has_stalled(series: Series, start: float, line: Line) -> bool:
+    """Whether growth pauses for the first time near the end, as when a cache has just filled."""
+    window = series.between(start)
+    count = min(BLOCKS, len(window))
+    xs, ys = _means(window.steps, count), _means(window.values, count)
+    pauses = [
+        i for i in range(1, count) if ys[i] - ys[i - 1] < line.slope * (xs[i] - xs[i - 1]) / 8
+    ]
+    return bool(pauses) and pauses[0] > count / 2
 
 
 def doubling(series: Series, floor: Floor) -> Line | None:

@@ -7,7 +7,17 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from leakmatrix.probe.records import Curve, Finding, Meter, unit_of
-from leakmatrix.probe.trend import Floor, Line, Series, Strictness, doubling, growth, is_flat
+from leakmatrix.probe.trend import (
+    Floor,
+    Line,
+    Series,
+    Strictness,
+    doubling,
+    growth,
+    has_stalled,
+    has_sunk,
+    is_flat,
+)
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
@@ -132,6 +142,9 @@ def judge(samples: Samples, budget: float = BUDGET, stop: Stop | None = None) ->
         )
     if moving or not (stop or _looked_ahead(samples, budget, FURTHER_WHEN_FLAT)):
         return None
+    sunk = any(has_sunk(samples.series(meter), FLOORS[meter]) for meter in samples.values)
+    if sunk and not (stop or over_budget):
+        return None
     reach = {meter: _reach(samples, meter) for meter in samples.values}
     return Judgement("clean", reach=reach, curves=_curves(samples, {}))
 
@@ -152,8 +165,9 @@ def _has_plenty(samples: Samples) -> bool:
 def _is_steady(samples: Samples, meter: Meter, strictness: Strictness) -> bool:
     series, end = samples.series(meter), samples.steps[-1]
     line = growth(series, end / 2, FLOORS[meter], strictness)
-    before = series.between(end / 4, end / 2).fit()
-    return line is not None and not line.slower_than(before, strictness.kept)
+    if line is None or has_stalled(series, end / 2, line):
+        return False
+    return not line.slower_than(series.between(end / 4, end / 2).fit(), strictness.kept)
 
 
 def _best_line(samples: Samples, meter: Meter, stop: Stop | None) -> tuple[float, Line] | None:
@@ -186,7 +200,8 @@ def _reach(samples: Samples, meter: Meter) -> float:
     window = samples.series(meter).between(samples.steps[-1] / 2)
     line = window.fit()
     # Twice the floor, since a window may hold one stair less than its share.
-    return _round(max(2 * window.least_rate(FLOORS[meter]), line.slope) + REACH_ERRORS * line.error)
+    least = 2 * window.least_rate(FLOORS[meter])
+    return _round(max(least, abs(line.slope)) + REACH_ERRORS * line.error)
 
 
 def _round(value: float) -> float:

@@ -118,7 +118,7 @@ def serve(step: Callable[[], object]) -> None:
                     step()
             elif count == THAW:
                 gc.unfreeze()
-            elif gc.isenabled():  # else the scenario's garbage really does stay
+            elif gc.isenabled() and gc.get_threshold()[0]:  # else garbage really does stay
                 clear_names()
                 tell(garbage=_collect())
                 if not frozen:
