@@ -3,7 +3,7 @@
 import os
 import uuid
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import MAXYEAR, MINYEAR, datetime
 from pathlib import Path
 
 import msgspec
@@ -51,6 +51,10 @@ class CellResult:
     recorded: bool = False  # kept from another day or machine; never stands in for a lost job
     command: str = ""  # repeats this cell
     inputs: dict[str, str] = field(default_factory=dict)  # finished file: digest, for resuming
+
+    def __post_init__(self) -> None:
+        if not MINYEAR < self.date.year < MAXYEAR:  # else it may have no time in UTC
+            raise ValueError(f"its date, {self.date}, is out of range")
 
     def save(self, folder: Path) -> Path:
         path = folder / f"{self.cell.id}{SUFFIX}"

@@ -120,6 +120,15 @@ def test_a_broken_file_is_named_and_never_a_pass(tmp_path, capsys, content, caus
     assert report(tmp_path / "again", tmp_path / "out") == document
 
 
+@pytest.mark.parametrize("date", ["0001-01-01T00:00:00+05:00", "9999-12-31T23:00:00-05:00"])
+def test_a_result_with_an_impossible_date_costs_that_file_alone(tmp_path, date):
+    path = showcase()[0].save(tmp_path)
+    path.write_text(json.dumps(json.loads(path.read_bytes()) | {"date": date}))
+    document = report(tmp_path / "out", path, write(tmp_path / "good.xml", PASSING))
+    assert "is out of range" in document["problems"][0]
+    assert (verdicts(document), document["exit_code"]) == ({"t": "passed"}, 3)
+
+
 def test_input_past_the_limits_is_refused(tmp_path, monkeypatch):
     with (tmp_path / "huge.xml").open("wb") as file:
         file.truncate(sources.MAX_BYTES + 1)
