@@ -79,7 +79,7 @@ class Sampler:
         else:
             reading = source.advance(gap, 0)
         # Bytes are the worse witness: Python's collector also empties its lists of spare objects.
-        if freed >= SOME_GARBAGE if source.found_garbage is None else source.found_garbage:
+        if source.found_garbage or (source.found_garbage is None and freed >= SOME_GARBAGE):
             self._garbage_at = steps[-1] + gap
         return reading
 

@@ -55,12 +55,25 @@ class Series:
         low, high = bisect_left(self.steps, start), bisect_left(self.steps, end)
         return Series(self.steps[low:high], self.values[low:high])
 
+    def blocks(self, most: int = BLOCKS) -> tuple[list[float], list[float]]:
+        """The mean step and the mean reading of each of so many equal stretches."""
+        count = min(most, len(self))
+        return _means(self.steps, count), _means(self.values, count)
+
+    def pauses(self, rate: float, blocks: int = BLOCKS) -> list[float]:
+        """Where a block rises from the one before at less than `rate`, as shares of the way."""
+        xs, ys = self.blocks(blocks)
+        count = len(xs)
+        return [
+            i / count for i in range(1, count) if ys[i] - ys[i - 1] < rate * (xs[i] - xs[i - 1])
+        ]
+
     def fit(self) -> Line:
         """A line through block means, whose scatter also holds noise that drifts slowly."""
-        count = min(BLOCKS, len(self))
-        if count < 3:
+        if len(self) < 3:
             return Line(0, math.inf, 0)
-        xs, ys = _means(self.steps, count), _means(self.values, count)
+        xs, ys = self.blocks()
+        count = len(xs)
         x_mean, y_mean = sum(xs) / count, sum(ys) / count
         spread = sum((x - x_mean) ** 2 for x in xs)
         slope = sum((x - x_mean) * (y - y_mean) for x, y in zip(xs, ys)) / spread
@@ -94,7 +107,8 @@ def has_sunk(series: Series, floor: Floor) -> bool:
     """The newer half reaches new low ground. What is given back there hides any smaller leak."""
     end = series.steps[-1]
     window, before = series.between(end / 2), series.between(end / 4, end / 2)
-    lowest = min(_means(window.values, min(BLOCKS, len(window))))
+    _, levels = window.blocks()
+    lowest = min(levels)
     return lowest < min(before.values, default=lowest) - floor.total
 
 
@@ -108,8 +122,7 @@ def growth(series: Series, start: float, floor: Floor, strictness: Strictness) -
         return None
     if window.jumps() > 0.7 * line.slope * window.width:
         return None
-    xs, ys = _means(window.steps, strictness.parts), _means(window.values, strictness.parts)
-    if any(ys[i] - ys[i - 1] < line.slope * (xs[i] - xs[i - 1]) / 4 for i in range(1, len(xs))):
+    if window.pauses(line.slope / 4, strictness.parts):
         return None
     middle = start + window.width / 2
     if window.between(middle).fit().slower_than(window.between(0, middle).fit(), strictness.kept):
@@ -119,13 +132,8 @@ def growth(series: Series, start: float, floor: Floor, strictness: Strictness) -
 
 def has_stalled(series: Series, start: float, line: Line) -> bool:
     """Whether growth pauses for the first time near the end, as when a cache has just filled."""
-    window = series.between(start)
-    count = min(BLOCKS, len(window))
-    xs, ys = _means(window.steps, count), _means(window.values, count)
-    pauses = [
-        i for i in range(1, count) if ys[i] - ys[i - 1] < line.slope * (xs[i] - xs[i - 1]) / 8
-    ]
-    return bool(pauses) and pauses[0] > count / 2
+    pauses = series.between(start).pauses(line.slope / 8)
+    return bool(pauses) and pauses[0] > 0.5
 
 
 def doubling(series: Series, floor: Floor) -> Line | None:

@@ -142,8 +142,9 @@ def judge(samples: Samples, budget: float = BUDGET, stop: Stop | None = None) ->
         )
     if moving or not (stop or _looked_ahead(samples, budget, FURTHER_WHEN_FLAT)):
         return None
-    sunk = any(has_sunk(samples.series(meter), FLOORS[meter]) for meter in samples.values)
-    if sunk and not (stop or over_budget):
+    if not (stop or over_budget) and any(
+        has_sunk(samples.series(meter), FLOORS[meter]) for meter in samples.values
+    ):
         return None
     reach = {meter: _reach(samples, meter) for meter in samples.values}
     return Judgement("clean", reach=reach, curves=_curves(samples, {}))
