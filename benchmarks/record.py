@@ -1,4 +1,4 @@
-"""Record cells in little time: a quick pass, then the full verdict for what was not clean.
+"""Record cells in little time: a quick pass, then the full verdict for what may leak.
 
 Cells run side by side, on one card too. That needs a driver that tells each process's memory apart.
 """
@@ -31,10 +31,10 @@ def record(out: Path, options: list[str]) -> list[list[str]]:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-c", LEAKMATRIX, folder, "run", "--record", "--out", folder]
         done = subprocess.run([*command, *options], capture_output=True, text=True, check=False)
-        found = map(results.load, Path(folder).glob(f"*/*{results.SUFFIX}"))
+        found = [results.load(path) for path in Path(folder).glob(f"*/*{results.SUFFIX}")]
         # These two serve only resuming, and may name this machine's folders.
         files = [replace(result, inputs={}, imports={}).save(out) for result in found]
-    outcomes = [o for file in files for o in results.load(file).outcomes if o.control_of is None]
+    outcomes = [o for result in found for o in result.outcomes if o.control_of is None]
     doubtful = [o for o in outcomes if o.verdict not in ("clean", "skipped")]
     print(
         f"{' '.join(file.name for file in files) or done.stderr}: {len(outcomes)} in "
@@ -44,7 +44,12 @@ def record(out: Path, options: list[str]) -> list[list[str]]:
     )
     if options[-1] != "--quick":
         return []
-    judged = [o.scenario for o in doubtful if o.verdict in ("leak", "inconclusive")]
+    known = {name for result in found for name in result.known}  # may be below a quick pass's reach
+    judged = [
+        o.scenario
+        for o in outcomes
+        if o.verdict in ("leak", "inconclusive") or (o.verdict == "clean" and o.scenario in known)
+    ]
     return [[*options[:-1], f"--only=scenario={name}"] for name in judged]
 
 
