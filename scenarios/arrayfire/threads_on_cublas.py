@@ -8,7 +8,8 @@ from _model import LINK, MAIN_THREAD, program
 from leakmatrix import require, scenario
 
 
-@scenario(link=LINK, controls=MAIN_THREAD, model=True, budget=10)
+# The driver reports memory in units of 2 MiB, so the reported 10 KB needs over 1,000 threads.
+@scenario(link=LINK, controls=MAIN_THREAD, model=True, steps=2000)
 def threads_on_cublas(flags=()):
     found = [
         file for folder in sys.path for file in Path(folder).glob("nvidia/*/lib/libcublas.so.*")
