@@ -25,16 +25,12 @@ class Examination:
 
     def only(self) -> Judgement:
         """Where a leak is expected, and would fail no run."""
-        plan = self._plan.unconfirmed()
-        return self._conclude(self._past_timers(self._sampler.run(plan), plan), plan)
+        return self._conclude_alone(self._sampler.run(self._plan.unconfirmed()))
 
     def first(self) -> Judgement:
         """A leak is only a suspicion, for a second process to confirm."""
         judgement = self._sampler.run(self._plan.at_first_sight())
-        if judgement.verdict == "leak":
-            return judgement
-        plan = self._plan.unconfirmed()
-        return self._conclude(self._past_timers(judgement, plan), plan)
+        return judgement if judgement.verdict == "leak" else self._conclude_alone(judgement)
 
     def second(self, suspicion: Judgement) -> Judgement:
         """The verdict that counts, unless this process never showed what the first one did."""
@@ -60,6 +56,10 @@ class Examination:
             "did not: does the scenario depend on chance, or on what an earlier run left behind?"
         )
         return replace(judgement, verdict="inconclusive", reason=reason, reach={})
+
+    def _conclude_alone(self, judgement: Judgement) -> Judgement:
+        plan = self._plan.unconfirmed()
+        return self._conclude(self._past_timers(judgement, plan), plan)
 
     def _conclude(self, judgement: Judgement, plan: Plan) -> Judgement:
         source = self._source
