@@ -32,6 +32,12 @@ def one_line(text: str, limit: int = 400) -> str:
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
+def fenced(text: str, language: str = "") -> str:
+    """A Markdown code block that no text can close."""
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
 def web_link(link: str | None) -> str | None:
     """A link's address if it is safe to follow; any other link is shown as text."""
     if link and re.match(r"https?://", link, re.IGNORECASE):

@@ -13,13 +13,13 @@ from images.projects import cell, leakmatrix, write
 from leakmatrix.commands._target import Target
 from leakmatrix.explain import causes, earlier, explanation, other_cells, reproducer
 from leakmatrix.explain.explanation import Explanation
-from leakmatrix.explain.render import fenced
 from leakmatrix.explain.write_up import write_up
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.protocol import Site
 from leakmatrix.model.records import Finding, Identity, Outcome
 from leakmatrix.probe.sites import stacks
 from leakmatrix.runners.probing import Judged, in_environment
+from leakmatrix.text import fenced
 
 FDS = Finding("fds", 1, "count", 1, 1)
 PLANTED = """

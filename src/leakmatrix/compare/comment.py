@@ -1,6 +1,5 @@
 """comment.md: a comparison as a pull request's comment and a job's summary."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from leakmatrix.compare.comparison import Row
@@ -8,7 +7,7 @@ from leakmatrix.compare.difference import RED
 from leakmatrix.compare.summary import SECTIONS, Section, Summary, in_words
 from leakmatrix.model.units import count
 from leakmatrix.reports.markdown import escape
-from leakmatrix.text import printable
+from leakmatrix.text import fenced, printable
 
 FILE = "comment.md"
 MAX_CHARACTERS = 60_000  # GitHub refuses a comment above 65,536
@@ -71,9 +70,7 @@ def _folded(title: str, blocks: Sequence[str]) -> str:
 
 
 def _code(lines: Sequence[str]) -> str:
-    text = printable("\n".join(lines))
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}sh\n{text}\n{fence}"
+    return fenced(printable("\n".join(lines)), "sh")
 
 
 def _text(text: str) -> str:

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from leakmatrix import __version__
 from leakmatrix.explain.explanation import Explanation
-from leakmatrix.explain.render import fenced, render
+from leakmatrix.explain.render import render
 from leakmatrix.explain.reproducer import NAME, POOLS
 from leakmatrix.images.environment import Environment
 from leakmatrix.images.processes import without_passwords
@@ -19,7 +19,7 @@ from leakmatrix.matrix.imports import PACKAGES, imported
 from leakmatrix.model.records import Identity, Outcome
 from leakmatrix.model.units import format_amount, format_estimate, format_rate
 from leakmatrix.reports.markdown import escape
-from leakmatrix.text import web_link
+from leakmatrix.text import fenced, web_link
 
 BAR = 40  # characters
 BARS = 12

@@ -1,14 +1,8 @@
 """The templates of what `explain` writes."""
 
-import re
-
 import jinja2
 
-
-def fenced(text: str, language: str = "") -> str:
-    """A Markdown code block that no text can close."""
-    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+from leakmatrix.text import fenced
 
 
 def render(template: str, **values: object) -> str:
