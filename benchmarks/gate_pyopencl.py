@@ -19,6 +19,7 @@ from pypi_simple import PyPISimple
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from compare import library
+from trees import git, write
 
 VERSION = "2026.1.5"
 TESTS = "test/test_wrapper.py, test/test_enqueue_copy.py"
@@ -34,8 +35,8 @@ def create(top):
         with tarfile.open(archive) as opened:
             opened.extractall(folder, filter="data")
         Path(folder, f"pyopencl-{VERSION}").rename(top)
-    library.git(top, "init", "--quiet", "--initial-branch=main")
-    library.git(top, "add", "--all", "--force")
+    git(top, "init", "--quiet", "--initial-branch=main")
+    git(top, "add", "--all", "--force")
     leakmatrix(top, "init")
     (top / ".git/info/exclude").write_text("/reports/\n")
     matrix = (top / "matrix.yaml").read_text().replace("tests: [test]", f"tests: [{TESTS}]")
@@ -70,9 +71,9 @@ def planted(top, runner):
     explain = re.findall(r"\$ leakmatrix (explain .*)", said)[-1]
     if "pyopencl::" not in leakmatrix(top, *shlex.split(explain), code=1):
         sys.exit("explain showed no frame of pyopencl")
-    library.write(top, {".github/note": "This leaves the leak alone."})
+    write(top, {".github/note": "This leaves the leak alone."})
     gate(top, runner, "a bystander", "HEAD", chosen)
-    library.write(top, {header: sound})
+    write(top, {header: sound})
     if "fixed in 1 scenario" not in gate(top, runner, "its fix", "HEAD", chosen):
         sys.exit("the fix was not named")
 
@@ -88,12 +89,12 @@ def main():
         top = args.keep.absolute() if args.keep else Path(folder, "pyopencl")
         if not top.exists():
             create(top)
-        library.git(top, "switch", "--quiet", "--detach", "main")
+        git(top, "switch", "--quiet", "--detach", "main")
         if args.leak:
             try:
                 planted(top, runner)
             finally:
-                library.git(top, "restore", "src")
+                git(top, "restore", "src")
         elif "were kept" not in gate(top, runner, "a push", "main", FIFTY):
             gate(top, runner, "the next push", "main", FIFTY)
 

@@ -23,6 +23,7 @@ from leakmatrix.starter.origin import Origin
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 from compare import github, library  # noqa: E402
+from trees import git, write  # noqa: E402
 
 ORIGIN = Origin("git+https://github.com/owner/leakmatrix@" + "ab" * 20)
 RELEASED = ROOT / "tests/released/format-1/workflow.yml"
@@ -60,14 +61,14 @@ class Site:
         library.create(self.origin, old=1000, other=0)
         self.main = library.commit(self.origin, {"matrix.yaml": MATRIX})
         self.source = folder / "leakmatrix"
-        for name in library.git(ROOT, "ls-files").splitlines():
+        for name in git(ROOT, "ls-files").splitlines():
             (self.source / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, self.source / name)
         (cache := folder / "home/.cache/leakmatrix").mkdir(parents=True)
         for part in ("answers", "downloads", "locks", "toolkits"):
             (cache / part).symlink_to(cache_dir(part))
         if not install:
-            library.write(folder, {"bin/python3": NO_INSTALL})
+            write(folder, {"bin/python3": NO_INSTALL})
             (folder / "bin/python3").chmod(0o755)
         for name, function in STAND_INS.items():
             inputs = {key: f"${{{{ inputs.{key} }}}}" for key in INPUTS}
@@ -75,17 +76,17 @@ class Site:
             step["run"] = f'exec "{sys.executable}" "{ROOT}/benchmarks/gate_stand_in.py" {function}'
             action = {"inputs": {key: {"default": ""} for key in INPUTS}}
             action["runs"] = {"using": "composite", "steps": [step]}
-            library.write(folder, {f"actions/{name}/action.yml": json.dumps(action)})
+            write(folder, {f"actions/{name}/action.yml": json.dumps(action)})
 
     def pull_request(self, *, fork=False, labels=(), **leaks):
         """The event, and the merge commit. The event names an older base, as GitHub's may."""
-        library.git(self.origin, "checkout", "--quiet", "-B", "change", self.main)
+        git(self.origin, "checkout", "--quiet", "-B", "change", self.main)
         head = library.commit(self.origin, {library.SOURCE: library.source(**leaks)})
-        library.git(self.origin, "checkout", "--quiet", "-B", "merged", self.main)
-        library.git(self.origin, "merge", "--quiet", "--no-ff", "--no-edit", head)
-        older = library.git(self.origin, "rev-parse", "main^")
+        git(self.origin, "checkout", "--quiet", "-B", "merged", self.main)
+        git(self.origin, "merge", "--quiet", "--no-ff", "--no-edit", head)
+        older = git(self.origin, "rev-parse", "main^")
         event = github.pull_request(fork=fork, labels=labels, head=head, base=older)
-        return "pull_request", event, library.git(self.origin, "rev-parse", "HEAD")
+        return "pull_request", event, git(self.origin, "rev-parse", "HEAD")
 
     def night(self):
         return "schedule", {"repository": {"default_branch": "main"}}, self.main
@@ -94,7 +95,7 @@ class Site:
         """Gives the result of each job that ran, and the log."""
         folder = self.folder
         workflow = re.sub("(leakmatrix run|args:) ", r"\1 --runner=local ", workflow)
-        library.write(folder, {"workflow.yml": workflow, "event.json": json.dumps(payload)})
+        write(folder, {"workflow.yml": workflow, "event.json": json.dumps(payload)})
         shutil.rmtree(folder / "home/.cache/leakmatrix/baselines", ignore_errors=True)
         variables = {
             "STORE": folder,

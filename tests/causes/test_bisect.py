@@ -6,7 +6,8 @@ import threading
 from pathlib import Path
 
 import pytest
-from images.projects import cell, commit, git, leakmatrix, write
+from images.projects import cell, commit, leakmatrix
+from trees import git, write
 
 from leakmatrix.bisect import answers
 from leakmatrix.bisect.bisection import default_cell

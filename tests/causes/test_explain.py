@@ -8,7 +8,8 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from images.projects import cell, leakmatrix, write
+from images.projects import cell, leakmatrix
+from trees import write
 
 from leakmatrix.commands._target import Target
 from leakmatrix.explain import causes, earlier, explanation, other_cells, reproducer

@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from images.projects import leakmatrix, wheel, write
+from images.projects import leakmatrix, wheel
+from trees import write
 
 from leakmatrix.errors import UsageError
 from leakmatrix.matrix.loader import load

@@ -1,6 +1,6 @@
 """A tiny library in a git repository, which builds with no download."""
 
-import subprocess
+from trees import git, write
 
 PYPROJECT = """\
 [build-system]
@@ -39,21 +39,6 @@ def source(**leaks):
 
 def scenario(name):
     return f"import tiny\n\n\ndef step():\n    tiny.{name}()\n"
-
-
-def git(folder, *arguments):
-    settings = ["user.name=test", "user.email=test@example.org", "protocol.file.allow=always"]
-    command = ["git", "-C", folder, *(f for s in settings for f in ("-c", s)), *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
-
-
-def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if text is None:
-            (folder / name).unlink()
-        else:
-            (folder / name).write_text(text)
 
 
 def commit(folder, files):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from compare import github, library
+from trees import git, write
 
 from leakmatrix.compare import action
 from leakmatrix.errors import UsageError
@@ -40,7 +41,7 @@ def happen(name, event):
 
 
 def report(folder, text, **pull):
-    library.write(folder, {"comment.md": text})
+    write(folder, {"comment.md": text})
     happen("pull_request", github.pull_request(**pull))
     action.report()
     return (folder / "STEP_SUMMARY").read_text()
@@ -77,12 +78,12 @@ def test_a_token_that_may_not_write_costs_only_the_comment(api, tmp_path, capsys
 def test_the_base_is_what_the_pull_request_was_merged_into(api, tmp_path, monkeypatch):
     origin = tmp_path / "origin"
     named = library.create(origin, old=0)
-    library.git(origin, "switch", "--quiet", "--create", "change")
+    git(origin, "switch", "--quiet", "--create", "change")
     head = library.commit(origin, {"change": ""})
-    library.git(origin, "switch", "--quiet", "main")
+    git(origin, "switch", "--quiet", "main")
     newer = library.commit(origin, {"newer": ""})
-    library.git(origin, "merge", "--quiet", "--no-edit", "change")
-    merged = library.git(origin, "rev-parse", "HEAD")
+    git(origin, "merge", "--quiet", "--no-edit", "change")
+    merged = git(origin, "rev-parse", "HEAD")
     happen("pull_request", github.pull_request(head=head, base=named))
     for checked_out, base in ((merged, newer), (head, named)):
         monkeypatch.chdir(library.clone_as_github_does(origin, tmp_path / base, checked_out))

@@ -9,7 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 from compare import library
-from compare.library import SOURCE, commit, git, scenario, source, write
+from compare.library import SOURCE, commit, scenario, source
+from trees import git, write
 
 from leakmatrix import cli
 from leakmatrix.commands import compare

@@ -6,6 +6,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+from trees import git, write
+
 from leakmatrix.matrix.cells import Cell, LocalPath, Package
 from leakmatrix.matrix.icds import parse_icd
 from leakmatrix.model.axes import Axes
@@ -31,19 +33,6 @@ def cell(**fields) -> Cell:
 
 def local(name: str, path: Path) -> tuple[Package, ...]:
     return (Package(name=name, source=LocalPath(path=path)),)
-
-
-def write(folder: Path, files: dict[str, str]) -> Path:
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    return folder
-
-
-def git(tree: Path, *arguments: str) -> str:
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
-    command = ["git", *identity, "-C", tree, *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
 
 
 def commit(tree: Path, files: dict[str, str]) -> str:

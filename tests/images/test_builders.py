@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import pytest
-from images.projects import EXTENSION, SETUP, cell, commit, local, wheel, write
+from images.projects import EXTENSION, SETUP, cell, commit, local, wheel
+from trees import write
 
 from leakmatrix.errors import BuildError, Unavailable
 from leakmatrix.images.builders import folder_builder

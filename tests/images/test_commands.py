@@ -10,7 +10,8 @@ import uuid
 from pathlib import Path
 
 import pytest
-from images.projects import commit, leakmatrix, matrix, start, wheel, write
+from images.projects import commit, leakmatrix, matrix, start, wheel
+from trees import write
 
 from leakmatrix.cache import cache_dir
 from leakmatrix.images import base, store

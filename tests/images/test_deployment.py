@@ -12,7 +12,8 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
-from images.projects import cell, leakmatrix, local, matrix, wheel, write
+from images.projects import cell, leakmatrix, local, matrix, wheel
+from trees import write
 
 from images import servers
 from leakmatrix.cache import cache_dir

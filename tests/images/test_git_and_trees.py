@@ -1,7 +1,8 @@
 import shutil
 
 import pytest
-from images.projects import commit, git, write
+from images.projects import commit
+from trees import git, write
 
 from leakmatrix.errors import BuildError
 from leakmatrix.images.git import check_out, commit_of, date_of, file_at
@@ -96,12 +97,11 @@ def test_refs_mean_their_commits_and_a_branch_follows(tmp_path):
 def test_a_shallow_detached_clone_serves_its_commits_and_submodules_with_no_origin(tmp_path):
     commit(tmp_path / "part", {"b.c": "part"})
     commit(origin := tmp_path / "origin", {"a": "0"})
-    files = ("-c", "protocol.file.allow=always")
-    git(origin, *files, "submodule", "add", "../part", "vendor/part")
+    git(origin, "submodule", "add", "../part", "vendor/part")
     base = commit(origin, {"a": "base"})
     git(origin, "checkout", "-b", "change")
     commit(origin, {"a": "change"})
-    git(tmp_path, *files, "clone", "--depth=1", "--recurse-submodules", origin.as_uri(), "clone")
+    git(tmp_path, "clone", "--depth=1", "--recurse-submodules", origin.as_uri(), "clone")
     git(clone := tmp_path / "clone", "checkout", "--detach")
     assert commit_of(GitRef(url=clone.as_uri(), ref="main")) == base  # asked of the origin
     check_out(clone.as_uri(), base, tmp_path / "fetched")

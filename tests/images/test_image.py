@@ -4,7 +4,8 @@ import tarfile
 import uuid
 
 import pytest
-from images.projects import EXTENSION, SETUP, cell, commit, local, wheel, write
+from images.projects import EXTENSION, SETUP, cell, commit, local, wheel
+from trees import write
 
 from leakmatrix.cache import cache_dir
 from leakmatrix.errors import BuildError

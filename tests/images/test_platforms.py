@@ -5,7 +5,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from images.projects import EXTENSION, SETUP, cell, leakmatrix, local, matrix, wheel, write
+from images.projects import EXTENSION, SETUP, cell, leakmatrix, local, matrix, wheel
+from trees import write
 
 from leakmatrix.errors import BuildError, Unavailable, UsageError
 from leakmatrix.images import base, dockerfile, lockfile, plan, tarballs

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from images.projects import cell, commit, local, wheel, write
+from images.projects import cell, commit, local, wheel
+from trees import write
 
 from leakmatrix.images import plan
 from leakmatrix.images.builders import folder_builder

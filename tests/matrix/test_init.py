@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
-from compare.library import write
+from trees import write
 
 from leakmatrix.cli import main
 from leakmatrix.commands import init
