@@ -2,11 +2,11 @@
 
 import http.server
 import json
-import threading
 from pathlib import Path
 
 import pytest
 from images.projects import cell, commit, leakmatrix
+from images.servers import serving
 from trees import git, write
 
 from leakmatrix.bisect import answers
@@ -123,20 +123,12 @@ class Index(http.server.BaseHTTPRequestHandler):
         page = {"meta": {"api-version": "1.1"}, "name": "tiny", "files": files}
         self.wfile.write(json.dumps(page).encode())
 
-    def log_message(self, *_):
-        pass
-
 
 @pytest.mark.usefixtures("index")
 def test_an_old_release_gets_its_day_and_a_python_that_it_runs_on(monkeypatch):
-    with http.server.HTTPServer(("127.0.0.1", 0), Index) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        url = f"http://127.0.0.1:{server.server_port}"
+    with serving(Index) as url:
         monkeypatch.setenv("UV_DEFAULT_INDEX", f"{url}/forbids")
-        try:
-            points = points_between("tiny", ("1", "4"), from_conda=False, indexes=[f"{url}/own"])
-        finally:
-            server.shutdown()
+        points = points_between("tiny", ("1", "4"), from_conda=False, indexes=[f"{url}/own"])
     days = [point.cell(cell(), "tiny", dated=True).exclude_newer for point in points]
     assert days == [*(f"{day}-02T10:00:00Z" for day in ("2022-05", "2023-06", "2024-06")), None]
     assert [point.python("3.12") for point in points] == ["3.10", "3.11", "3.12", "3.12"]

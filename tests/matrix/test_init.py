@@ -79,8 +79,8 @@ def test_the_workflow_joins_a_project_and_names_a_public_source(
     assert written == {"matrix.yaml": "mine"}
 
 
-def project(name="fast", more=""):
-    return {"pyproject.toml": f'[project]\nname = "{name}"\n{more}', "tests/test_it.py": ""}
+def project(more=""):
+    return {"pyproject.toml": f'[project]\nname = "fast"\n{more}', "tests/test_it.py": ""}
 
 
 CPU_ICDS = ["pocl-pthreads", "intel-cpu"]

@@ -129,7 +129,7 @@ def test_what_goes_wrong_is_named(judge):
     assert "limit of 50 MiB: raise it with --memory" in found["large"].reason
 
 
-def test_a_scenario_leaves_nothing_and_removes_nothing_of_others(judge, tmp_path):
+def test_a_scenario_leaves_nothing_and_removes_nothing_of_others(judge):
     stem = f"leakmatrix-test-{os.urandom(6).hex()}"
     theirs = [Path(folder, f"{stem}-theirs") for folder in ("/dev/shm", "/tmp")]
     for path in theirs:

@@ -47,11 +47,6 @@ def verdict(script, plan=FULL):
     return judge(lambda: copy.copy(script), plan)
 
 
-def steps_and_seconds(script, plan=FULL):
-    Examination(script, plan).only()
-    return script.step, script.now
-
-
 def noise(size, seed=1):
     return lambda n: random.Random(n * 1000 + seed).gauss(0, size)
 
@@ -148,7 +143,8 @@ def test_a_clean_looks_20_000_steps_ahead_and_would_see_16_bytes():
 def test_slow_steps_keep_to_the_budget():
     script = Script(cost=0.1)
     assert verdict(script).verdict == "clean"
-    assert BUDGET <= steps_and_seconds(script)[1] < 1.1 * BUDGET
+    Examination(script, FULL).only()
+    assert BUDGET <= script.now < 1.1 * BUDGET
 
 
 def test_a_buffer_that_doubles_for_ever_is_a_leak():

@@ -7,9 +7,11 @@ import sys
 import time
 from pathlib import Path
 
+import msgspec
 import yaml
 
 from leakmatrix import results
+from leakmatrix.model.protocol import STREAM_FORMAT, Record
 
 CLEAN = "def step():\n    sum(range(10))\n"
 LEAK = "kept = []\ndef step():\n    kept.append(bytes(1000))\n"
@@ -21,8 +23,13 @@ while (pathlib.Path(__file__).parent / ".hold" / "on").exists():
 {CLEAN}"""
 
 
-def wait_until(condition, what, seconds=180):
-    deadline = time.monotonic() + seconds
+def line(**fields):
+    """A record as the probe sends it."""
+    return msgspec.json.encode(Record(STREAM_FORMAT, **fields)) + b"\n"
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + 180
     while not (answer := condition()):
         assert time.monotonic() < deadline, f"waited in vain for {what}"
         time.sleep(0.05)

@@ -4,15 +4,14 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
 import pytest
+from runners.support import line
 
 from leakmatrix.errors import BuildError, Unavailable
 from leakmatrix.images.environment import Environment, Installed
 from leakmatrix.matrix.cells import Cell, Driver, GitRef, LocalPath, Package, Release
 from leakmatrix.matrix.icds import parse_icd
 from leakmatrix.model.axes import Axes
-from leakmatrix.model.protocol import STREAM_FORMAT, Record
 from leakmatrix.model.records import Identity, Outcome
 from leakmatrix.results import WHOLE_CELL
 from leakmatrix.runners import gpus
@@ -21,10 +20,6 @@ from leakmatrix.runners.gpus import Gpu
 from leakmatrix.runners.measure import Options, Resume, measure
 from leakmatrix.runners.resolved import resolved
 from leakmatrix.runners.watch import Broken, Watch
-
-
-def line(**fields):
-    return msgspec.json.encode(Record(STREAM_FORMAT, **fields)) + b"\n"
 
 
 class Scripted:

@@ -12,14 +12,12 @@ from functools import partial
 from io import StringIO
 from pathlib import Path
 
-import msgspec
 import pytest
-from runners.support import Project
+from runners.support import Project, line
 
 from leakmatrix import cli
 from leakmatrix.errors import Unavailable
 from leakmatrix.images.environment import Environment
-from leakmatrix.model.protocol import STREAM_FORMAT, Record
 from leakmatrix.model.records import Finding, Identity, Outcome
 from leakmatrix.runners.watch import Watch
 
@@ -91,9 +89,6 @@ class World:
     close = fault
 
     def execute(self, launch):
-        def line(**fields):
-            return msgspec.json.encode(Record(STREAM_FORMAT, **fields)) + b"\n"
-
         job = json.loads(launch.arguments[1])
         yield line(identity=Identity(machine=self.machine))
         for file in job["files"]:

@@ -4,21 +4,17 @@ import json
 import threading
 from pathlib import Path
 
-import msgspec
 import pytest
+from runners.support import line
 
 from leakmatrix.images.environment import Environment
-from leakmatrix.model.protocol import STREAM_FORMAT, Job, Record
+from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Identity, Outcome
 from leakmatrix.runners import gpus
 from leakmatrix.runners.gpus import Gpu
 from leakmatrix.runners.probing import Place
 from leakmatrix.runners.spread import spread
 from leakmatrix.runners.watch import Broken
-
-
-def line(**fields):
-    return msgspec.json.encode(Record(STREAM_FORMAT, **fields)) + b"\n"
 
 
 class Probes:
