@@ -25,8 +25,7 @@ function update() {
 // Versions, dependencies and variants belong to one library, so they are offered once it is chosen.
 function narrowChoices(library) {
   for (const field of fields.filter(({ name }) => name !== gridAxis && forms[name])) {
-    const isWhere = ["pinned", "series"].includes(forms[field.name]);
-    const cells = columns.filter((column) => column.library && (isWhere || column.library === library));
+    const cells = columns.filter((column) => column.library && (isWhere(field.name) || column.library === library));
     const values = new Set(cells.map((column) => column.values[field.name]));
     for (const option of field.options) setHidden(option, Boolean(option.value) && !values.has(option.value));
     setHidden(field.parentElement, values.size < 2 && !field.value);

@@ -1,6 +1,7 @@
 // For the chosen back end: which versions are clean, which leak, which were not measured.
 
 const icdAxis = Object.keys(forms).find((axis) => forms[axis] === "pinned");
+const isWhere = (axis) => ["pinned", "series"].includes(forms[axis]);
 
 const mixed = columns.some((column) => column.measured && !column.recorded);
 
@@ -17,8 +18,7 @@ function chosen(column, choice) {
 }
 
 function showAnswer(choice) {
-  const isWhere = ([axis]) => ["pinned", "series"].includes(forms[axis]);
-  const what = Object.fromEntries(Object.entries(choice).filter((pair) => !isWhere(pair)));
+  const what = Object.fromEntries(Object.entries(choice).filter(([axis]) => !isWhere(axis)));
   const asked = Object.values(choice).some(Boolean);
   const libraries = groupBy(columns.filter((column) => asked && column.library && chosen(column, what)), (column) => column.library);
   document.getElementById("answer").replaceChildren(...libraries.map(([library, all]) =>
