@@ -1,5 +1,7 @@
 """The host's and the probe's view of NVIDIA's cards, on the stand-ins."""
 
+import shutil
+
 import pytest
 
 START = "cuda = Cuda()\ncuda.enter()\n"
@@ -103,6 +105,17 @@ def test_a_packaged_driver_is_proven_by_the_file_that_was_mapped(machine):
     assert (astray.verdict, astray.reason) == (
         "error",
         "the scenario mapped the user-mode driver 580.1.2, not 590.48.01",
+    )
+
+
+def test_a_copy_of_libcuda_that_names_no_version_is_not_the_packaged_driver(machine, tmp_path):
+    machine.loads("packaged", "host")
+    copy = shutil.copy(machine.libraries / "host/libcuda.so.1", tmp_path)
+    own = f"ctypes.CDLL({copy!r})\n{IDLE}"
+    astray = machine.probe(own, uses_gpu=True, driver="580", user_driver="590")
+    assert (astray.verdict, astray.reason) == (
+        "error",
+        "the scenario mapped the user-mode driver of unknown version, not 590.48.01",
     )
 
 

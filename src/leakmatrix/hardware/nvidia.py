@@ -12,6 +12,7 @@ from pathlib import Path
 from leakmatrix.hardware import drm, host
 from leakmatrix.hardware.nvml import nvml
 from leakmatrix.hardware.vendor import (
+    UNVERSIONED,
     Allocate,
     Fault,
     Gpu,
@@ -84,14 +85,8 @@ class Nvidia:
 
     def user_driver(self, files: Collection[str]) -> set[str]:
         # NVML names the kernel module even under a packaged driver, so the file's name decides.
-        # A container may have the file mounted under its short name, beside the long one.
-        return {
-            found[1]
-            for file in map(Path, files)
-            if file.name.startswith("libcuda.so") and file.exists()
-            for other in file.parent.glob("libcuda.so.*")
-            if (found := LIBCUDA.fullmatch(other.name)) and other.exists() and other.samefile(file)
-        }
+        mapped = (file for file in map(Path, files) if file.name.startswith("libcuda.so"))
+        return {_version_of(file) for file in mapped if file.exists()}
 
     def why_not_packaged(self, gpu: Gpu, version: str) -> str | None:
         asked, kernel = ([int(n) for n in re.findall(r"\d+", v)] for v in (version, gpu.driver))
@@ -127,6 +122,14 @@ class Nvidia:
             ),
             Request("CDI", "cdi", f"nvidia.com/gpu={gpu.uuid}"),
         ]
+
+
+def _version_of(libcuda: Path) -> str:
+    """A container may have the file mounted under its short name, beside the long one."""
+    for other in libcuda.parent.glob("libcuda.so.*"):
+        if (found := LIBCUDA.fullmatch(other.name)) and other.exists() and other.samefile(libcuda):
+            return found[1]
+    return UNVERSIONED
 
 
 def _chosen(words: Sequence[str], cards: Sequence[Gpu], several: bool) -> tuple[Gpu, ...]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 GIVEN = "LEAKMATRIX_GPU"  # tells the probe which card the runner has locked for it
+UNVERSIONED = "of unknown version"  # said of a user-mode driver whose file does not tell
 
 Allocate = Callable[[int], object]  # takes and writes so many bytes of a card, and keeps them
 

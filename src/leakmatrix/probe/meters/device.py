@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection, Iterator
 
 from leakmatrix.hardware import VENDORS, drm
-from leakmatrix.hardware.vendor import GIVEN, Gpu, Refused, Survey, Unreadable, Vendor
+from leakmatrix.hardware.vendor import GIVEN, UNVERSIONED, Gpu, Refused, Survey, Unreadable, Vendor
 from leakmatrix.model.meters import MIB, Reading
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Proof
@@ -88,7 +88,7 @@ def load(name: str) -> Step:
         raise
     finally:
         files = Process(os.getpid(), lambda _: None).mapped_files
-        loop.tell(user_driver=" and ".join(sorted(vendor.user_driver(files))))
+        loop.tell(user_driver=" and ".join(sorted(vendor.user_driver(files) - {UNVERSIONED})))
     if not allocate:
         from leakmatrix.probe.worker.opencl import OpenCL
 
