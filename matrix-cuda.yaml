@@ -39,7 +39,7 @@ libraries:
 
   cutile:
     package: cuda-tile
-    versions: [1.0.0]
+    versions: [1.0.0, latest]
     gpu: true
     against: {torch: [2.9.1, 2.11.0]}
     with: [nvidia-cuda-tileiras==13.3.36, nvidia-cuda-nvcc==13.3.33, nvidia-nvvm==13.3.33]
