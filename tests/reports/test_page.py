@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from urllib.parse import urlencode
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -19,6 +20,7 @@ from reports.made_up import (
     whole,
 )
 
+from leakmatrix.matrix.matcher import Filter
 from leakmatrix.reports.publish import publish
 
 pytestmark = pytest.mark.slow
@@ -234,3 +236,72 @@ def test_a_long_suite_is_rolled_up_and_python_is_a_filter(visit, tmp_path):
     expect(shown).to_have_count(1)
     page.select_option("[name=python]", "3.14")
     assert answers(page) == ["✓ 1.0 clean"]
+
+
+def on_gpu(outcome, driver, user, card="NVIDIA H200", icd="none"):
+    cell, inside = axes(icd=icd, driver=driver), {"user_driver": user}
+    return result(outcome, cell=cell, card=card, seen="580.178.04", inside=inside)
+
+
+def go(page, query):
+    page.goto(page.url.partition("?")[0] + query)
+    return page
+
+
+def notice(page):
+    return " ".join(page.locator("#unmatched p").all_inner_texts())
+
+
+def test_an_address_spells_a_cell_as_only_does(visit, tmp_path):
+    cells = {
+        "host": axes(driver="580"),
+        "packaged": axes(driver="590@580"),
+        "old": axes(icd="pocl-pthreads@6.0", dependency="torch==2.9.1, numpy==2.0"),
+        "new": axes("2.0", icd="pocl-pthreads@7.1", variant="Lazy"),
+    }
+    published(
+        tmp_path,
+        on_gpu(leak("host"), "580", "580.178.04"),
+        on_gpu(leak("packaged"), "590@580", "590.48.01"),
+        *(result(leak(name), cell=cells[name]) for name in ("old", "new")),
+    )
+    page = visit(folder=tmp_path)
+
+    def shown(term):
+        go(page, "?" + urlencode(dict([term.split("=", 1)])))
+        return set(page.locator(".grid tr:has(td.leak:visible) th").all_inner_texts())
+
+    for term in (
+        *("driver=590", "driver=580", "driver=590@580", "driver=59", "driver=none"),
+        *("icd=pocl-pthreads", "icd=POCL-pthreads@6", "icd=pocl", "icd=none", "library=LIB"),
+        *("dependency=torch", "dependency=numpy==2.0", "version=2", "variant=lazy"),
+    ):
+        wanted = {name for name, cell in cells.items() if Filter.parse([term]).matches(cell)}
+        assert (term, shown(term), bool(notice(page))) == (term, wanted, not wanted)
+    assert shown("driver=590.48.01") == {"packaged"}
+    assert shown("driver=580.178.04") == {"host"}  # the packaged cell's kernel module is 580 too
+    assert shown("driver=590.44") == set()
+
+
+def test_an_answer_names_what_a_short_spelling_found(visit, tmp_path):
+    published(tmp_path, on_gpu(clean(), "590@580", "590.48.01"))
+    page = visit("?driver=590", tmp_path)
+    assert page.locator("#answer li").inner_text() == "✓ 1.0 clean\nmeasured on 590@580"
+
+
+def test_an_address_that_matches_nothing_says_so(visit):
+    page = visit()
+    for query, words in {
+        "?driver=999": "No cell has the driver “999”.",
+        "?version=<2025": "no range or wildcard",
+        "?library=tinygrad&drivr=580": "“drivr” is no filter",
+        "?icd=nvidia&icd=pocl-cuda": "Only the first “icd”",
+        "?library=tinygrad&leak=pool": "no leak “pool” in “tinygrad”",
+        "?cell=<img src=x>&scenario=slice": "No cell has the id “<img src=x>”.",
+        "?cell=tinygrad-0.13.0-pocl-pthreads-7.1&scenario=typo": "no scenario “typo”",
+        "?scenario=slice": "both a cell and a scenario",
+    }.items():
+        assert words in notice(go(page, query))
+        expect(page.locator("dialog")).to_be_hidden()
+    page.select_option("[name=library]", "tinygrad")
+    expect(page.locator("#unmatched")).to_be_hidden()

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple, assert_never
 
 from leakmatrix.hardware import VENDORS
 from leakmatrix.matrix.icds import built_in
-from leakmatrix.model.axes import AXES, Axis
+from leakmatrix.matrix.matcher import value_matches
+from leakmatrix.model.axes import AXES, BETWEEN_REQUIREMENTS, Axis
 from leakmatrix.reports import seen
 from leakmatrix.reports.table import Column
 from leakmatrix.results import CellResult
@@ -78,6 +80,27 @@ def series_of(column: Column, axis: str, *, exact: bool = False) -> str | None:
     """A cell's value on an axis of series, from the matrix or else from inside."""
     spelled: str | None = getattr(column.axes, axis)
     return spelled if "@" in (spelled or "") else _series(spelled, _inside(column, axis), exact)
+
+
+def spellings(column: Column, axis: str) -> list[str]:
+    """The plain filters, in lower case, that take a cell as the matrix names it or as it was."""
+    values: list[str | None] = [getattr(column.axes, axis)]
+    if AXES[axis].form == "series":
+        values = [series_of(column, axis), series_of(column, axis, exact=True)]
+        if "@" in (values[0] or "") and (user := column.seen.get(seen.USER_DRIVER)):
+            values.append(user)
+    return sorted({text for value in values for text in _spellings(axis, value)})
+
+
+@cache
+def _spellings(axis: str, value: str | None) -> frozenset[str]:
+    """The pieces of a value that the matcher of `--only` accepts for it."""
+    whole = (value or "none").lower()
+    parts = {whole, *whole.split(BETWEEN_REQUIREMENTS)}
+    parts |= {part.partition("==")[2] for part in parts}
+    starts = {part[: end.start()] for part in parts for end in re.finditer(r"[.@=]|$", part)}
+    pieces = {start + suffix for start in starts if start for suffix in ("", "t")}
+    return frozenset(piece for piece in pieces if value_matches(axis, piece, value))
 
 
 def _has_form(dimension: Dimension, form: str) -> bool:

@@ -75,6 +75,7 @@ def render(report: Report) -> str:
         words={
             "looks": LOOKS,
             "forms": {name: axis.form for name, axis in AXES.items()},
+            "labels": {name: axis.label for name, axis in AXES.items()},
             "gridAxis": GRID_AXIS,
             "counts": [meter for meter, row in METERS.items() if row.unit == "count"],
         },

@@ -18,6 +18,7 @@ from leakmatrix.reports.dimensions import (
     points,
     series_of,
     spell,
+    spellings,
 )
 from leakmatrix.reports.grid import Grid, Row, caption
 from leakmatrix.reports.hints import commands
@@ -54,7 +55,7 @@ def summary(grid: Grid, column: Column) -> dict[str, Any]:
         "library": None if column.foreign else grid.title,
         "version": ", ".join(text for level, text in heading if text and _is_what(level.axis)),
         "values": _filled(**values),
-        "exact": _filled(**{name: series_of(column, name, exact=True) for name in series}),
+        "spellings": {} if column.foreign else {name: spellings(column, name) for name in AXES},
         "anyCard": needs_no_card(column),
         "recorded": any(run.result.recorded for run in column.runs),
         "leaks": leaks,

@@ -20,10 +20,22 @@ function openDialog(title, subtitle, ...body) {
 const parsed = new Map();
 const columnData = (index) => parsed.get(index) ?? parsed.set(index, data(`column-${index}`)).get(index);
 
+function entryIn(index, scenario) {
+  const named = (name) => columnData(index).entries.find((entry) => entry.scenario === name);
+  return named(scenario) ?? named("(cell)");
+}
+
+// Returns a sentence if there is no such result.
+function openCell(cell, scenario) {
+  const index = columns.findIndex((column) => column.name === cell);
+  if (cell && index < 0) return `No cell has the id “${cell}”.`;
+  if (index >= 0 && entryIn(index, scenario)) return openDetail(index, scenario ?? "(cell)");
+  return cell && scenario ? `“${cell}” has no scenario “${scenario}”.` : "An address needs both a cell and a scenario.";
+}
+
 function openDetail(index, scenario) {
   const { runs, entries } = columnData(index);
-  const named = (name) => entries.find((entry) => entry.scenario === name);
-  const entry = named(scenario) ?? named("(cell)");
+  const entry = entryIn(index, scenario);
   if (!entry) return;
   const run = runs[entry.run ?? 0];
   const controls = entries.filter((other) => other.controlOf === entry.scenario);

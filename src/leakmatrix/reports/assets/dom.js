@@ -1,7 +1,7 @@
 // Elements are built from text, never from markup, so that users' text stays text.
 
 const data = (id) => JSON.parse(document.getElementById(id).textContent);
-const { looks, forms, gridAxis, counts } = data("words");
+const { looks, forms, labels, gridAxis, counts } = data("words");
 const columns = data("columns");
 
 function fill(node, attributes, children) {

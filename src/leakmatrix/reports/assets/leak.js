@@ -3,9 +3,10 @@
 const leakData = (library, scenario) => [...document.querySelectorAll("script[data-leak]")]
   .find(({ dataset }) => dataset.library === library && dataset.leak === scenario);
 
+// Returns a sentence if there is no such leak.
 function openLeak(library, scenario) {
   const found = leakData(library, scenario);
-  if (!found) return;
+  if (!found) return library ? `There is no leak “${scenario}” in “${library}”.` : "An address needs a library beside a leak.";
   const { sentences, links, commands, cells, graphs } = JSON.parse(found.textContent);
   const figures = [
     ...graphs.map(({ title, ticks, lines }) => rateGraph(title, ticks, Object.entries(lines))),

@@ -32,22 +32,46 @@ function narrowChoices(library) {
   }
 }
 
+// Each step returns a sentence for whatever part of the address it could not follow.
 function followAddress() {
   const asked = new URLSearchParams(location.search);
-  for (const field of fields) {
-    const value = asked.get(field.name) ?? "";
-    // An address may name a driver that this run lacks: the answer is then "not measured".
-    const offered = field.options && [...field.options].some((option) => option.value === value);
-    if (field.options && !offered) field.add(new Option(value, value));
-    field.value = value;
-  }
+  const unmatched = [...strayNames(asked), ...fields.map((field) => fillField(field, asked.get(field.name) ?? ""))];
   update();
-  document.title = [asked.get("leak"), asked.get(gridAxis), title].filter(Boolean).join(" · ");
-  chooseRuns(asked);
-  const linked = columns.findIndex((column) => column.name === asked.get("cell"));
-  if (asked.has("leak")) openLeak(asked.get(gridAxis), asked.get("leak"));
-  else if (linked >= 0) openDetail(linked, asked.get("scenario") ?? "(cell)");
-  else dialog.close();
+  const library = form.elements[gridAxis].value;
+  document.title = [asked.get("leak"), library, title].filter(Boolean).join(" · ");
+  unmatched.push(chooseRuns(asked), chooseDialog(asked, library));
+  showUnmatched(unmatched.filter(Boolean));
+}
+
+function strayNames(asked) {
+  const names = [...fields.map((field) => field.name), "leak", "cell", "scenario", "from", "to"];
+  return [...new Set(asked.keys())].map((name) => (names.includes(name)
+    ? asked.getAll(name).length > 1 && `Only the first “${name}” of the address is used.`
+    : `“${name}” is no filter, and is ignored. An address takes ${names.join(", ")}.`));
+}
+
+function fillField(field, value) {
+  const offered = [...field.options ?? []].map((option) => option.value);
+  const same = offered.includes(value) ? value : offered.find((each) => each.toLowerCase() === value.toLowerCase());
+  // An address may name a driver that this run lacks: the answer is then "not measured".
+  if (field.options && same === undefined) field.add(new Option(value, value));
+  field.value = same ?? value;
+  if (!value || !forms[field.name] || columns.some((column) => goesBy(column, field.name, field.value))) return null;
+  const hint = /^[=!~]|[<>*]/.test(value) ? " An address takes no range or wildcard." : "";
+  return `No cell has the ${labels[field.name]} “${value}”.${hint}`;
+}
+
+function chooseDialog(asked, library) {
+  const [leak, cell, scenario] = ["leak", "cell", "scenario"].map((name) => asked.get(name));
+  const fault = leak ? openLeak(library, leak) : (cell || scenario) && openCell(cell, scenario);
+  if (fault || !(leak || cell)) dialog.close();
+  return fault;
+}
+
+function showUnmatched(sentences) {
+  const box = document.getElementById("unmatched");
+  box.replaceChildren(...sentences.map((sentence) => html("p", {}, sentence)));
+  setHidden(box, !sentences.length);
 }
 
 for (const heading of document.querySelectorAll(".roll th")) {
@@ -77,6 +101,7 @@ addEventListener("popstate", followAddress);
 form.addEventListener("submit", (event) => event.preventDefault());
 form.addEventListener("input", () => {
   remember(Object.fromEntries(fields.map((field) => [field.name, field.value])));
+  showUnmatched([]);
   update();
 });
 form.hidden = false;

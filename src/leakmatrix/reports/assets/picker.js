@@ -5,16 +5,13 @@ const isWhere = (axis) => ["pinned", "series"].includes(forms[axis]);
 
 const mixed = columns.some((column) => column.measured && !column.recorded);
 
+const goesBy = (column, axis, value) =>
+  column.values[axis] === value || column.spellings[axis]?.includes(value.toLowerCase());
+
 function chosen(column, choice) {
-  return Object.entries(choice).every(([axis, value]) => {
-    if (!value || column.values[axis] === value) return true;
-    if (forms[axis] !== "series") return false;
-    // A CPU's ICD is the same on every driver, but answers for one only if that ICD was asked for.
-    if (!column.values[axis]) return column.anyCard && Boolean(choice[icdAxis]);
-    const freeThreaded = (version) => version.endsWith("t");
-    const exact = column.exact[axis];
-    return freeThreaded(exact) === freeThreaded(value) && `${exact}.`.startsWith(`${value.replace(/t$/, "")}.`);
-  });
+  // A CPU's ICD is the same on every driver, but answers for one only if that ICD was asked for.
+  const anyWillDo = (axis) => forms[axis] === "series" && !column.values[axis] && column.anyCard && choice[icdAxis];
+  return Object.entries(choice).every(([axis, value]) => !value || goesBy(column, axis, value) || anyWillDo(axis));
 }
 
 function showAnswer(choice) {
@@ -43,7 +40,17 @@ function versionAnswer(version, all, choice) {
     sign(status), html("strong", {}, version), ` ${word}`,
     mixed && measured.some((cell) => cell.recorded) && (measured.every((cell) => cell.recorded) ? " (recorded)" : " (partly recorded)"),
     leaks.length && html("small", {}, names.join(", ")),
+    measuredOn(measured, choice),
     status !== "clean" && cleanElsewhere(all));
+}
+
+// `590` also takes in 590@580, and an ICD's name its every pin. The answer holds only for those.
+function measuredOn(cells, choice) {
+  const found = Object.keys(choice).filter((axis) => choice[axis] && isWhere(axis)).flatMap((axis) => {
+    const values = [...new Set(cells.map((cell) => cell.values[axis]).filter(Boolean))];
+    return values.some((value) => value !== choice[axis] && value.includes("@")) ? values : [];
+  });
+  return found.length && html("small", {}, `measured on ${found.join(", ")}`);
 }
 
 // The ICDs on which every cell of a version is clean.
