@@ -305,3 +305,13 @@ def test_an_address_that_matches_nothing_says_so(visit):
         expect(page.locator("dialog")).to_be_hidden()
     page.select_option("[name=library]", "tinygrad")
     expect(page.locator("#unmatched")).to_be_hidden()
+
+
+def test_a_back_end_without_opencl_is_not_called_none(visit, tmp_path):
+    leaking = result(leak(), cell=axes(icd="rusticl"))
+    published(tmp_path, result(clean()), on_gpu(clean(), "580", "580.178.04"), leaking)
+    page = visit("?library=lib", tmp_path)
+    assert page.locator("#answer small").last.inner_text() == (
+        "clean with no OpenCL, on GPU without OpenCL (driver 580)"
+    )
+    assert page.locator("[name=icd] [value=none]").text_content() == "no OpenCL"

@@ -67,6 +67,19 @@ def _has_opencl(icd: str) -> bool:
     return icd not in built_in() or bool(built_in()[icd].library)
 
 
+def _on_card(column: Column, icd: str) -> str:
+    bare = not _has_opencl(icd) and (column.axes.driver or column.card)
+    return "GPU without OpenCL" if bare else icd
+
+
+def icd_phrase(column: Column) -> str:
+    """Where a cell ran, to follow a verdict: `on pocl-pthreads@6.0`, `with no OpenCL`, or ""."""
+    if not column.axes.icd:
+        return ""
+    icd = _on_card(column, column.axes.icd)
+    return f"on {icd}" if _has_opencl(icd) else "with no OpenCL"
+
+
 def needs_no_card(column: Column) -> bool:
     """Whether its ICD runs on the processor, and so is the same whatever the driver."""
     if column.card:
@@ -129,8 +142,7 @@ def _split(column: Column, name: str, axis: Axis, exact: bool) -> Iterator[tuple
                 yield dimension, _with(f"{package}=={version}", [column.seen.get(package)])
         case "pinned":
             icd, _, pin = value.partition("@")
-            on_card = not _has_opencl(icd) and (column.axes.driver or column.card)
-            yield Dimension(axis.label, name), "GPU without OpenCL" if on_card else icd
+            yield Dimension(axis.label, name), _on_card(column, icd)
             if pin := pin or next(filter(None, (_pin_seen(r, name, icd) for r in results)), ""):
                 product = row.product if (row := built_in().get(icd)) else icd
                 yield Dimension(f"{product} version", name, f"{product} ", ordered=True), pin

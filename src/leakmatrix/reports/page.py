@@ -14,7 +14,7 @@ from leakmatrix import __version__
 from leakmatrix.model.axes import AXES
 from leakmatrix.model.meters import METERS
 from leakmatrix.reports import page_data
-from leakmatrix.reports.dimensions import GRID_AXIS
+from leakmatrix.reports.dimensions import GRID_AXIS, Dimension, spell
 from leakmatrix.reports.grid import Grid, Roll, Row, caption, split
 from leakmatrix.reports.headings import as_spans
 from leakmatrix.reports.notes import GRAVE, headline, provenance, tallies, tally
@@ -71,6 +71,7 @@ def render(report: Report) -> str:
         parts=_parts,
         cells=_cells,
         address=_address,
+        spell=lambda axis, value: spell(Dimension(axis, axis), value),
         number=number,
         words={
             "looks": LOOKS,

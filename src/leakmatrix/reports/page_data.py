@@ -13,6 +13,7 @@ from leakmatrix.model.units import format_amount, format_rate, format_reach
 from leakmatrix.reports.dimensions import (
     GRID_AXIS,
     Dimension,
+    icd_phrase,
     in_order,
     needs_no_card,
     points,
@@ -56,6 +57,7 @@ def summary(grid: Grid, column: Column) -> dict[str, Any]:
         "version": ", ".join(text for level, text in heading if text and _is_what(level.axis)),
         "values": _filled(**values),
         "spellings": {} if column.foreign else {name: spellings(column, name) for name in AXES},
+        "where": icd_phrase(column),
         "anyCard": needs_no_card(column),
         "recorded": any(run.result.recorded for run in column.runs),
         "leaks": leaks,

@@ -53,10 +53,16 @@ function measuredOn(cells, choice) {
   return found.length && html("small", {}, `measured on ${found.join(", ")}`);
 }
 
-// The ICDs on which every cell of a version is clean.
+// The ICDs on which every cell of a version is clean, with the drivers that this is known of.
 function cleanElsewhere(cells) {
-  const safe = groupBy(cells, (cell) => cell.values[icdAxis])
-    .filter(([icd, same]) => icd && same.every((cell) => cell.measured && !cell.gaps && !cell.leaks.length))
-    .map(([icd, same]) => (mixed && same.some((cell) => cell.recorded) ? `${icd} (recorded)` : icd));
-  return safe.length && html("small", {}, `clean on ${safe.join(", ")}`);
+  const safe = groupBy(cells, (cell) => cell.where)
+    .filter(([where, same]) => where && same.every((cell) => cell.measured && !cell.gaps && !cell.leaks.length))
+    .map(([where, same]) => {
+      const drivers = [...new Set(same.map((cell) => cell.values.driver).filter(Boolean))];
+      return where + aside(drivers.length && `${labels.driver} ${drivers.join(", ")}`,
+        mixed && same.some((cell) => cell.recorded) && "recorded");
+    });
+  return safe.length && html("small", {}, `clean ${safe.join(", ")}`);
 }
+
+const aside = (...remarks) => (remarks.some(Boolean) ? ` (${remarks.filter(Boolean).join(", ")})` : "");
