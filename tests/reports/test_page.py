@@ -315,3 +315,15 @@ def test_a_back_end_without_opencl_is_not_called_none(visit, tmp_path):
         "clean with no OpenCL, on GPU without OpenCL (driver 580)"
     )
     assert page.locator("[name=icd] [value=none]").text_content() == "no OpenCL"
+
+
+def test_a_gpu_cells_id_opens_its_worst_result_and_names_the_others(visit, tmp_path):
+    cards = {"NVIDIA A100": clean(), "NVIDIA H200": leak()}
+    published(tmp_path, *(on_gpu(o, "580", "580.178.04", card) for card, o in cards.items()))
+    page = visit("?cell=lib-1.0-none-580&scenario=loop", tmp_path)
+    verdict = page.locator("dialog p .chip")
+    assert verdict.all_inner_texts() == ["▲ new leak"]
+    page.click("dialog >> text=lib-1.0-none-580 on NVIDIA A100")
+    page.reload()
+    expect(verdict).to_have_text("✓ clean")
+    expect(page.locator("dialog .cells .chip")).to_have_text("▲ new leak")

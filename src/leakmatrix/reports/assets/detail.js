@@ -25,11 +25,17 @@ function entryIn(index, scenario) {
   return named(scenario) ?? named("(cell)");
 }
 
-// Returns a sentence if there is no such result.
+const columnsWhere = (wanted) => [...columns.keys()].filter((index) => wanted(columns[index]));
+
+// A column's name adds its card to the cell's id. An id that several columns share opens the
+// gravest result. Returns a sentence if there is no such result.
 function openCell(cell, scenario) {
-  const index = columns.findIndex((column) => column.name === cell);
-  if (cell && index < 0) return `No cell has the id “${cell}”.`;
-  if (index >= 0 && entryIn(index, scenario)) return openDetail(index, scenario ?? "(cell)");
+  const named = columnsWhere((column) => column.name === cell);
+  const found = named.length ? named : columnsWhere((column) => column.id.toLowerCase() === cell?.toLowerCase());
+  if (cell && !found.length) return `No cell has the id “${cell}”.`;
+  const place = (index) => Object.keys(looks).indexOf(entryIn(index, scenario).status);
+  const [gravest] = found.filter((index) => entryIn(index, scenario)).sort((a, b) => place(a) - place(b));
+  if (gravest !== undefined) return openDetail(gravest, scenario ?? "(cell)");
   return cell && scenario ? `“${cell}” has no scenario “${scenario}”.` : "An address needs both a cell and a scenario.";
 }
 
@@ -44,6 +50,7 @@ function openDetail(index, scenario) {
     verdictOf(entry, run),
     leakData(library, scenario) && html("p", {},
       html("a", { href: `?${new URLSearchParams({ [gridAxis]: library, leak: scenario })}` }, "This leak in every cell")),
+    titled("The same cell in other settings", otherSettings(index, scenario)),
     titled("Growth", entry.curves && growth(entry.curves)),
     titled("Controls", controls.length && facts(controls.map(controlFact))),
     commandList(entry.commands ?? (run.command && { rerun: run.command })),
@@ -54,11 +61,21 @@ function openDetail(index, scenario) {
   remember({ cell: name, scenario, leak: "" });
 }
 
+function otherSettings(index, scenario) {
+  const others = columnsWhere((column) => column.library && column.id === columns[index].id)
+    .filter((other) => other !== index && entryIn(other, scenario));
+  return others.length && html("ul", { class: "cells" }, others.map((other) =>
+    html("li", {}, entryChip(entryIn(other, scenario)),
+      html("a", { href: address({ cell: columns[other].name, scenario }) }, columns[other].name))));
+}
+
+const entryChip = ({ controlOf, status, word }) =>
+  (controlOf ? html("span", { class: "chip control" }, "control: ", word) : chip(status, word));
+
 function verdictOf(entry, run) {
   const say = (...words) => html("p", {}, words);
-  const status = entry.controlOf ? "control" : entry.status;
   return [
-    say(html("span", { class: `chip ${status}` }, entry.controlOf ? "control: " : sign(status), entry.word),
+    say(entryChip(entry),
       entry.steps && ` after ${counted(entry.steps, "step")}`,
       entry.seconds && ` in ${entry.seconds} s`),
     entry.findings?.map(([rate, interval]) =>
