@@ -21,7 +21,9 @@ from reports.made_up import (
 )
 
 from leakmatrix.matrix.matcher import Filter
+from leakmatrix.model.records import Outcome
 from leakmatrix.reports.publish import publish
+from leakmatrix.results import Known
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=30_000)
@@ -327,3 +329,25 @@ def test_a_gpu_cells_id_opens_its_worst_result_and_names_the_others(visit, tmp_p
     page.reload()
     expect(verdict).to_have_text("✓ clean")
     expect(page.locator("dialog .cells .chip")).to_have_text("▲ new leak")
+
+
+def test_what_does_not_fail_the_run_does_not_look_as_if_it_did(visit, tmp_path):
+    def attention(rate, day, *more):
+        control = Outcome("loop[fix]", "error", reason="was killed", control_of="loop", log="abort")
+        published(
+            tmp_path, result(leak(rate=rate), control, *more, known={"loop": Known()}, day=day)
+        )
+        return visit(folder=tmp_path).locator("#attention")
+
+    card = attention(1024, 0)
+    assert card.count() == 0
+    card.page.click("header >> text=Controls that failed")
+    expect(card.page.locator(".notes li", has_text="was killed")).to_be_visible()
+    red = "rgb(194, 31, 43)"
+    card = attention(8192, 1)
+    expect(card.locator(".chip")).to_have_text("▲ worse")
+    expect(card.locator(".chip")).not_to_have_css("background-color", red)
+    expect(card).not_to_have_css("border-left-color", red)
+    card = attention(8192, 2, leak("other"), Outcome("broken", "error", reason="was killed"))
+    expect(card).to_have_css("border-left-color", red)
+    expect(card.locator(".topics")).to_have_text("Errors broken in lib-1.0-none: was killed")

@@ -36,6 +36,7 @@ _UNUSED = "Entries of known-leaks that cover nothing"
 _UNSEEN = "Memory that no meter could see"
 _UNREFUTED = "Earlier leaks that this run could not have seen"
 _ON_VERDICTS = "Notes on verdicts"
+FAILED_CONTROLS = "Controls that failed, which do not fail the run"
 GRAVE = (
     _UNREAD,
     _OVER,
@@ -43,7 +44,11 @@ GRAVE = (
     _ALSO_FAILED,
     *(_TOPICS[s] for s in _TOPICS if s in UNDECIDED | {"failed"}),
 )
-_ORDER = (*GRAVE, _UNREFUTED, _UNSEEN, _BLIND, _ON_VERDICTS, _UNUSED, _STOPPED, *_TOPICS.values())
+_ORDER = (
+    *GRAVE,
+    *(FAILED_CONTROLS, _UNREFUTED, _UNSEEN, _BLIND, _ON_VERDICTS, _UNUSED, _STOPPED),
+    *_TOPICS.values(),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,7 +152,7 @@ def notes(table: Table, history: History) -> dict[str, list[Note]]:
     topics[_UNUSED] = [Note(text=one_line(entry, 1000)) for entry in table.unused]
     for (topic, text), members in groups.items():
         first = members[0][1]
-        grave = topic in GRAVE and first.status in UNDECIDED | {"failed"}
+        grave = topic in (*GRAVE, FAILED_CONTROLS) and first.status in UNDECIDED | {"failed"}
         note = Note(
             text=text,
             where=_where(members, topic != _BLIND, table),
@@ -161,7 +166,9 @@ def notes(table: Table, history: History) -> dict[str, list[Note]]:
 
 def _remarks(entry: Entry) -> Iterator[tuple[str, str]]:
     outcome = entry.outcome
-    if entry.is_control and entry.status != "error":
+    if entry.is_control:
+        if entry.status == "error":
+            yield FAILED_CONTROLS, outcome.reason or "no reason given"
         return
     if entry.run.foreign and entry.status == "skipped":
         return

@@ -17,7 +17,7 @@ from leakmatrix.reports import page_data
 from leakmatrix.reports.dimensions import GRID_AXIS, Dimension, spell
 from leakmatrix.reports.grid import Grid, Roll, Row, caption, split
 from leakmatrix.reports.headings import as_spans
-from leakmatrix.reports.notes import GRAVE, headline, provenance, tallies, tally
+from leakmatrix.reports.notes import FAILED_CONTROLS, GRAVE, headline, provenance, tallies, tally
 from leakmatrix.reports.overview import overview
 from leakmatrix.reports.report import Report
 from leakmatrix.reports.status import LOOKS
@@ -64,6 +64,7 @@ def render(report: Report) -> str:
         overview=overview(report.grids),
         looks=LOOKS,
         grave=GRAVE,
+        failed_controls=FAILED_CONTROLS,
         axes=AXES,
         grid_axis=GRID_AXIS,
         tally=tally,
