@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from itertools import product
 from urllib.parse import urlencode
 
 import pytest
@@ -351,3 +352,28 @@ def test_what_does_not_fail_the_run_does_not_look_as_if_it_did(visit, tmp_path):
     card = attention(8192, 2, leak("other"), Outcome("broken", "error", reason="was killed"))
     expect(card).to_have_css("border-left-color", red)
     expect(card.locator(".topics")).to_have_text("Errors broken in lib-1.0-none: was killed")
+
+
+@pytest.mark.parametrize("drivers", [4, 12])
+def test_the_overview_shows_every_back_end_at_any_width(visit, tmp_path, drivers):
+    icds = ("none", "intel-cpu", "oclgrind", "rusticl", "pocl-pthreads@6.0", "pocl-pthreads@7.1")
+    fine = clean(quick=True, reach={"device": 255e3})
+    results = [result(leak(), cell=axes(icd=icd)) for icd in icds]
+    results += [result(fine, cell=axes(f"2.{n}")) for n in range(40)]
+    results.append(on_gpu(Outcome("loop", "inconclusive"), "580", "580.178.04", icd="nvidia"))
+    for icd, n in product(("none", "pocl-cuda"), range(590, 590 + drivers)):
+        results.append(on_gpu(fine, f"{n}@580", f"{n}.1", icd=icd))
+    published(tmp_path, *results)
+    page = visit(folder=tmp_path, java_script_enabled=False)
+    for width in (375, 800, 1100, 2400, 1400):
+        page.set_viewport_size({"width": width, "height": 900})
+        cut = page.locator("#overview :is(.wide, th, td)").evaluate_all(
+            "all => all.filter(e => e.scrollWidth > e.clientWidth).map(e => e.innerText)"
+        )
+        assert (width, cut) == (width, [])
+        headed = page.locator("#overview thead").is_visible()
+        assert headed != page.locator("#overview small.narrow").first.is_visible()
+    assert headed == (drivers == 4)
+    if headed:
+        page.locator("#overview tr").last.scroll_into_view_if_needed()
+        expect(page.locator("#overview thead")).to_be_in_viewport()

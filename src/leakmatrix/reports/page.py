@@ -93,6 +93,7 @@ def render(report: Report) -> str:
         ),
         runs=page_data.runs(report.history),
         style=Markup((assets / "page.css").read_text("utf-8")),
+        list_style=Markup((assets / "overview-list.css").read_text("utf-8")),
         script=Markup("\n".join(scripts)),
         version=__version__,
     )

@@ -83,11 +83,6 @@ for (const heading of document.querySelectorAll(".roll th")) {
   heading.append(button);
 }
 
-// Headings can stay in view only where the table needs no scrolling of its own.
-for (const box of document.querySelectorAll(".wide")) {
-  new ResizeObserver(() => box.classList.toggle("fits", box.scrollWidth <= box.clientWidth)).observe(box);
-}
-
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='?']");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
