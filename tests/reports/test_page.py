@@ -377,3 +377,32 @@ def test_the_overview_shows_every_back_end_at_any_width(visit, tmp_path, drivers
     if headed:
         page.locator("#overview tr").last.scroll_into_view_if_needed()
         expect(page.locator("#overview thead")).to_be_in_viewport()
+
+
+def test_a_date_chooses_the_run_that_stood_on_that_day(visit, tmp_path):
+    published(tmp_path, result(leak()))
+    page = visit("?from=2026-03-01", tmp_path)
+    alone = notice(page)
+    for day, rate in ((4, 4096), (4.5, 16384), (9, 65536)):
+        published(tmp_path, result(leak(rate=rate), day=day))
+    for query, (before, after) in {
+        "?from=2026-03-01&to=2026-03-05": (1, 16),
+        "?from=2026-03-05&to=2026-03-05": (4, 16),
+        "?from=2026-03-03&to=2026-03-26": (1, 64),
+        "?from=2026-01-01&to=2026-03-05T06:00": (1, 4),
+        "?to=2026-03-07&library=lib": (4, 16),
+    }.items():
+        said = go(page, query).locator("#difference").inner_text()
+        assert f"({before} KiB heap per step → {after} KiB" in said
+        expect(page.locator("#difference")).to_be_visible()
+        assert not notice(page)
+    assert "fewer than two runs" in alone
+    for query, words in {
+        "?from=yesterday": "“yesterday” is not a date",
+        "?from=2026-13-01": "is not a date",
+        "?to=2026-02-01": "no two runs",
+        "?from=2026-04-01": "no two runs",
+        "?from=2026-03-06&to=2026-03-08": "no two runs",
+    }.items():
+        assert words in notice(go(page, query))
+        expect(page.locator("#difference")).to_be_hidden()

@@ -49,15 +49,34 @@ function showDifference() {
   remember({ from: from.date, to: to.date });
 }
 
+const isDate = (text) => /^\d{4}-\d\d-\d\d( \d\d:\d\d(:\d\d)?)?$/.test(text) && !Number.isNaN(Date.parse(text.replace(" ", "T")));
+
+// A date means the run that stood then. Of a day's several runs, `from` takes the first and `to` the last.
+function runsBetween(from, to) {
+  const lastBy = (date) => pastRuns.findLastIndex((run) => run.date.slice(0, date.length) <= date);
+  const end = to ? lastBy(to) : pastRuns.length - 1;
+  if (!from) return [end - 1, end];
+  const first = pastRuns.findIndex((run) => run.date.startsWith(from));
+  return [first >= 0 ? first : Math.max(0, lastBy(from)), end];
+}
+
+// Returns a sentence if the address names no two runs.
 function chooseRuns(asked) {
-  if (pastRuns.length < 2) return;
-  runChoices.forEach((select, place) => {
-    select.value = asked.get(select.name);
-    if (select.selectedIndex < 0) select.selectedIndex = pastRuns.length - 2 + place;
-  });
-  if (!asked.has("from")) return;
-  document.getElementById("runs").open = true;
+  const select = (places) => runChoices.forEach((choice, side) => { choice.selectedIndex = places[side]; });
+  select(runsBetween());
+  const dates = ["from", "to"].map((name) => asked.get(name)?.replace(/(?<=\d)T/, " "));
+  if (!dates.some(Boolean)) return null;
+  const wrong = dates.find((date) => date && !isDate(date));
+  if (wrong) return `“${wrong}” is not a date such as 2026-12-01 or 2026-12-01 18:30.`;
+  if (pastRuns.length < 2) return "The history has fewer than two runs to compare.";
+  const places = runsBetween(...dates);
+  if (Math.min(...places) < 0 || places[0] === places[1]) {
+    return `These dates name no two runs. The history goes from ${pastRuns[0].date} to ${pastRuns.at(-1).date} UTC.`;
+  }
+  select(places);
+  Object.assign(document.getElementById("runs"), { open: true, hidden: false });
   showDifference();
+  return null;
 }
 
 if (pastRuns.length > 1) {
