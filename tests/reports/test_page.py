@@ -406,3 +406,25 @@ def test_a_date_chooses_the_run_that_stood_on_that_day(visit, tmp_path):
     }.items():
         assert words in notice(go(page, query))
         expect(page.locator("#difference")).to_be_hidden()
+
+
+def test_a_summary_keeps_the_marks_of_the_results_in_it(visit, tmp_path):
+    files = {
+        "a.py": [{"quick": True}] * 12,
+        "b.py": [{"quick": True}, {"blind": {"device": "did not move"}}, {"model": True}, {}],
+        "c.py": [{}] * 20,
+    }
+    tests = [
+        clean(f"{file}::t{n}", file=file, **fields)
+        for file, each in files.items()
+        for n, fields in enumerate(each)
+    ]
+    published(tmp_path, result(*tests, clean("pool", unseen={"pool": "no meter"})))
+    page = visit(folder=tmp_path)
+    assert page.locator(".roll td").all_text_contents() == [
+        "12 clean < 16 B heap quick",
+        "4 clean < 16 B heap quick (1) blind: device (1) model (1)",
+        "20 clean < 16 B heap",
+    ]
+    expect(page.locator("#overview td.clean")).to_contain_text("quick not all seen")
+    assert answers(go(page, "?library=lib")) == ["✓ 1.0 clean (quick, not all seen)"]

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -55,10 +55,13 @@ class Roll:
         return {status: found[status] for status in LOOKS if found[status]}
 
     def caption(self, column: Column) -> list[str]:
-        """Its counts, and the coarsest reach among its clean results."""
+        """Its counts, its coarsest reach and its marks, each with a count unless all have it."""
         counts = [f"{n:,} {LOOKS[status][1]}" for status, n in self.counts(column).items()]
-        reach = coarsest_reach(row.entry(column) for row in self.rows)
-        return [*counts, reach] if reach else counts
+        entries = [entry for row in self.rows if (entry := row.entry(column))]
+        found = Counter(mark for entry in entries for mark in _marks(entry, column))
+        found += Counter(model=sum(entry.outcome.model for entry in entries))
+        marks = [mark if n == len(entries) else f"{mark} ({n:,})" for mark, n in found.items()]
+        return list(filter(None, (*counts, coarsest_reach(entries), *marks)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -187,20 +190,34 @@ def coarsest_reach(entries: Iterable[Entry | None]) -> str:
     return f"< {text}" if (text := format_coarsest(largest_reach(reaches))) else ""
 
 
+def caveats(entries: Iterable[Entry]) -> list[str]:
+    """What weakens the clean ones among some results, for a summary too small for their marks."""
+    clean = [e.outcome for e in entries if e.status == "clean" and not e.is_control]
+    holds = {
+        "quick": any(outcome.quick for outcome in clean),
+        "not all seen": any(outcome.unseen or outcome.blind for outcome in clean),
+    }
+    return [caveat for caveat in holds if holds[caveat]]
+
+
 def caption(entry: Entry, column: Column) -> tuple[str, tuple[str, ...]]:
     """What a table's cell says: its verdict, and under it the rate and the marks."""
-    outcome = entry.outcome
     details = [format_size(finding) for finding in entry.chief_findings]
     if reach := coarsest_reach([entry]):
         details.append(reach)
+    return entry.word, (*details, *_marks(entry, column))
+
+
+def _marks(entry: Entry, column: Column) -> Iterator[str]:
+    """Those that the column's heading does not carry."""
+    outcome = entry.outcome
     if outcome.unseen:
-        details.append(one_line(f"not seen: {', '.join(outcome.unseen)}", 60))
+        yield one_line(f"not seen: {', '.join(outcome.unseen)}", 60)
     if outcome.quick and not column.quick:
-        details.append("quick")
+        yield "quick"
     if entry.stopped_leaking:
-        details.append("was known")
+        yield "was known"
     if outcome.blind and entry.status == "clean":
-        details.append(f"blind: {', '.join(outcome.blind)}")
+        yield f"blind: {', '.join(outcome.blind)}"
     if entry.run.result.recorded and not column.recorded:
-        details.append("recorded")
-    return entry.word, tuple(details)
+        yield "recorded"

@@ -8,7 +8,7 @@ from leakmatrix.model.axes import AXES
 from leakmatrix.model.units import format_bytes
 from leakmatrix.reports import seen
 from leakmatrix.reports.dimensions import CARD, GRID_AXIS, Dimension, in_order, points, spell
-from leakmatrix.reports.grid import Grid, coarsest_reach
+from leakmatrix.reports.grid import Grid, caveats, coarsest_reach
 from leakmatrix.reports.headings import PASS, SOURCE, Heading, as_spans
 from leakmatrix.reports.merge import order_of
 from leakmatrix.reports.status import LOOKS, Status
@@ -115,6 +115,7 @@ def _square(
     marks = {
         "recorded": mixed and all(column.recorded for column in ran),
         "quick": any(entry.outcome.quick for entry in own),
+        **dict.fromkeys(caveats(own), True),
     }
     return Square(
         status=status,

@@ -21,7 +21,7 @@ from leakmatrix.reports.dimensions import (
     spell,
     spellings,
 )
-from leakmatrix.reports.grid import Grid, Row, caption
+from leakmatrix.reports.grid import Grid, Row, caption, caveats
 from leakmatrix.reports.hints import commands
 from leakmatrix.reports.history import History, Rate, rate_of
 from leakmatrix.reports.merge import NO_DATE
@@ -60,6 +60,7 @@ def summary(grid: Grid, column: Column) -> dict[str, Any]:
         "where": icd_phrase(column),
         "anyCard": needs_no_card(column),
         "recorded": any(run.result.recorded for run in column.runs),
+        "caveats": caveats(column.entries.values()),
         "leaks": leaks,
         "new": not FAILING.isdisjoint(statuses.values()),
         "measured": bool(leaks) or "clean" in statuses.values(),

@@ -38,7 +38,8 @@ function versionAnswer(version, all, choice) {
   const names = leaks.length > 3 ? [...leaks.slice(0, 2), `${leaks.length - 2} more`] : leaks;
   return html("li", { class: status },
     sign(status), html("strong", {}, version), ` ${word}`,
-    mixed && measured.some((cell) => cell.recorded) && (measured.every((cell) => cell.recorded) ? " (recorded)" : " (partly recorded)"),
+    aside(mixed && measured.some((cell) => cell.recorded) && (measured.every((cell) => cell.recorded) ? "recorded" : "partly recorded"),
+      ...leaks.length ? [] : caveatsOf(measured)),
     leaks.length && html("small", {}, names.join(", ")),
     measuredOn(measured, choice),
     status !== "clean" && cleanElsewhere(all));
@@ -60,9 +61,10 @@ function cleanElsewhere(cells) {
     .map(([where, same]) => {
       const drivers = [...new Set(same.map((cell) => cell.values.driver).filter(Boolean))];
       return where + aside(drivers.length && `${labels.driver} ${drivers.join(", ")}`,
-        mixed && same.some((cell) => cell.recorded) && "recorded");
+        mixed && same.some((cell) => cell.recorded) && "recorded", ...caveatsOf(same));
     });
   return safe.length && html("small", {}, `clean ${safe.join(", ")}`);
 }
 
+const caveatsOf = (cells) => new Set(cells.flatMap((cell) => cell.caveats));
 const aside = (...remarks) => (remarks.some(Boolean) ? ` (${remarks.filter(Boolean).join(", ")})` : "");
