@@ -427,4 +427,4 @@ def test_a_summary_keeps_the_marks_of_the_results_in_it(visit, tmp_path):
         "20 clean < 16 B heap",
     ]
     expect(page.locator("#overview td.clean")).to_contain_text("quick not all seen")
-    assert answers(go(page, "?library=lib")) == ["✓ 1.0 clean (quick, not all seen)"]
+    assert answers(go(page, "?library=lib")) == ["✓ 1.0 clean (quick; not all seen)"]

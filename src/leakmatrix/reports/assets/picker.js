@@ -67,4 +67,4 @@ function cleanElsewhere(cells) {
 }
 
 const caveatsOf = (cells) => new Set(cells.flatMap((cell) => cell.caveats));
-const aside = (...remarks) => (remarks.some(Boolean) ? ` (${remarks.filter(Boolean).join(", ")})` : "");
+const aside = (...remarks) => (remarks.some(Boolean) ? ` (${remarks.filter(Boolean).join("; ")})` : "");
