@@ -9,7 +9,7 @@ import subprocess
 import tarfile
 import uuid
 from pathlib import Path
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
 import pytest
 from images.projects import cell, leakmatrix, local, matrix, wheel
@@ -90,6 +90,16 @@ def test_the_bootstrap_takes_only_a_package_list_that_debian_signed(monkeypatch)
         monkeypatch.setenv("LEAKMATRIX_DEBIAN_MIRROR", url)
         with pytest.raises(BuildError, match=r"Packages\.xz"):
             debian.current_packages()
+
+
+def test_two_bootstraps_on_one_engine_remove_only_their_own_half_made_image(monkeypatch):
+    monkeypatch.setattr(debian, "write_root", lambda debs, to: None)
+    layers = MagicMock(once=lambda tag, make: make())
+    pin = base.BasePin(debs=(debian.Deb(file="apt.deb", sha256="0" * 64),))
+    assert base.find(layers, pin).image == base.find(layers, pin).image
+    made = [call.args[1] for call in layers.api.import_image_from_file.call_args_list]
+    assert len(set(made)) == 2
+    assert [call.args[0] for call in layers.api.remove_image.call_args_list] == made
 
 
 @pytest.mark.parametrize(("options", "network"), [([], "host"), (["name=userns"], "bridge")])

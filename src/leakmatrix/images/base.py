@@ -87,8 +87,9 @@ def _bootstrapped(layers: Layers, debs: tuple[debian.Deb, ...]) -> Base:
     label = [f"LABEL {CACHE_LABEL}={cache_id()}"]
 
     def make() -> None:
-        unpacked = f"{LAYER_REPOSITORY}:{key}"
         with store.scratch() as scratch:
+            # A name of its own: a run with another cache may be at the same step on this engine.
+            unpacked = f"{LAYER_REPOSITORY}:{scratch.name}"
             debian.write_root(debs, scratch / "root.tar")
             root_file = str(scratch / "root.tar")
             layers.api.import_image_from_file(root_file, unpacked, changes=label)
