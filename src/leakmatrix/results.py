@@ -42,6 +42,7 @@ class CellResult:
     imports: dict[str, tuple[str, ...]] = field(default_factory=dict)  # that each digest covers
     resolved: dict[str, str] = field(default_factory=dict)  # by axis, what `latest` or a ref became
     matrix: str = ""  # the name of the matrix file
+    project: str = ""  # that file's folder, from the top of its git repository if it is in one
     run: str = ""  # the id of the one `leakmatrix run` that wrote it
     pipeline: str | None = None  # shared by all the jobs of one CI run
     narrowed: str = ""  # the options that left scenarios out; it then vouches for no others

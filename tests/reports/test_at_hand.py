@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from reports.made_up import axes, clean, leak, result
+from reports.made_up import axes, clean, leak, result, whole
 
 from leakmatrix import results
 from leakmatrix.cli import main
@@ -71,14 +71,13 @@ def test_a_library_with_a_section_stands_apart_after_the_others(tmp_path, capsys
     assert re.search(r"Known leaks\n  real: .*Meters\n  planted: ", capsys.readouterr().out, re.S)
 
 
-def test_a_named_matrix_wins_and_a_broken_one_nearby_costs_a_warning(tmp_path, capsys):
+def test_a_named_matrix_wins_even_over_a_broken_one(tmp_path):
     [cell] = matrix(tmp_path, "[{scenario: loop}]", "other.yaml")
     matrix(tmp_path)
     result(leak(), cell=cell).save(tmp_path / "out")
     assert report(tmp_path, "out", "-f", "other.yaml")["exit_code"] == 0
     (tmp_path / "matrix.yaml").write_text("libraries: [")
-    assert report(tmp_path, "out")["exit_code"] == 1
-    assert "matrix.yaml do not apply" in capsys.readouterr().err
+    assert main(["report", "out", "-f", "other.yaml"]) == 0
     assert main(["report", "out", "-f", "matrix.yaml"]) == 2
 
 
@@ -133,3 +132,29 @@ def test_results_beside_a_run_are_shown_and_decide_nothing(tmp_path):
     assert publish([result(clean()).save(tmp_path)], tmp_path, beside=[recorded]) == 0
     assert json.loads((tmp_path / "table.json").read_bytes())["counts"] == {"leak": 1, "clean": 1}
     assert list(json.loads((tmp_path / "history.json").read_bytes())["last"]) == [axes().id]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "message"),
+    [
+        (leak(), "1 new leak in recorded results"),
+        (whole("error"), "none found, 1 error, with recorded results"),
+        (clean(), "none found, with recorded results"),
+    ],
+)
+def test_the_badge_counts_what_stands_beside_a_run_and_the_report_reads_back(
+    tmp_path, outcome, message
+):
+    out, recorded = tmp_path / "out", result(outcome, cell=axes("0.9"), recorded=True)
+    assert publish([result(clean()).save(out / "cells")], out, beside=[recorded]) == 0
+    assert f"<title>leaks: {message}</title>" in (out / "badge.svg").read_text()
+    assert report(tmp_path, out)["exit_code"] == 0
+    assert (tmp_path / ".site/badge.svg").read_text() == (out / "badge.svg").read_text()
+
+
+def test_a_recorded_leak_that_is_asked_for_fails_the_report(tmp_path):
+    out, recorded = tmp_path / "out", result(leak(), cell=axes("0.9"), recorded=True)
+    publish([result(clean()).save(out / "cells")], out, beside=[recorded])
+    recorded.save(tmp_path / "recorded")
+    assert report(tmp_path, out, "recorded")["exit_code"] == 1
+    assert main(["report", ".site"]) == 1

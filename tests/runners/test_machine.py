@@ -54,7 +54,7 @@ def test_a_packaged_driver_needs_a_newer_version_and_a_data_centre_card():
     assert fitting(packaged, [desktop, CARDS[0]]) == [replace(CARDS[0], user_driver="590")]
     with pytest.raises(Unavailable, match="needs a data-centre card"):
         fitting(packaged, [desktop])
-    with pytest.raises(Unavailable, match=r"575 is older than this machine's 580\.159\.03"):
+    with pytest.raises(Unavailable, match=r"575 is not newer than the host's 580\.159\.03"):
         fitting(cell(Driver(version="575", host="580")), CARDS)
 
 

@@ -1,5 +1,7 @@
 from datetime import UTC, datetime
 
+import pytest
+
 from leakmatrix import results
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.icds import parse_icd
@@ -44,3 +46,41 @@ def test_only_an_unfinished_run_is_resumed(tmp_path):
 
     seen = [resumes(), resumes(), resumes(fresh=True), resumes(finish=True), resumes()]
     assert seen == [False, True, False, True, False]
+
+
+CPU, CARD = Identity(), Identity(gpu="V100", driver="580.1")
+
+
+def record(folder, identity, *verdicts, narrowed=""):
+    """Run with --record, saving after each verdict. Gives all the verdicts that are then kept."""
+    outcomes = tuple(Outcome(f"s{n}", verdict) for n, verdict in enumerate(verdicts))
+    with open_output(folder, narrowed) as output:
+        output.begin([CELL])
+        save = output.resume(CELL, output.save).save
+        for done in range(1, len(outcomes) + 1):
+            fields = {"outcomes": outcomes[:done], "identity": identity, "recorded": True}
+            save(CellResult(cell=CELL.axes, date=datetime.now(UTC), **fields))
+        output.finish([CELL])
+    kept = map(results.load, folder.rglob(f"*{results.SUFFIX}"))
+    return sorted(outcome.verdict for result in kept for outcome in result.outcomes)
+
+
+@pytest.mark.parametrize("narrowed", ["", "-k s0"])
+@pytest.mark.parametrize("first", [CPU, CARD])
+@pytest.mark.parametrize(
+    ("started", "verdicts"),
+    [(False, ["not-run"]), (False, ["error"]), (True, ["not-run"]), (True, ["skipped", "not-run"])],
+)
+def test_a_cell_that_did_not_run_costs_no_record(tmp_path, narrowed, first, started, verdicts):
+    record(tmp_path, first, "leak", narrowed=narrowed)
+    for _ in range(2):
+        kept = record(tmp_path, first if started else None, *verdicts)
+        assert kept == sorted(["leak", *verdicts])
+    assert record(tmp_path, None, "not-run") == ["leak", "not-run"]
+
+
+@pytest.mark.parametrize("narrowed", ["", "-k s0"])
+@pytest.mark.parametrize("identity", [CPU, CARD])
+def test_a_record_that_is_measured_again_is_replaced(tmp_path, narrowed, identity):
+    record(tmp_path, identity, "leak", narrowed=narrowed)
+    assert record(tmp_path, identity, "skipped", "clean") == ["clean", "skipped"]

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 import pytest
 from runners.support import CLEAN, HELD, LEAK, processes, wait_until
 
+from leakmatrix.commands.run import environment_options
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.records import Identity, Outcome
 from leakmatrix.results import CellResult
@@ -53,6 +54,8 @@ def test_a_gpu_cell_is_not_run_and_old_results_do_not_count(project):
     assert "not-run: needs an NVIDIA GPU" in output
     assert "recorded" in output
     assert project.verdicts()["long_ago"] == "leak"
+    assert "1 new leak in recorded results" in (project.out / "badge.svg").read_text()
+    project.run(project.out, command="report", expect=0)
     project.run(*HERE, "--only", "icd=nvidia", expect=3)
     assert "fine" not in project.verdicts()
 
@@ -113,6 +116,8 @@ assert not {{"HOST_SECRET", "OCL_ICD_FILENAMES"}} & set(os.environ)
         "matrix.yaml",
         "--runner",
         "local",
+        "--python",
+        "PATH_TO_PYTHON",
         "--only",
         f"cell={result.cell.id}",
     ]
@@ -129,6 +134,63 @@ def test_results_hold_no_path_of_the_host(project):
     assert "ValueError: scenarios/failing.py" in result.outcomes[0].reason
     for file in filter(os.path.isfile, project.out.rglob("*")):
         assert str(project.folder.parent) not in file.read_text()
+
+
+@pytest.mark.parametrize("git", [True, False])
+def test_a_result_says_which_matrix_it_came_from(project, git):
+    project.scenarios(leaky=LEAK)
+    if git:
+        (project.folder / ".git").mkdir()
+    project.matrix(scenarios=["../scenarios"])
+    project.write("sub/b/matrix.yaml", (project.folder / "matrix.yaml").read_text())
+    project.write("sub/scenarios/leaky.py", LEAK)
+    project.matrix({"known-leaks": [{"scenario": "leaky"}]})
+    out = "reports/latest" if git else "sub/out"
+    project.run(*HERE, "--quick", "-f", "sub/b/matrix.yaml", "--out", out, expect=1)
+    project.run(out, command="report", expect=1)
+
+
+@no_gpu
+def test_a_broken_matrix_of_recorded_results_stops_the_run_before_it_begins(project):
+    project.scenarios(fine=CLEAN)
+    project.write("matrix-gpu.yaml", "libraries: [")
+    last = project.write("reports/latest/index.html", "the last report")
+    CellResult(
+        cell=Axes(id="card"),
+        date=datetime(2026, 1, 1, tzinfo=UTC),
+        outcomes=(Outcome("long_ago", "leak"),),
+        identity=Identity(gpu="V100"),
+        matrix="matrix-gpu.yaml",
+        recorded=True,
+    ).save(project.folder / "reports/recorded")
+    assert "matrix-gpu.yaml:" in project.run(*HERE, expect=2)
+    assert list(project.out.iterdir()) == [last]
+
+
+def test_the_hint_reruns_a_cell_in_the_environment_that_it_had(project):
+    project.scenarios(leaky=LEAK)
+    python = project.write("env/python", f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
+    python.chmod(0o755)
+    project.run("--python", python, "--quick", "--only", "scenario=leaky", expect=1)
+    assert "--python env/python --quick" in (project.out / "junit.xml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("python", "image", "words"),
+    [
+        (None, None, ""),
+        ("python3.13", None, "--python python3.13"),
+        ("sub/python", None, "--python ./python"),
+        (".venv/bin/python", None, "--python ../.venv/bin/python"),
+        ("../outside/python", None, "--python PATH_TO_PYTHON"),
+        (None, "mine:1", "--image mine:1"),
+        ("/usr/bin/python3", "mine:1", "--image mine:1 --python /usr/bin/python3"),
+    ],
+)
+def test_an_environment_is_named_from_the_matrix(tmp_path, monkeypatch, python, image, words):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".git").mkdir()
+    assert environment_options(python, image, tmp_path / "sub") == words.split()
 
 
 def test_the_wrong_version_is_an_error(project):

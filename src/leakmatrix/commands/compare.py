@@ -25,6 +25,7 @@ from leakmatrix.compare.comparison import Compared, Comparison
 from leakmatrix.compare.summary import LOOKS, Summary
 from leakmatrix.errors import ExitCode
 from leakmatrix.matrix.cells import Cell
+from leakmatrix.matrix.paths import project_name
 from leakmatrix.model.units import count
 from leakmatrix.reports.publish import publish
 from leakmatrix.results import WHOLE_CELL, CellResult
@@ -66,7 +67,8 @@ def run(args: argparse.Namespace) -> ExitCode:
             command = ["leakmatrix", "compare", commit, "-f", matrix.path.name]
             command += ["--runner", args.runner, "--only", f"cell={each.cell.axes.id}"]
             result = replace(each.result, commit=measured_at, matrix=matrix.path.name)
-            output.save(replace(result, command=shlex.join(command)))
+            project = project_name(matrix.path.parent)
+            output.save(replace(result, project=project, command=shlex.join(command)))
         # A cell with none of the selected scenarios is left out, unless no cell has any.
         shown = [each for each in done if each.result.outcomes != (NONE_SELECTED,)] or done
         empty = {each.cell.axes for each in done} - {each.cell.axes for each in shown}

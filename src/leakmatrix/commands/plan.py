@@ -64,8 +64,9 @@ def _plan_workflow(cells: Sequence[Cell], gpu_runners: str, outputs: Path) -> di
     with outputs.open("a") as file:
         print(f"cpu={json.dumps([job for job in jobs if not job['labels']])}", file=file)
         print(f"gpu={json.dumps([job for job in jobs if job['labels']])}", file=file)
+    no_runner = "needs a GPU runner, and this run has none for it"
     reasons: dict[str, str | None] = {
-        cell.axes.id: "needs a GPU runner, and this run has none for it" for cell in cells
+        cell.axes.id: (cell.driver and cell.driver.why_never()) or no_runner for cell in cells
     }
     return reasons | {cell.axes.id: None for cell in running}
 

@@ -1,6 +1,7 @@
 """`leakmatrix run`: build every cell, run its scenarios and merge the results."""
 
 import argparse
+import os
 import shlex
 import threading
 import time
@@ -8,6 +9,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 from leakmatrix import console, results
 from leakmatrix.commands._options import add_matrix_arguments, select
@@ -26,9 +28,11 @@ from leakmatrix.matrix import known
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.loader import Matrix
 from leakmatrix.matrix.matcher import Filter
+from leakmatrix.matrix.paths import project_name, git_top
 from leakmatrix.model.names import selects
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count
+from leakmatrix.reports.matrices import RECORDED, judge_beside
 from leakmatrix.reports.publish import publish
 from leakmatrix.reports.status import MEASURED
 from leakmatrix.results import WHOLE_CELL, CellResult
@@ -56,6 +60,8 @@ def run(args: argparse.Namespace) -> ExitCode:
     matrix, cells = select(args)
     needed = required(args, matrix, cells)
     out = args.out or matrix.path.parent / "reports" / "latest"
+    recorded = _recorded(args, matrix, cells)
+    judge_beside(recorded, matrix.path.parent)  # if their matrix is broken, fail before the work
     with open_output(out, shlex.join(narrowing(cells[0]))) as output:
         try:
             runner = choose_runner(args.runner, matrix, python=args.python, image=args.image)
@@ -77,7 +83,7 @@ def run(args: argparse.Namespace) -> ExitCode:
                 required=[cell.axes for cell in needed if cell.axes.id not in excused],
                 matrix=matrix,
                 lacking=[(measured[0].axes, why) for why in _unmatched(args, measured, outcomes)],
-                beside=[] if any(map(needs_gpu, measured)) else _recorded(args, matrix, cells),
+                beside=[] if any(map(needs_gpu, measured)) else recorded,
             )
             if is_tier(args) and not (args.shard or args.machine):
                 console.answer(_about_tier(args.tier, len(cells), left_out(args, matrix, cells)))
@@ -98,6 +104,7 @@ def _measure_all(
     jobs, idle = args.jobs or runner.capacity().jobs(cells), threading.Semaphore(0)
     console.say(f"{count(len(cells), 'cell')}, {count(jobs, 'scenario')} at a time")
     command = ["leakmatrix", "run", "-f", matrix.path.name, "--runner", runner.name]
+    command += environment_options(args.python, args.image, base)
     command += ["--quick"] * is_quick(args)
 
     def save(result: CellResult) -> None:
@@ -106,6 +113,7 @@ def _measure_all(
             known=known.match(matrix.known_leaks, result.cell, result.outcomes),
             commit=commit,
             matrix=matrix.path.name,
+            project=project_name(base),
             recorded=args.record,
             command=shlex.join([*command, "--only", f"cell={result.cell.id}"]),
         )
@@ -143,6 +151,18 @@ def _measure_all(
     return outcomes
 
 
+def environment_options(python: str | None, image: str | None, base: Path) -> list[str]:
+    """`--image` and `--python` as typed in the folder `base`, with no path of this machine."""
+    if python and not image and "/" in python:
+        path = Path(os.path.abspath(python))
+        if path.is_relative_to(git_top(base) or base):
+            python = os.path.relpath(path, base)
+            python = python if "/" in python else f"./{python}"  # a bare name is sought on PATH
+        else:
+            python = "PATH_TO_PYTHON"
+    return [*(["--image", image] if image else []), *(["--python", python] if python else [])]
+
+
 def _is_measured(outcomes: Sequence[Outcome]) -> bool:
     return any(outcome.verdict in MEASURED for outcome in outcomes)
 
@@ -163,7 +183,7 @@ def _recorded(args: argparse.Namespace, matrix: Matrix, cells: Sequence[Cell]) -
     if args.record or args.shard or args.machine or narrowing(cells[0]) or local_gpus():
         return []
     wanted, found = Filter.parse(args.only), []
-    for path in walk(matrix.path.parent / "reports" / "recorded", is_hidden, strict=False):
+    for path in walk(matrix.path.parent / RECORDED, is_hidden, strict=False):
         try:
             found += [results.load(path)] if path.name.endswith(results.SUFFIX) else []
         except UsageError as error:

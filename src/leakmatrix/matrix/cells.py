@@ -1,5 +1,6 @@
 """A cell: one driver x ICD x library version, with all it takes to build and run it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,7 @@ class Driver:
     gpu: str | None = None  # a part of the card's name
     runs_on: tuple[str, ...] = ()
     host: str | None = None  # the host's driver, where `version` is a package in the image
+    runner: str | None = None  # the matrix's entry for that host, which may spell it otherwise
 
     @property
     def spelling(self) -> str:
@@ -25,6 +27,19 @@ class Driver:
     @property
     def kernel_module(self) -> str:
         return self.host or self.version
+
+    def why_never(self, host: str | None = None) -> str | None:
+        """Why a package cannot be measured on a host's driver, by default the one that it names.
+
+        An older one does not load, and the host's own would pass for one of the same version.
+        """
+        if self.host is None:
+            return None
+        host = host or self.host
+        own, hosts = ([int(n) for n in re.findall(r"\d+", text)] for text in (self.version, host))
+        if own > hosts[: len(own)]:
+            return None
+        return f"the packaged driver {self.version} is not newer than the host's {host}"
 
 
 @dataclass(frozen=True, kw_only=True)

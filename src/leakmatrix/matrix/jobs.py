@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from leakmatrix.errors import UsageError
-from leakmatrix.matrix.cells import CUDA_VENDOR, Cell
+from leakmatrix.matrix.cells import CUDA_VENDOR, Cell, Driver
 from leakmatrix.matrix.shards import Shard
 from leakmatrix.matrix.spelling import hint
 
@@ -23,9 +23,9 @@ class WorkflowJob:
 
 
 def served(cells: Sequence[Cell], gpu_runners: str) -> list[Cell]:
-    """The cells that have a runner. `gpu_runners` lists drivers, or says `all`."""
+    """The cells that some runner can measure. `gpu_runners` lists drivers, or says `all`."""
     named = gpu_runners.lower().replace(",", " ").split()
-    drivers = [cell.driver.kernel_module for cell in cells if cell.driver]
+    drivers = [name for cell in cells if cell.driver for name in _hosts(cell.driver)]
     for name in named:
         if drivers and name not in (*drivers, "all"):
             advice = hint(name, [*drivers, "all"])
@@ -33,10 +33,16 @@ def served(cells: Sequence[Cell], gpu_runners: str) -> list[Cell]:
 
     def has_runner(cell: Cell) -> bool:
         if cell.driver:
-            return "all" in named or cell.driver.kernel_module in named
+            wanted = not {"all", *_hosts(cell.driver)}.isdisjoint(named)
+            return wanted and not cell.driver.why_never()
         return bool(named) or not cell.vendor
 
     return list(filter(has_runner, cells))
+
+
+def _hosts(driver: Driver) -> tuple[str, str]:
+    """The names of its host's driver. The first is in the runner's default label."""
+    return driver.runner or driver.kernel_module, driver.kernel_module
 
 
 def plan_jobs(cells: Sequence[Cell]) -> list[WorkflowJob]:
@@ -67,7 +73,7 @@ def machines(cells: Sequence[Cell]) -> dict[str, tuple[str, ...]]:
 
 def _labels(cell: Cell) -> tuple[str, ...]:
     if cell.driver:
-        return cell.driver.runs_on or (*GPU_LABELS, f"{cell.vendor}-{cell.driver.kernel_module}")
+        return cell.driver.runs_on or (*GPU_LABELS, f"{cell.vendor}-{_hosts(cell.driver)[0]}")
     if cell.vendor is None:
         return ()
     return GPU_LABELS if cell.vendor == CUDA_VENDOR else (*GPU_LABELS, cell.vendor)

@@ -1,6 +1,6 @@
 """matrix.yaml -> Matrix. docs/matrix.md describes the keys."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -77,15 +77,24 @@ def _drivers(node: Node) -> tuple[Driver, ...]:
                 runs_on=tuple(label.text() for label in labels),
             )
             entries.append((key, driver.spelling, driver))
-    drivers = distinct(entries)
-    return tuple(_on_host(driver, drivers.get(driver.host or "")) for driver in drivers.values())
+    drivers = distinct(entries).values()
+    hosts = [driver for driver in drivers if not driver.host]
+    return tuple(_on_host(driver, hosts) for driver in drivers)
 
 
-def _on_host(driver: Driver, host: Driver | None) -> Driver:
+def _on_host(driver: Driver, hosts: Sequence[Driver]) -> Driver:
     """A packaged driver runs where its host's driver does, unless it says otherwise."""
-    if host is None:
+    fitting = [host for host in hosts if driver.host and _overlap(host.version, driver.host)]
+    if not fitting:
         return driver
-    return replace(driver, gpu=driver.gpu or host.gpu, runs_on=driver.runs_on or host.runs_on)
+    host = min(fitting, key=lambda host: host.version != driver.host)
+    runs_on = driver.runs_on or host.runs_on
+    return replace(driver, gpu=driver.gpu or host.gpu, runs_on=runs_on, runner=host.version)
+
+
+def _overlap(one: str, other: str) -> bool:
+    """Whether one machine's driver can be both, as with 580 and 580.178."""
+    return all(a == b for a, b in zip(one.split("."), other.split("."), strict=False))
 
 
 def _libraries(node: Node, project: Project) -> list[tuple[Node, Library]]:

@@ -2,6 +2,7 @@
 
 from leakmatrix.errors import ExitCode
 from leakmatrix.reports.notes import headline, tally
+from leakmatrix.reports.status import UNDECIDED
 from leakmatrix.reports.table import Table
 
 _LABEL = "leaks"
@@ -32,9 +33,10 @@ def _message(table: Table) -> tuple[str, str]:
         return headline(table), "#c62828"
     if table.exit_code == ExitCode.UNDECIDED:
         return "could not tell", "#6f42c1"
-    gaps = "".join(
-        f", {tally(s, counts[s])}" for s in counts if s in ("not-run", "known-inconclusive")
-    )
+    if "leak" in counts:  # only among results that set no exit code
+        return f"{tally('leak', counts['leak'])} in recorded results", "#c62828"
+    unsettled = UNDECIDED | {"not-run", "known-inconclusive"}
+    gaps = "".join(f", {tally(s, counts[s])}" for s in counts if s in unsettled)
     if any(column.recorded for column in table.columns):
         gaps += ", with recorded results"
     if any(column.quick for column in table.columns):

@@ -67,7 +67,7 @@ def commands(entry: Entry, neighbours: Neighbours | None = None) -> dict[str, st
     cell = ["--only", f"cell={result.cell.id}"]
     matrix = [] if result.matrix in ("", USUAL_NAME) else ["-f", result.matrix]
     rerun = result.command
-    if not rerun or result.narrowed:
+    if not rerun:
         rerun = shlex.join(["leakmatrix", "run", *matrix, *cell])
     if name != WHOLE_CELL and not entry.is_files_error:
         rerun += " " + shlex.join(["--only", f"scenario={name}"])

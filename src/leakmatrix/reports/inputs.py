@@ -22,12 +22,20 @@ _SHORT_LOG = 300
 
 
 def read(paths: Sequence[Path], last: Path | None = None) -> tuple[list[Run], list[str]]:
-    """The runs under the paths, and a sentence for each file or folder that is of no use.
+    """The runs under the paths, and a sentence for each file or folder that is of no use."""
+    runs, problems = read_with_folders(paths, last)
+    return list(runs), problems
+
+
+def read_with_folders(
+    paths: Sequence[Path], last: Path | None = None
+) -> tuple[dict[Run, Path], list[str]]:
+    """As `read`, with the folder in which each run lies.
 
     `last` is the junit.xml that is about to be replaced. It must not keep alive what has since
     been fixed or removed, so it is read only if it or its folder is named.
     """
-    runs, problems = [], []
+    runs, problems = {}, []
     files: dict[Path, Path] = {}
     last = last.resolve() if last and junit.is_ours(last) else None
     for path in sorted(paths):
@@ -42,7 +50,7 @@ def read(paths: Sequence[Path], last: Path | None = None) -> tuple[list[Run], li
     for place, file in files.items():
         for item in _read_file(file):
             if isinstance(item, Run):
-                runs.append(replace(item, result=_fit(item.result, share)))
+                runs[replace(item, result=_fit(item.result, share))] = place.parent
             elif place != last or not _is_read_again(item, place, paths):
                 problems.append(item.text)
     return runs, [printable(problem) for problem in problems]

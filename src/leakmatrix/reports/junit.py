@@ -23,6 +23,7 @@ from leakmatrix.text import printable
 RESULT = "leakmatrix.result"  # a suite's CellResult, less its outcomes
 FOREIGN = "leakmatrix.foreign"  # the file that a suite of foreign cases came from
 MISSING = "leakmatrix.missing"  # marks a suite whose not-run cases were required
+BESIDE = "leakmatrix.beside"  # marks a suite that was shown, and set no exit code
 PROBLEMS = "leakmatrix.problems"  # marks the suite that names the files that could not be read
 OUTCOME = "leakmatrix.outcome"  # a case's Outcome, less its log and the curves of quiet meters
 
@@ -75,6 +76,8 @@ def _suite(
         suite.add_property(FOREIGN, _json(run.foreign))
     if any(entry.status == "missing" for entry in entries):
         suite.add_property(MISSING, "true")
+    if run.beside:
+        suite.add_property(BESIDE, "true")
     suite.extend(_case(entry, name, beside) for entry in entries)
     return suite
 

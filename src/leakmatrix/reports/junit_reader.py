@@ -87,7 +87,8 @@ def _own_run(properties: dict[str, str], cases: list[Element]) -> Run:
     except msgspec.DecodeError as error:
         raise LeakmatrixError(f"its leakmatrix properties are damaged: {error}") from error
     result = replace(header, outcomes=outcomes)
-    return Run(result=result, foreign=foreign, copied=True, missing=junit.MISSING in properties)
+    missing, beside = junit.MISSING in properties, junit.BESIDE in properties
+    return Run(result=result, foreign=foreign, copied=True, missing=missing, beside=beside)
 
 
 def _foreign_run(cases: list[tuple[Element, Element]], path: Path) -> Run:

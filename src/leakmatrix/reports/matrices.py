@@ -1,84 +1,194 @@
 """The matrices at hand when reporting: today's `known-leaks`, and the order of the libraries."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from leakmatrix import console
 from leakmatrix.errors import UsageError
+from leakmatrix.folders import is_hidden, is_installed, walk
 from leakmatrix.matrix import known
 from leakmatrix.matrix.loader import Matrix, load
 from leakmatrix.matrix.matcher import value_matches
+from leakmatrix.matrix.paths import project_name, git_top
+from leakmatrix.model.axes import Axes
 from leakmatrix.model.units import count
-from leakmatrix.reports.status import MEASURED
+from leakmatrix.reports.status import GRAVITY, MEASURED, status_of
 from leakmatrix.reports.table import Run, Table
-from leakmatrix.results import WHOLE_CELL, CellResult
+from leakmatrix.results import WHOLE_CELL, CellResult, Known
+from leakmatrix.text import listed
 
 USUAL_NAME = "matrix.yaml"
+RECORDED = Path("reports/recorded")  # from a matrix's folder
 
 
-def find(paths: Sequence[Path], runs: Sequence[Run]) -> list[Matrix]:
-    """The matrices beside or above the results, then in the working folder, that have their cells.
+def judge(
+    runs: Mapping[Run, Path | None], named: Sequence[Matrix] = ()
+) -> tuple[list[Run], list[Matrix]]:
+    """Decide anew which leaks are known. Also gives the matrices that decided.
 
-    The search ends as soon as every cell has a matrix, and never leaves a git repository.
+    A run's matrix is sought among those `named`, and from its folder if it is given one. Cell ids
+    repeat between matrices, so one that may be another's can make a leak new, but never known.
     """
-    cells = [run.result for run in runs if not run.foreign]
-    left = {result.cell.id for result in cells}
-    names = sorted({Path(result.matrix).name for result in cells if result.matrix})
-    found = []
-    for folder in dict.fromkeys([*(f for path in sorted(paths) for f in _above(path)), Path.cwd()]):
-        named = (folder / name for name in (USUAL_NAME, *names))
-        for file in dict.fromkeys([*named, *sorted(folder.glob("matrix*.y*ml"))]):
-            if not left or not file.is_file():
-                continue
-            try:
-                matrix = load(file)
-            except UsageError as error:
-                console.warn(f"the known leaks of {file} do not apply: {error}")
-                continue
-            own = {cell.axes.id for cell in matrix.cells}
-            if any(result.cell.id in own for result in cells):
-                found.append(matrix)
-                left -= own if not names or file.name in names else set()
-    return found
-
-
-def _above(path: Path) -> Iterator[Path]:
-    path = path.resolve()
-    for folder in (path, *path.parents) if path.is_dir() else path.parents:
-        yield folder
-        if (folder / ".git").exists():
-            return
-
-
-def judge(runs: Iterable[Run], named: Sequence[Matrix], found: Sequence[Matrix]) -> list[Run]:
-    """Decide anew which leaks are known. A result with no matrix keeps what its run decided."""
-    cells = {
-        id(matrix): {cell.axes.id: cell.axes for cell in matrix.cells}
-        for matrix in (*named, *found)
-    }
-    libraries = {id(matrix): {cell.axes.library for cell in matrix.cells} for matrix in named}
-
-    def matrix_of(result: CellResult) -> Matrix | None:
-        def own_first(matrices: Sequence[Matrix]) -> list[Matrix]:
-            return sorted(matrices, key=lambda matrix: matrix.path.name != result.matrix)
-
-        every = (*own_first(named), *own_first(found))
-        holders = [m for m in every if result.cell.id in cells[id(m)]]
-        holders += [m for m in named if result.cell.library in libraries[id(m)]]
-        return holders[0] if holders else None
-
-    judged = []
-    for run in runs:
+    files = _Files(named)
+    origins = {run: files.origin(run.result, at) for run, at in runs.items() if not run.foreign}
+    projects = _project_names({o.own[0].parent for o in origins.values() if len(o.own) == 1})
+    judged, disputes = {}, defaultdict(set)
+    for run, origin in origins.items():
         result = run.result
-        if not run.foreign and (matrix := matrix_of(result)):
-            # An older result lacks the axes that came later. The matrix may have changed the rest.
-            today = cells[id(matrix)].get(result.cell.id, result.cell)
-            own = {name: value for name, value in result.cell.values().items() if value}
-            entries = known.match(matrix.known_leaks, replace(today, **own), result.outcomes)
-            result = replace(result, known=entries, matrix=result.matrix or matrix.path.name)
-        judged.append(replace(run, result=result))
-    return judged
+        decisions = {str(file): files.decision(file, result) for file in origin.files}
+        if not origin.own:
+            decisions["the run itself"] = result.known
+        entries, agreed = _gravest(result, list(decisions.values()))
+        if not agreed:
+            disputes[listed(list(decisions))].add(result.cell.id)
+        if len(origin.own) == 1:  # results merge by their matrix, and an older one says less of it
+            [file] = origin.own
+            project = projects[file.parent] or result.project
+            result = replace(result, matrix=file.name, project=project)
+        judged[run] = replace(run, result=replace(result, known=entries))
+    for judges, cells in sorted(disputes.items()):
+        console.warn(
+            f"{judges} disagree on the known leaks of {listed(sorted(cells))}, so the gravest "
+            "decision stands. To settle it for a result, name its own matrix with -f"
+        )
+    used = {file for origin in origins.values() for file in origin.files}
+    order = sorted(used, key=lambda file: (file.parent, file.name != USUAL_NAME, file))
+    return [judged.get(run, run) for run in runs], [files.matrix(file) for file in order]
+
+
+def judge_beside(
+    results: Sequence[CellResult], project: Path | None
+) -> tuple[list[Run], list[Matrix]]:
+    """As `judge`, for what was recorded in the folder `project` and is only to be shown."""
+    return judge({Run(result=r, beside=True): project and project / RECORDED for r in results})
+
+
+def _gravest(
+    result: CellResult, decisions: Sequence[Mapping[str, Known]]
+) -> tuple[dict[str, Known], bool]:
+    """By scenario, the entry that excuses the least. Also says whether all excuse the same."""
+    entries, agreed = {}, True
+    for outcome in result.outcomes:
+        options = [decision.get(outcome.scenario) for decision in decisions]
+        gravity = [GRAVITY[status_of(outcome, option)] for option in options]
+        agreed &= len(set(gravity)) == 1
+        if entry := options[gravity.index(max(gravity))]:
+            entries[outcome.scenario] = entry
+    return entries, agreed
+
+
+def _project_names(folders: Collection[Path]) -> dict[Path, str]:
+    """Names that differ, also for folders of several repositories or of none."""
+    names = {folder: project_name(folder) for folder in folders}
+    if len(set(names.values())) == len(names):
+        return names
+    common = os.path.commonpath(list(folders))
+    return {folder: folder.relative_to(common).as_posix() for folder in folders}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Origin:
+    own: Sequence[Path] = ()  # the result came from one of these matrix files
+    others: Sequence[Path] = ()  # these have its cell too
+
+    @property
+    def files(self) -> list[Path]:
+        return [*self.own, *self.others]
+
+
+class _Files:
+    """The matrix files of one report. Thousands of results share a few, so each is read once."""
+
+    def __init__(self, named: Sequence[Matrix]) -> None:
+        self._named = {matrix.path: matrix for matrix in named}
+        self._load, self._cells = cache(self._read), cache(self._cells_of)
+        self._in, self._below = cache(_files_in), cache(_namesakes_below)
+
+    def origin(self, result: CellResult, folder: Path | None) -> _Origin:
+        name = Path(result.matrix).name
+        home, certain = self._home(result, folder) if folder else (None, False)
+
+        def fits(file: Path) -> bool:
+            project = project_name(file.parent)
+            same_project = not (project and result.project) or project == result.project
+            return name in ("", file.name) and (file.parent == home if certain else same_project)
+
+        given = self._holders(self._named, result)
+        if own := list(filter(fits, given)):
+            return _Origin(own=own)
+        alike = self._in(home, name) if home else []
+        # A broken file has no cells to go by. If it may be the one, `matrix` raises its error.
+        found = self._holders(alike, result) or [file for file in alike if not self._cells(file)]
+        if found and certain:
+            return _Origin(own=found, others=given)
+        if home and not found:  # the cell has moved to another file
+            found = self._holders(self._in(home, ""), result)
+        if found or given:
+            return _Origin(others=[*found, *given])
+        # The cell was dropped, and a named matrix still answers for its library.
+        libraries = {f: {axes.library for axes in self._cells(f).values()} for f in self._named}
+        return _Origin(
+            own=[f for f in libraries if fits(f) and result.cell.library in libraries[f]]
+        )
+
+    def _home(self, result: CellResult, folder: Path) -> tuple[Path, bool]:
+        """The folder of a result's matrix, and whether that is more than a guess."""
+        name, top = Path(result.matrix).name, git_top(folder)
+        if top and result.project and self._in(top / result.project, name):
+            return top / result.project, True
+        for above in (folder, *folder.parents):
+            if files := self._in(above, name):
+                if folder.is_relative_to(above / RECORDED):
+                    return above, True
+                rivals = (self._holders(self._below(file), result) for file in files)
+                return above, not (result.project or any(rivals))
+            if above == top:
+                break
+        here = Path.cwd()
+        return (top / result.project if result.project and (top := git_top(here)) else here), False
+
+    def decision(self, file: Path, result: CellResult) -> dict[str, Known]:
+        # An older result lacks the axes that came later. The matrix may have changed the rest.
+        today = self._cells(file).get(result.cell.id, result.cell)
+        own = {name: value for name, value in result.cell.values().items() if value}
+        return known.match(self.matrix(file).known_leaks, replace(today, **own), result.outcomes)
+
+    def matrix(self, file: Path) -> Matrix:
+        if isinstance(loaded := self._load(file), UsageError):
+            raise UsageError(
+                f"{loaded}\nThis matrix decides which leaks are known: correct it, then try again"
+            ) from loaded
+        return loaded
+
+    def _holders(self, files: Collection[Path], result: CellResult) -> list[Path]:
+        return [file for file in files if result.cell.id in self._cells(file)]
+
+    def _read(self, file: Path) -> Matrix | UsageError:
+        try:
+            return self._named.get(file) or load(file)
+        except UsageError as error:
+            return error
+
+    def _cells_of(self, file: Path) -> dict[str, Axes]:
+        loaded = self._load(file)
+        return {c.axes.id: c.axes for c in loaded.cells} if isinstance(loaded, Matrix) else {}
+
+
+def _files_in(folder: Path, name: str) -> list[Path]:
+    """The file of that name or, with no name, those that are named like a matrix."""
+    if not os.path.isdir(folder):
+        return []
+    return sorted(filter(os.path.isfile, [folder / name] if name else folder.glob("matrix*.y*ml")))
+
+
+def _namesakes_below(file: Path) -> list[Path]:
+    """The files of the same name in the folders below it, which sub-projects may have."""
+    below = walk(file.parent, lambda each: is_hidden(each) or is_installed(each), strict=False)
+    return [each for each in below if each.name == file.name and each != file]
 
 
 def libraries_in_order(matrices: Sequence[Matrix]) -> list[str | None]:

@@ -53,15 +53,13 @@ def publish(
     if out and out.exists() and not out.is_dir():
         raise UsageError(f"{out} is a file, and --out takes a folder")
     past = histories.load(history) if history else _history_in(out)
-    runs, problems = inputs.read(paths, out / "junit.xml" if out else None)
-    runs += [Run(result=result, beside=True) for result in beside]
-    runs += [not_run(axes, reason, missing=True) for axes, reason in lacking]
+    read, problems = inputs.read_with_folders(paths, out / "junit.xml" if out else None)
     named = [matrix] if isinstance(matrix, Matrix) else list(matrix)
-    if search:
-        found = matrices.find(paths, runs)
-    else:
-        found = matrices.find([each.path for each in named], [run for run in runs if run.beside])
-    runs = matrices.judge(runs, named, found)
+    places = {run: folder if search else None for run, folder in read.items()}
+    places |= {not_run(axes, reason, missing=True): None for axes, reason in lacking}
+    runs, found = matrices.judge(places, named)
+    shown, theirs = matrices.judge_beside(beside, named[0].path.parent if named else None)
+    runs, found = [*runs, *shown], [*found, *theirs]
     if plan:
         runs, required = _under(plan, runs), [*required, *plan.required]
     table = merge(runs, required, problems, matrices.libraries_in_order([*named, *found]))

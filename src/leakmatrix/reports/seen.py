@@ -1,5 +1,7 @@
 """What a cell really was, as seen from inside. It keys the cell's results."""
 
+from pathlib import PurePosixPath
+
 from leakmatrix.model.axes import AXES, BETWEEN_REQUIREMENTS
 from leakmatrix.results import CellResult
 
@@ -22,7 +24,8 @@ _IDENTITY = {
 def facts(result: CellResult) -> dict[str, str]:
     """By their labels. A branch's commit is left out, so that a fix replaces the leak it fixed."""
     found = {label: getattr(result.identity, name, None) for name, label in _IDENTITY.items()}
-    found["matrix"] = result.matrix  # another file may build a cell of the same id otherwise
+    # Another file may build a cell of the same id otherwise.
+    found["matrix"] = result.matrix and str(PurePosixPath(result.project, result.matrix))
     for axis, value in result.cell.values().items():
         form, label = AXES[axis].form, AXES[axis].label
         if form == "release" and value == LATEST:

@@ -31,6 +31,8 @@ def fitting(cell: Cell, gpus: Sequence[Gpu]) -> list[Gpu]:
         raise Unavailable(f"needs the card {wanted.gpu}, and this machine has {names}")
     if not wanted.host:
         return cards
+    if why := wanted.why_never(own[0].driver):
+        raise Unavailable(why)
     objections = {gpu: vendor.why_not_packaged(gpu, wanted.version) for gpu in cards}
     if all(objections.values()):
         raise Unavailable(objections[cards[0]])

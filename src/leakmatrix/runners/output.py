@@ -15,6 +15,7 @@ from leakmatrix.errors import LeakmatrixError, UsageError
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.reports.junit import cell_xml
 from leakmatrix.reports.publish import withdraw
+from leakmatrix.reports.status import MEASURED
 from leakmatrix.results import CellResult
 from leakmatrix.runners.measure import Resume
 from leakmatrix.stored import write_whole
@@ -48,6 +49,8 @@ class Output:
             results.marker_of(self.path(cell)).unlink(missing_ok=True)
             if not self._narrowed:  # the whole cell replaces its parts
                 for part in self._folder.glob(f"{glob.escape(cell.axes.id)}@{'?' * 8}.*"):
+                    if (old := _load(part)) and (whole := _load(self.path(cell))):
+                        self._keep(old, whole)
                     part.unlink()
 
     def resume(self, cell: Cell, save: Callable[[CellResult], object]) -> Resume:
@@ -62,8 +65,9 @@ class Output:
         result = replace(
             result, run=self._run, pipeline=results.pipeline(), narrowed=self._narrowed
         )
+        if (old := self._recorded.get(result.cell.id)) and self._keep(old, result):
+            del self._recorded[result.cell.id]
         try:
-            self._keep_other_card(result)
             write_whole(_junit_of(result.save(self._folder)), cell_xml(result))
         except OSError as error:
             raise self._cannot_write(error) from error
@@ -71,11 +75,18 @@ class Output:
     def path(self, cell: Cell) -> Path:
         return results.path_in(self._folder, cell.axes, self._narrowed)
 
-    def _keep_other_card(self, result: CellResult) -> None:
-        """What another card or driver recorded cannot be measured again here: set it aside."""
-        old = self._recorded.pop(result.cell.id, None)
-        if old and _card(old) not in ("", _card(result)):
-            old.save(self._folder / _card(old))
+    def _keep(self, old: CellResult, new: CellResult) -> bool:
+        """Set a recorded measurement aside, unless `new` measures it again. Says whether it did."""
+        if not (old.recorded and any(outcome.verdict in MEASURED for outcome in old.outcomes)):
+            return False
+        ran = new.identity and all(outcome.verdict != "not-run" for outcome in new.outcomes)
+        if ran and _card(old) in ("", _card(new)):
+            return False
+        try:
+            old.save(self._folder / (_card(old) or "no-card"))
+        except OSError as error:
+            raise self._cannot_write(error) from error
+        return True
 
     def _cannot_write(self, error: OSError) -> LeakmatrixError:
         return LeakmatrixError(
