@@ -13,7 +13,7 @@ from runners.support import CLEAN, HELD, LEAK, processes, wait_until
 from leakmatrix.commands.run import environment_options
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.records import Identity, Outcome
-from leakmatrix.results import CellResult
+from leakmatrix.results import SUFFIX, CellResult, load
 from leakmatrix.runners.gpus import local_gpus
 
 HERE = ("--python", sys.executable)
@@ -148,6 +148,8 @@ def test_a_result_says_which_matrix_it_came_from(project, git):
     out = "reports/latest" if git else "sub/out"
     project.run(*HERE, "--quick", "-f", "sub/b/matrix.yaml", "--out", out, expect=1)
     project.run(out, command="report", expect=1)
+    [path] = (project.folder / out).rglob(f"*{SUFFIX}")
+    assert load(path).project == ("sub/b" if git else "")
 
 
 @no_gpu
@@ -172,7 +174,9 @@ def test_the_hint_reruns_a_cell_in_the_environment_that_it_had(project):
     python = project.write("env/python", f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
     python.chmod(0o755)
     project.run("--python", python, "--quick", "--only", "scenario=leaky", expect=1)
-    assert "--python env/python --quick" in (project.out / "junit.xml").read_text()
+    hints = (project.out / "junit.xml").read_text()
+    assert "leakmatrix run -f matrix.yaml --runner local --python env/python --quick" in hints
+    assert "--scenario leaky --python env/python --only cell=" in hints
 
 
 @pytest.mark.parametrize(

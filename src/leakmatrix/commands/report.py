@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         action="append",
         default=[],
-        help="a matrix whose known-leaks apply; may be repeated (default: those near the results)",
+        help="the matrix that results came from; may be repeated (default: those near the results)",
     )
     parser.add_argument(
         "--out",

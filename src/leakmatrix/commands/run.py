@@ -28,7 +28,7 @@ from leakmatrix.matrix import known
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.loader import Matrix
 from leakmatrix.matrix.matcher import Filter
-from leakmatrix.matrix.paths import project_name, git_top
+from leakmatrix.matrix.paths import git_top, project_name
 from leakmatrix.model.names import selects
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count

@@ -3,6 +3,7 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from leakmatrix.model.axes import AXES, Axes
 from leakmatrix.reports import seen
@@ -66,21 +67,29 @@ def commands(entry: Entry, neighbours: Neighbours | None = None) -> dict[str, st
     name = outcome.control_of or outcome.scenario
     cell = ["--only", f"cell={result.cell.id}"]
     matrix = [] if result.matrix in ("", USUAL_NAME) else ["-f", result.matrix]
-    rerun = result.command
-    if not rerun:
-        rerun = shlex.join(["leakmatrix", "run", *matrix, *cell])
+    rerun = result.command or shlex.join(["leakmatrix", "run", *matrix, *cell])
     if name != WHOLE_CELL and not entry.is_files_error:
         rerun += " " + shlex.join(["--only", f"scenario={name}"])
     found = {"rerun": rerun}
     if outcome.verdict == "leak" and not entry.is_control:
         target = [outcome.file, "--scenario", name] if outcome.file and "::" not in name else [name]
-        found["explain"] = shlex.join(["leakmatrix", "explain", *target, *matrix, *cell])
+        where = [*matrix, *_environment(result.command), *cell]
+        found["explain"] = shlex.join(["leakmatrix", "explain", *target, *where])
         if ends := (neighbours or Neighbours()).ends(result.cell, name):
             between = ["--library", ends[0], "--from", ends[1], "--to", ends[2]]
             found["bisect"] = shlex.join(
                 ["leakmatrix", "bisect", *target, *matrix, *cell, *between]
             )
     return {what: one_line(command, 2000) for what, command in found.items()}
+
+
+def _environment(command: str) -> list[str]:
+    """The options by which a run took an existing environment."""
+    try:
+        pairs = pairwise(shlex.split(command))
+    except ValueError:  # the result file was edited
+        return []
+    return [word for pair in pairs if pair[0] in ("--image", "--python") for word in pair]
 
 
 def _lines(cell: Axes) -> Iterator[tuple[object, str, str]]:

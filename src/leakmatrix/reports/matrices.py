@@ -13,7 +13,7 @@ from leakmatrix.folders import is_hidden, is_installed, walk
 from leakmatrix.matrix import known
 from leakmatrix.matrix.loader import Matrix, load
 from leakmatrix.matrix.matcher import value_matches
-from leakmatrix.matrix.paths import project_name, git_top
+from leakmatrix.matrix.paths import git_top, project_name
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.units import count
 from leakmatrix.reports.status import GRAVITY, MEASURED, status_of
