@@ -96,7 +96,7 @@ class DrmVendor:
     def user_driver(self, files: Collection[str]) -> set[str]:
         return set()
 
-    def why_not_packaged(self, gpu: Gpu, version: str) -> str | None:
+    def why_not_packaged(self, gpu: Gpu) -> str | None:
         return f"there are no packaged drivers for {self.label} cards"
 
     def nodes(self, gpu: Gpu) -> list[Path]:

@@ -88,10 +88,7 @@ class Nvidia:
         mapped = (file for file in map(Path, files) if file.name.startswith("libcuda.so"))
         return {_version_of(file) for file in mapped if file.exists()}
 
-    def why_not_packaged(self, gpu: Gpu, version: str) -> str | None:
-        asked, kernel = ([int(n) for n in re.findall(r"\d+", v)] for v in (version, gpu.driver))
-        if asked < kernel[: len(asked)]:
-            return f"the packaged driver {version} is older than this machine's {gpu.driver}"
+    def why_not_packaged(self, gpu: Gpu) -> str | None:
         if CONSUMER_CARD.search(gpu.name):
             return f"a packaged driver needs a data-centre card, and this machine has {gpu.name}"
         return None

@@ -82,8 +82,8 @@ class Vendor(Protocol):
     def user_driver(self, files: Collection[str]) -> set[str]:
         """The versions of the user-mode driver among the files that a process has mapped."""
 
-    def why_not_packaged(self, gpu: Gpu, version: str) -> str | None:
-        """Why the card cannot take this version of the user-mode driver from a package."""
+    def why_not_packaged(self, gpu: Gpu) -> str | None:
+        """Why the card cannot take its user-mode driver from a package."""
 
     def nodes(self, gpu: Gpu) -> list[Path]:
         """The device nodes through which a process uses the card."""

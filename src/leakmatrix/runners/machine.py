@@ -33,7 +33,7 @@ def fitting(cell: Cell, gpus: Sequence[Gpu]) -> list[Gpu]:
         return cards
     if why := wanted.why_never(own[0].driver):
         raise Unavailable(why)
-    objections = {gpu: vendor.why_not_packaged(gpu, wanted.version) for gpu in cards}
+    objections = {gpu: vendor.why_not_packaged(gpu) for gpu in cards}
     if all(objections.values()):
         raise Unavailable(objections[cards[0]])
     return [replace(gpu, user_driver=wanted.version) for gpu in cards if not objections[gpu]]
