@@ -23,6 +23,28 @@ def leak(scenario="loop", rate=1024.0, meter="heap", **fields):
     return Outcome(scenario, "leak", findings=(finding,), steps=4700, curves=curves, **fields)
 
 
+def long_leak(start=0, warm_up=0, **rates):
+    """A full run's leak on some meters from a step on, with curves thinned as stored ones are."""
+    steps = (0, *range(4000, 96_001, 2000))
+    rates = rates or {"heap": 1024}
+    curves = tuple(
+        Curve(meter, steps, tuple(rate * max(0, s - start) + warm_up * (s > 0) for s in steps))
+        for meter, rate in rates.items()
+    )
+    findings = tuple(leak(rate=rate, meter=meter).findings[0] for meter, rate in rates.items())
+    return Outcome("loop", "leak", findings=findings, steps=steps[-1], curves=curves)
+
+
+def together(first, second):
+    return replace(
+        first, findings=first.findings + second.findings, curves=first.curves + second.curves
+    )
+
+
+def quick(steps=2400):
+    return clean(quick=True, steps=steps, reach={"heap": 16.0, "device": 16.0, "resident": 9000.0})
+
+
 def clean(scenario="loop", **fields):
     return Outcome(scenario, "clean", **{"steps": 20000, "reach": {"heap": 16.0}, **fields})
 

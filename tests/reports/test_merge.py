@@ -1,12 +1,26 @@
 """The merge rules and the exit codes."""
 
 import random
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reports.made_up import LINK, axes, clean, leak, result, table_of, whole
+from reports.made_up import (
+    LINK,
+    axes,
+    clean,
+    leak,
+    long_leak,
+    quick,
+    result,
+    table_of,
+    together,
+    whole,
+)
 
+from leakmatrix.model import budgets
 from leakmatrix.model.records import Outcome
 from leakmatrix.reports import junit, xml_input
 from leakmatrix.reports.grid import grids
@@ -251,6 +265,90 @@ def test_a_result_that_knows_more_or_is_of_a_later_commit_replaces():
 def test_a_clean_replaces_only_a_leak_that_it_would_have_seen(later, code):
     table = table_of(result(leak()), result(later, day=1), required=[axes()])
     assert (table.exit_code, table.counts["clean"]) == (code, 1)
+
+
+def day_by_day(*outcomes, up_to=None, **options):
+    """The table of one outcome a day, which is the same when read back from its JUnit."""
+
+    def known(outcome):
+        exceeded = budgets.excess(outcome.findings, up_to or {})
+        return {"loop": Known(exceeded=exceeded, up_to=up_to)} if up_to else {}
+
+    days = [result(each, day=day, known=known(each)) for day, each in enumerate(outcomes)]
+    table = table_of(*days, **options)
+    copies = read_junit(xml_input.parse(junit.table_xml(table)), Path())
+    assert merge(copies).counts == table.counts
+    return table
+
+
+@pytest.mark.parametrize(
+    ("older", "later", "stands"),
+    [
+        (long_leak(start=10_000), quick(), True),
+        (long_leak(start=10_000), quick(8000), True),
+        (long_leak(start=10_000, warm_up=1 << 24), quick(4800), True),
+        (long_leak(start=30_000), clean(), True),
+        (long_leak(start=30_000), clean(reach={}), True),
+        (long_leak(), quick(), True),  # its curve says nothing of so few steps
+        (replace(long_leak(), curves=()), quick(8000), True),
+        (together(long_leak(), long_leak(start=10_000, device=1024)), quick(8000), True),
+        (together(long_leak(), long_leak(start=10_000, resident=1 << 20)), quick(8000), True),
+        (long_leak(), quick(4800), False),
+        (long_leak(heap=1024, resident=1100), quick(4800), False),
+        (long_leak(start=10_000), clean(), False),
+        (replace(long_leak(), curves=()), clean(steps=96_000), False),
+    ],
+)
+def test_a_clean_needs_evidence_that_it_ran_far_enough(older, later, stands):
+    assert day_by_day(older, later).counts == {"clean": 1} | ({"leak": 1} if stands else {})
+
+
+@pytest.mark.parametrize(
+    ("older", "later", "counts"),
+    [
+        (long_leak(heap=1024, device=4096), leak(quick=True), {"leak": 1, "known": 1}),
+        (long_leak(start=10_000, heap=9000), leak(quick=True), {"leak": 1, "known": 1}),
+        (long_leak(start=10_000, heap=9000), leak(), {"leak": 1, "known": 1}),
+        (long_leak(heap=2200), leak(rate=2000, quick=True), {"leak": 1, "known": 1}),
+        (long_leak(device=4096), leak(blind={"device": "stuck"}), {"leak": 1, "inconclusive": 1}),
+        (long_leak(heap=9000), leak(quick=True), {"known": 1}),
+        (long_leak(heap=2200), leak(rate=2000), {"known": 1}),
+        (long_leak(heap=1024, device=4096), leak(), {"known": 1}),
+        (long_leak(heap=1100, resident=1100), leak(quick=True), {"known": 1}),
+        (long_leak(start=10_000), leak(rate=9000, quick=True), {"leak": 1}),
+    ],
+)
+def test_a_leak_replaces_only_one_that_it_shows_again_or_would_have_shown(older, later, counts):
+    assert day_by_day(older, later, up_to={"heap": 2048}).counts == counts
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        *(Outcome("loop", verdict) for verdict in ("skipped", "error", "inconclusive")),
+        whole("error"),
+        leak(meter="device", quick=True),
+    ],
+)
+def test_a_result_that_says_nothing_of_a_leak_does_not_erase_it(between):
+    late = long_leak(start=10_000)
+    for later in ([between], [between, quick()], [between, Outcome("loop", "skipped")]):
+        assert late in [entry.outcome for _, entry in day_by_day(late, *later).entries]
+    assert day_by_day(late, between, clean(), quick()).counts == {"clean": 1}
+
+
+def test_an_older_leak_does_not_answer_for_a_required_cell_that_was_skipped():
+    skipped = Outcome("loop", "skipped")
+    assert day_by_day(leak(), skipped, up_to={"heap": 2048}, required=[axes()]).exit_code == 3
+
+
+def test_a_leak_that_stands_keeps_its_controls_and_one_that_goes_takes_them():
+    older = result(long_leak(start=10_000), clean("loop[a]", control_of="loop"))
+    newer = result(quick(), clean("loop[a]", control_of="loop"), day=1)
+    effects = [e.effect for _, e in table_of(older, newer).entries if e.is_control]
+    assert effects == ["stops it", None]
+    older = result(leak(), leak("loop[a]", meter="fds", control_of="loop"))
+    assert seen(table_of(older, result(quick(), day=1))) == [(None, "loop", "clean")]
 
 
 def test_a_narrowed_run_does_not_clear_an_error_of_the_whole_cell():

@@ -18,10 +18,13 @@ from reports.made_up import (
     clean,
     hostile,
     leak,
+    long_leak,
     published,
+    quick,
     result,
     showcase,
     table_of,
+    together,
 )
 
 from leakmatrix.cli import main
@@ -420,6 +423,106 @@ def test_history_takes_no_coarse_quick_pass_for_a_fix_nor_a_better_meter_for_wor
     assert [(change.kind, change.scenario) for change in changes] == [("worse", "c")]
     summary = (tmp_path / "summary.md").read_text()
     assert "could not have seen\n\n- a in lib-1.0-none: it leaked 1 KiB heap per step\n" in summary
+
+
+def changes_of(folder, *runs):
+    """Publish each list of results in turn, and return what each after the first changed."""
+    found = []
+    for results in runs:
+        published(folder, *results)
+        stored = (folder / "history.json").read_bytes()
+        published(folder, *results)
+        assert (folder / "history.json").read_bytes() == stored
+        found.append(history.load(folder / "history.json").runs[-1].changes)
+    return found[1:]
+
+
+def kinds_of(folder, *outcomes):
+    runs = ([result(outcome, day=day)] for day, outcome in enumerate(outcomes))
+    return [" ".join(change.word for change in each) for each in changes_of(folder, *runs)]
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "kinds"),
+    [
+        ([long_leak(start=10_000), quick(), long_leak(start=10_000)], ["", ""]),
+        ([long_leak(start=10_000), quick(8000), clean()], ["", "fixed"]),
+        ([long_leak(start=30_000), clean()], [""]),
+        ([long_leak(), quick(4800), long_leak()], ["fixed", "new"]),
+        ([long_leak(heap=1024, fds=1), leak(quick=True), long_leak(heap=1024, fds=1)], ["", ""]),
+        ([long_leak(start=10_000, device=4096), leak(quick=True), quick()], ["worse", ""]),
+        ([long_leak(start=10_000), leak(rate=64, quick=True), quick(), clean()], ["", "", "fixed"]),
+    ],
+)
+def test_history_forgets_a_leak_only_for_a_run_that_would_have_shown_it(tmp_path, outcomes, kinds):
+    assert kinds_of(tmp_path, *outcomes) == kinds
+
+
+@pytest.mark.parametrize(("later", "kinds"), [(quick(8000), []), (clean(), ["mended"])])
+def test_only_a_full_run_fixes_a_leak_whose_start_is_not_on_record(tmp_path, later, kinds):
+    published(tmp_path, result(long_leak()))
+    stored = json.loads((tmp_path / "history.json").read_bytes())
+    stored.pop("shown_by", None)
+    (tmp_path / "history.json").write_text(json.dumps(stored))
+    published(tmp_path, result(later, day=1))
+    assert [c.kind for c in history.load(tmp_path / "history.json").runs[-1].changes] == kinds
+
+
+@pytest.mark.parametrize(
+    ("rates", "kind"),
+    [
+        ({"heap": 9000}, "worse"),
+        ({"fds": 1}, "worse"),
+        ({"handles": 1}, "worse"),
+        ({"mapped": 1 << 16}, "worse"),
+        ({"file-bytes": 1024}, "worse"),
+        ({"resident": 1 << 16}, "worse"),
+        ({"resident": 1100}, ""),
+        ({"resident": 100}, ""),
+        ({"cuda-bytes": 1 << 20}, ""),
+    ],
+)
+def test_a_leak_is_worse_on_any_meter_unless_it_shows_the_same_bytes(tmp_path, rates, kind):
+    before = {"device": 1 << 20, "heap": 1024}
+    assert kinds_of(tmp_path, long_leak(**before), long_leak(**before | rates)) == [kind]
+
+
+def test_a_run_keeps_the_rate_of_every_meter_and_a_change_names_each(tmp_path):
+    before, now = long_leak(device=1 << 20, heap=64), long_leak(device=1 << 20, heap=640, fds=1)
+    [[change]] = changes_of(tmp_path, [result(before)], [result(now, day=1)])
+    assert change.detail == "640 B heap per step, 1 fds per step; was 64 B heap per step"
+    run = history.load(tmp_path / "history.json").runs[-1]
+    rates = [run.rates[axes().id]["loop"], *run.other_rates[axes().id]["loop"]]
+    assert [rate[0] for rate in rates] == ["device", "heap", "fds"]
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+@pytest.mark.parametrize("inside", [{}, {"python": "3.13.0"}])
+def test_a_column_keeps_its_history_when_its_name_changes(tmp_path, recorded, inside):
+    old = result(long_leak(start=10_000), recorded=recorded)
+    first, second, third = (result(quick(), day=day, inside=inside) for day in (1, 2, 3))
+    gained = [old], [old, first], [old, second]
+    assert changes_of(tmp_path / "gained", *gained) == [(), ()]
+    again = result(long_leak(start=10_000), day=4)
+    assert changes_of(tmp_path / "lost", [old, third], [again]) == [()]
+
+
+def test_settings_side_by_side_have_a_history_each(tmp_path, terminal):
+    def on(machine, outcome, day):
+        return result(outcome, day=day, inside={"machine": machine})
+
+    late = long_leak(start=10_000)
+    [first], second, [third] = changes_of(
+        tmp_path,
+        [on("x86_64", clean(), 0)],
+        [on("x86_64", clean(), 1), on("aarch64", late, 1)],
+        [on("aarch64", quick(), 2)],
+        [on("x86_64", leak(), 3), on("aarch64", late, 3)],
+    )
+    assert (first.cell, second) == ("lib-1.0-none (architecture aarch64)", ())
+    assert (third.cell, third.kind) == ("lib-1.0-none (architecture x86_64)", "new")
+    assert third.detail.endswith("was clean")
+    assert "could not have seen" in terminal()
 
 
 def test_a_file_that_fails_to_load_is_rerun_without_a_scenarios_name(tmp_path, terminal):

@@ -1,14 +1,25 @@
 """history.json: what is new, fixed or worse from one published run to the next."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import count
 from pathlib import Path
 from typing import Literal, get_args
 
-from leakmatrix.model import budgets
+from leakmatrix.model.meters import CUDA, OPENCL, Meter, row_of
 from leakmatrix.model.records import Finding, Outcome
 from leakmatrix.model.units import format_rate
-from leakmatrix.reports.status import Status, is_smaller, leaves_standing
+from leakmatrix.reports.seen import CARD
+from leakmatrix.reports.status import (
+    PADDING,
+    Status,
+    counterpart,
+    is_echo,
+    is_smaller,
+    left_standing,
+    shown_by,
+)
 from leakmatrix.reports.table import Column, Entry, Table
 from leakmatrix.stored import Format
 from leakmatrix.text import one_line
@@ -16,11 +27,14 @@ from leakmatrix.text import one_line
 KEPT_RUNS = 50
 KEPT_CHANGES = 200  # of each earlier run
 KEPT_RATES = 30_000  # in all earlier runs together, the newest first
+# The kinds of meter that count bytes which lie in the memory of another meter.
+_INNER = frozenset({row_of("pool").kind, CUDA, OPENCL})
 
 Kind = Literal["new", "worse", "mended"]  # as stored; the last is shown as "fixed"
 Leaks = tuple[Finding, ...] | None  # None is clean
 Rate = tuple[str, float, float, float]  # a meter, its growth per step, and the interval
 Rates = dict[str, dict[str, Rate | None]]  # by cell and scenario; None is clean
+Steps = dict[Meter, int]  # the fewest in which a leak is known to show
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,14 +60,19 @@ class Published:
     counts: dict[Status, int]
     changes: tuple[Change, ...]
     rates: Rates = field(default_factory=dict)  # of what has leaked in any run that is kept
+    # By cell and scenario, the meters that leaked beside the one in `rates`.
+    other_rates: dict[str, dict[str, list[Rate]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
 class History:
+    """A cell is stored under its key: see `keys`."""
+
     runs: tuple[Published, ...]  # the oldest first
     # The last verdict by cell and scenario, kept through runs that did not measure it.
     last: dict[str, dict[str, Leaks]]
     seen: dict[str, dict[str, str]] = field(default_factory=dict)  # what each cell last was
+    shown_by: dict[str, dict[str, Steps]] = field(default_factory=dict)  # for the leaks in `last`
 
 
 HISTORY = Format("history", History)
@@ -69,37 +88,84 @@ def own_entries(table: Table) -> list[tuple[Column, Entry]]:
     return [(c, e) for c, e in table.entries if not (e.run.foreign or e.run.beside)]
 
 
+def keys(history: History, table: Table) -> dict[Column, str]:
+    """The key under which each column that has a verdict is stored.
+
+    A setting keeps its key whatever its column is named today. A setting that is not on record
+    goes on from the most alike one of its cell and card that the table no longer has.
+    """
+    cells: defaultdict[tuple[str, str | None], dict[Column, None]] = defaultdict(dict)
+    for column, _ in _verdicts(table):
+        cells[column.unmarked_name, column.card][column] = None
+    found = {}
+    for (name, card), columns in cells.items():
+        stored = {
+            key: frozenset(history.seen.get(key, {}).items())
+            for key in sorted(history.last)
+            if f"{key} (".startswith(f"{name} (")
+            if history.seen.get(key, {}).get(CARD, card) == card
+        }
+        settings = {column: frozenset(column.seen.items()) for column in columns}
+        pairs = [(setting, key) for setting in settings.values() for key in stored]
+        pairs.sort(key=lambda pair: len(pair[0] ^ stored[pair[1]]))
+        chosen: dict[frozenset[tuple[str, str]], str] = {}
+        for setting, key in pairs:
+            if setting not in chosen and key not in chosen.values():
+                chosen[setting] = key
+        for column, setting in settings.items():
+            if setting not in chosen:
+                taken = {*history.last, *chosen.values()}
+                names = (f"{column.name} ({n})" if n > 1 else column.name for n in count(1))
+                chosen[setting] = next(key for key in names if key not in taken)
+            found[column] = chosen[setting]
+    return found
+
+
+def _verdicts(table: Table) -> list[tuple[Column, Entry]]:
+    entries = own_entries(table)
+    return [(c, e) for c, e in entries if e.verdict in ("clean", "leak") and not e.is_control]
+
+
 def advance(history: History, table: Table) -> History:
     """Add a run. Publishing the same results again adds nothing."""
     entries = own_entries(table)
     if not entries:
         return history
     last = {cell: dict(scenarios) for cell, scenarios in history.last.items()}
+    shown = {cell: dict(scenarios) for cell, scenarios in history.shown_by.items()}
     seen = dict(history.seen)
     followed = {(c, s) for run in history.runs for c, r in run.rates.items() for s in r if r[s]}
     changes: list[Change] = []
     rates: Rates = {}
+    other_rates: dict[str, dict[str, list[Rate]]] = {}
     were_clean = []
-    for column, entry in entries:
-        if entry.verdict not in ("clean", "leak") or entry.is_control:
-            continue
-        cell, outcome = column.name, entry.outcome
-        scenario, scenarios = outcome.scenario, last.setdefault(cell, {})
-        before = scenarios.get(scenario)
-        now = outcome.findings if entry.verdict == "leak" else None
-        earlier_leak = Outcome(scenario, "leak", findings=before or ())
-        if now is None and leaves_standing(outcome, earlier_leak):
-            continue
+    key_of = keys(history, table)
+    results = defaultdict(list)  # a leak that stands shares its key with the later results
+    for column, entry in _verdicts(table):
+        results[key_of[column], entry.outcome.scenario].append((column, entry))
+    for (cell, scenario), own in results.items():
+        own.sort(key=lambda pair: pair[1].run.result.date)
+        scenarios = last.setdefault(cell, {})
+        now = before = scenarios.get(scenario)
+        steps = shown.get(cell, {}).pop(scenario, {})
+        for _, entry in own:
+            now, steps = _after(entry.outcome, now, steps)
+        column, entry = ([pair for pair in own if now and pair[1].verdict == "leak"] or own)[-1]
         if history.runs and (found := _compare(before, now, scenario in scenarios)):
             was = history.seen.get(cell, {}).items()
             moved = [f"{k} was {v}" for k, v in was if column.seen.get(k, v) != v]
-            name = cell + " (recorded)" * entry.run.result.recorded
+            name = column.name + " (recorded)" * entry.run.result.recorded
             detail = "; ".join([found[1], *moved])
             changes.append(Change(kind=found[0], cell=name, scenario=scenario, detail=detail))
         if now and before is None and scenario in scenarios:
             were_clean.append((cell, scenario))
-        if now or before or (cell, scenario) in followed:
-            rates.setdefault(cell, {})[scenario] = rate_of(entry)
+        recalled = bool(now) and entry.verdict == "clean"  # which gives no rate, and is no fix
+        if not recalled and (now or before or (cell, scenario) in followed):
+            rates.setdefault(cell, {})[scenario] = chief = rate_of(entry)
+            if others := [rate for rate in map(_as_rate, now or ()) if rate != chief]:
+                other_rates.setdefault(cell, {})[scenario] = others
+        if steps:
+            shown.setdefault(cell, {})[scenario] = steps
         scenarios[scenario], seen[cell] = now, column.seen
     newest = max((entry.run.result for _, entry in entries), key=lambda result: result.date)
     runs = list(history.runs)
@@ -117,21 +183,39 @@ def advance(history: History, table: Table) -> History:
         counts=table.counts,
         changes=tuple(changes),
         rates=rates,
+        other_rates=other_rates,
     )
-    return History(runs=(*_trimmed(runs[1 - KEPT_RUNS :]), this), last=last, seen=seen)
+    kept = (*_trimmed(runs[1 - KEPT_RUNS :]), this)
+    shown = {cell: scenarios for cell, scenarios in shown.items() if scenarios}
+    return History(runs=kept, last=last, seen=seen, shown_by=shown)
+
+
+def _after(outcome: Outcome, before: Leaks, steps: Steps) -> tuple[Leaks, Steps]:
+    """What leaks after a verdict: its own findings, and those that it leaves standing."""
+    standing = left_standing(outcome, before or (), steps)
+    kept = {f.meter: steps[f.meter] for f in standing if f.kind == "growth" and f.meter in steps}
+    if outcome.verdict == "clean":
+        return standing or None, kept
+    own = tuple(finding for finding in outcome.findings if not counterpart(finding, standing))
+    return own + standing, shown_by(replace(outcome, findings=own)) | kept
 
 
 def rate_of(entry: Entry) -> Rate | None:
     """The size of a leak, in bytes where it has any."""
-    return next(((f.meter, f.per_step, f.low, f.high) for f in entry.chief_findings[::-1]), None)
+    return next(map(_as_rate, reversed(entry.chief_findings)), None)
+
+
+def _as_rate(finding: Finding) -> Rate:
+    return finding.meter, finding.per_step, finding.low, finding.high
 
 
 def _trimmed(runs: list[Published]) -> list[Published]:
     kept, total = [], 0
     for run in reversed(runs):
         total += sum(map(len, run.rates.values()))
-        rates = run.rates if total <= KEPT_RATES else {}
-        kept.append(replace(run, changes=run.changes[:KEPT_CHANGES], rates=rates))
+        total += sum(len(rates) for cell in run.other_rates.values() for rates in cell.values())
+        within = run if total <= KEPT_RATES else replace(run, rates={}, other_rates={})
+        kept.append(replace(within, changes=run.changes[:KEPT_CHANGES]))
     return kept[::-1]
 
 
@@ -140,14 +224,29 @@ def _compare(before: Leaks, now: Leaks, measured_before: bool) -> tuple[Kind, st
         return None if before is None else ("mended", f"was {_rate(before)}")
     if before is None:
         return "new", f"{_rate(now)}; {'was clean' if measured_before else 'first measurement'}"
-    earlier = {finding.meter: finding for finding in before}
-    for finding in now:
-        old = earlier.get(finding.meter)
-        # Another meter may name the same leak, as when a newer version sees into a pool.
-        other = finding is now[0] and budgets.excess([finding], {f.meter: f.high for f in before})
-        if is_smaller(old, finding) if old else other:
-            return "worse", f"{format_rate(finding)}; was {_rate((old,) if old else before)}"
-    return None
+    worse = [finding for finding in now if _is_worse(finding, before)]
+    if not worse:
+        return None
+    were = [old for finding in worse if (old := counterpart(finding, before))]
+    was = ", ".join(map(format_rate, were)) or _rate(before)
+    return "worse", f"{', '.join(map(format_rate, worse))}; was {was}"
+
+
+def _is_worse(finding: Finding, before: tuple[Finding, ...]) -> bool:
+    if old := counterpart(finding, before):
+        return is_smaller(old, finding)
+    return bool(before) and not any(_same_bytes(finding, old) for old in before)
+
+
+def _same_bytes(finding: Finding, old: Finding) -> bool:
+    """Another meter may name the same leak, as when a newer version sees into a pool."""
+    kinds = {row_of(finding.meter).kind, row_of(old.meter).kind}
+    return is_echo(finding, old) or (
+        finding.unit == old.unit == "bytes"
+        and (len(kinds) == 1 or not kinds.isdisjoint(_INNER))
+        and finding.low <= PADDING * old.high
+        and old.low <= PADDING * finding.high
+    )
 
 
 def _rate(findings: tuple[Finding, ...]) -> str:

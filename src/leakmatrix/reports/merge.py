@@ -15,7 +15,8 @@ from leakmatrix.reports.status import (
     MEASURED,
     Status,
     control_effect,
-    leaves_standing,
+    left_standing,
+    shown_by,
     status_of,
 )
 from leakmatrix.reports.table import Column, Entry, Foreign, Run, Table, natural
@@ -106,14 +107,29 @@ def _rank(entry: Entry) -> tuple[object, ...]:
     return (_ran(entry), result.date, grave, not result.recorded, not run.copied, spelling)
 
 
-def _replaces(winner: Entry, entry: Entry) -> bool:
-    """Only a result from the same setting does, and a clean one only if it could see the leak."""
-    new, old = winner.outcome, entry.outcome
-    if new.verdict == "clean" and old.verdict == "leak" and leaves_standing(new, old):
-        return False
+def _is_leak(entry: Entry) -> bool:
+    return entry.outcome.verdict == "leak" and not entry.is_control
+
+
+def _covers(winner: Entry, entry: Entry) -> bool:
+    """Whether one result may speak for another, which takes the same setting."""
     if winner.run.beside and not entry.run.beside and entry.status in MEASURED:
         return False  # what sets no exit code cannot take one away
     return winner.run.card == entry.run.card and entry.run.is_part_of(winner.run)
+
+
+def _replaces(winner: Entry, entry: Entry) -> bool:
+    """A leak yields only to a measurement that accounts for each of its findings."""
+    if not _covers(winner, entry):
+        return False
+    if not _is_leak(entry) or _date(winner) == _date(entry):
+        return True
+    new, old = winner.outcome, entry.outcome
+    # A rate just within a budget does not repeat one that is just over it.
+    as_grave = GRAVITY[winner.status] >= GRAVITY[entry.status]
+    return new.verdict in ("clean", "leak") and not left_standing(
+        new, old.findings, shown_by(old), repeats_count=as_grave
+    )
 
 
 def _survivors(entries: list[Entry]) -> list[Entry]:
@@ -121,25 +137,39 @@ def _survivors(entries: list[Entry]) -> list[Entry]:
     best = defaultdict(list)
     for entry in entries:
         best[entry.outcome.scenario].append(entry)
-    for scenario, rivals in best.items():
+
+    def yields(entry: Entry, winner: Entry) -> bool:
+        """A control stays for as long as the result that it was run with."""
+        parents = best.get(entry.outcome.control_of or "", ())
+        held = any(_date(p) == _date(entry) and p.run.seen == entry.run.seen for p in parents)
+        return _replaces(winner, entry) and (not held or _date(winner) == _date(entry))
+
+    for rivals in sorted(best.values(), key=lambda rivals: rivals[0].is_control):
         if len(rivals) > 1:
             rivals.sort(key=_rank, reverse=True)
-            best[scenario] = [
+            rivals[:] = [
                 entry
                 for place, entry in enumerate(rivals)
-                if not any(_replaces(winner, entry) for winner in rivals[:place])
+                if not any(yields(entry, winner) for winner in rivals[:place])
             ]
     every = [entry for rivals in best.values() for entry in rivals]
     overtaken = set(_overtaken_in_their_file(every))
 
     def replaced(entry: Entry) -> bool:
-        for whole in best.get(WHOLE_CELL, ()):
-            if _ran(whole) and _date(whole) > _date(entry) and _may_be_alike(whole, entry):
-                return True  # a cell that now fails is not clean for having been so
         parents = best.get(entry.outcome.control_of or "", ()) if entry.is_control else ()
-        if parents := [parent for parent in parents if _replaces(parent, entry)]:
-            return all(_date(p) != _date(entry) or replaced_elsewhere(p) for p in parents)
-        return replaced_elsewhere(entry)
+        if parents := [parent for parent in parents if _covers(parent, entry)]:
+            return all(
+                _date(p) != _date(entry) or failed_since(p) or replaced_elsewhere(p)
+                for p in parents
+            )
+        return failed_since(entry) or replaced_elsewhere(entry)
+
+    def failed_since(entry: Entry) -> bool:
+        """A cell that now fails is not clean for having been so, nor rid of its leaks."""
+        return not _is_leak(entry) and any(
+            _ran(whole) and _date(whole) > _date(entry) and _may_be_alike(whole, entry)
+            for whole in best.get(WHOLE_CELL, ())
+        )
 
     def replaced_elsewhere(entry: Entry) -> bool:
         """Whether an entry that stands for a whole cell, a file or no card has been overtaken."""
@@ -189,10 +219,20 @@ def _require(axes: Axes, entries: list[Entry]) -> list[Entry]:
     undone = [e for e in fresh if not _ran(e)]
     if undone:
         return [replace(e, status="missing") if e in undone else e for e in entries]
-    if any(e.status != "skipped" for e in fresh):
+    if not fresh:
+        return entries + entries_of(not_run(axes, "no result came back", missing=True))
+    # A leak that stands beside a newer result does not answer for today's run.
+    skipped = [entry for entry in fresh if entry.status == "skipped"]
+    if not all(e in skipped or any(_follows(later, e) for later in skipped) for e in fresh):
         return entries
-    reason = "every scenario was skipped" if fresh else "no result came back"
-    return entries + entries_of(not_run(axes, reason, missing=True))
+    why = Outcome(WHOLE_CELL, "not-run", reason="every scenario was skipped")
+    result = replace(max(fresh, key=_rank).run.result, outcomes=(why,))
+    return entries + entries_of(Run(result=result, missing=True))
+
+
+def _follows(later: Entry, entry: Entry) -> bool:
+    alike = later.outcome.scenario == entry.outcome.scenario and _covers(later, entry)
+    return alike and _date(later) > _date(entry)
 
 
 def _columns(entries: list[Entry]) -> Iterator[Column]:

@@ -10,7 +10,7 @@ from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count, format_estimate, format_rate, format_reach
 from leakmatrix.reports import seen
 from leakmatrix.reports.hints import commands
-from leakmatrix.reports.history import History
+from leakmatrix.reports.history import History, keys
 from leakmatrix.reports.merge import NO_DATE
 from leakmatrix.reports.status import LOOKS, MEASURED, UNDECIDED, Status
 from leakmatrix.reports.table import Column, Entry, Table
@@ -140,9 +140,10 @@ def particulars(outcome: Outcome) -> list[str]:
 def notes(table: Table, history: History) -> dict[str, list[Note]]:
     """The reasons behind everything that is neither clean nor a plain leak, by topic."""
     groups = defaultdict(list)
+    key_of = keys(history, table)
     for column, entry in table.entries:
         remarks = list(_remarks(entry))
-        last = history.last.get(column.name, {}).get(entry.outcome.scenario)
+        last = history.last.get(key_of.get(column, ""), {}).get(entry.outcome.scenario)
         if last and entry.status == "clean" and not entry.run.beside:  # a fix would have cleared it
             remarks.append((_UNREFUTED, f"it leaked {format_rate(last[0])}"))
         for topic, text in remarks:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
 from leakmatrix.errors import ExitCode
 from leakmatrix.model import budgets
-from leakmatrix.model.meters import row_of
+from leakmatrix.model.meters import Meter, row_of
 
 if TYPE_CHECKING:
-    from leakmatrix.model.records import Finding, Outcome
+    from leakmatrix.model.records import Curve, Finding, Outcome
     from leakmatrix.results import Known
 
 Effect = Literal["stops it", "reduces it", "no effect"]
@@ -50,6 +50,7 @@ MEASURED: frozenset[Status] = frozenset(
     {"leak", "known", "clean", "inconclusive", "known-inconclusive", "passed", "failed"}
 )
 REDUCED = 0.75  # of the scenario's leak; a smaller change is within what two runs differ by
+PADDING = 2  # two meters round and pad one leak differently, by up to this factor
 
 
 def status_of(outcome: Outcome, known: Known | None = None) -> Status:
@@ -106,39 +107,108 @@ def is_smaller(finding: Finding, other: Finding) -> bool:
     return finding.high < other.low and finding.per_step < REDUCED * other.per_step
 
 
+def is_echo(finding: Finding, other: Finding) -> bool:
+    """Whether a lagging meter shows no more than another meter of the same memory."""
+    row = row_of(finding.meter)
+    alike = finding.meter != other.meter and row.kind == row_of(other.meter).kind
+    return alike and row.lags and finding.low <= PADDING * other.high
+
+
+def counterpart(finding: Finding, findings: Iterable[Finding]) -> Finding | None:
+    """Another run's finding of the same kind on the same meter."""
+    return next((f for f in findings if (f.meter, f.kind) == (finding.meter, finding.kind)), None)
+
+
+def shown_by(leak: Outcome) -> dict[Meter, int]:
+    """By meter, the fewest steps in which a leak is known to show.
+
+    That is the reading from which its curve keeps rising, or else its last step. A thinned curve
+    says nothing of the steps before its second reading.
+    """
+    found = {}
+    for finding in (f for f in leak.findings if f.kind == "growth"):
+        found[finding.meter] = leak.steps
+        for curve in (c for c in leak.curves if c.meter == finding.meter):
+            for step in reversed(curve.steps):
+                if not _grew(curve, finding, step):
+                    break
+                found[finding.meter] = min(step, leak.steps)
+    return found
+
+
 def could_hide(clean: Outcome, leak: Outcome) -> bool:
-    """Whether a clean run would have missed a leak: below its reach, or beyond its last step."""
+    """Whether a clean run may have missed all of a leak: below its reach, or past its last step."""
+    steps = shown_by(leak)
     return bool(leak.findings) and all(
         finding.kind == "growth"
         and (
             clean.reach.get(finding.meter, math.inf) > finding.per_step
-            or (clean.steps < leak.steps and _grew(leak, finding, clean.steps) is False)
+            or clean.steps < steps[finding.meter]
         )
         for finding in leak.findings
     )
 
 
-def leaves_standing(clean: Outcome, leak: Outcome) -> bool:
-    """Whether a later clean run says nothing of an earlier leak.
+def left_standing(
+    later: Outcome,
+    findings: Sequence[Finding],
+    steps: Mapping[Meter, int],
+    *,
+    repeats_count: bool = True,
+) -> tuple[Finding, ...]:
+    """The findings of an earlier leak that a later run neither repeats nor would have shown.
 
-    A full run that saw everything lacks a reach only for a meter that it no longer needs.
+    `steps` is that leak's `shown_by`.
     """
-    meters = {finding.meter for finding in leak.findings}
-    in_doubt = bool(clean.quick or clean.unseen or meters & clean.reach.keys())
-    return bool(meters & clean.blind.keys()) or (in_doubt and could_hide(clean, leak))
+
+    def repeats(finding: Finding) -> bool:
+        again = counterpart(finding, later.findings)
+        return repeats_count and again is not None and not is_smaller(again, finding)
+
+    settled = [f for f in findings if repeats(f) or _would_show(later, f, steps.get(f.meter))]
+    return tuple(
+        finding
+        for finding in findings
+        if finding not in settled and not any(is_echo(finding, other) for other in settled)
+    )
+
+
+def _would_show(later: Outcome, finding: Finding, steps: int | None) -> bool:
+    if later.verdict not in ("clean", "leak") or finding.meter in later.blind:
+        return False
+    reach = _reach(later, finding)
+    if finding.kind != "growth":
+        return reach < math.inf
+    # A history may not say how many steps a leak needs. Only a full run is then trusted.
+    far_enough = not later.quick if steps is None else later.steps >= steps
+    return far_enough and reach <= finding.per_step
+
+
+def _reach(outcome: Outcome, finding: Finding) -> float:
+    """The smallest rate on a finding's meter that a run rules out. A leak states no reach."""
+    if finding.meter in outcome.reach:
+        return outcome.reach[finding.meter]
+    if not (outcome.quick or outcome.unseen):
+        return 0  # a full run that saw everything names each meter that grew
+    # By the steps of `shown_by`, a leak may have come to only half its rate.
+    own = counterpart(finding, outcome.findings)
+    return 2 * own.high if own else math.inf
 
 
 def levelled_off(clean: Outcome, leak: Outcome) -> bool:
     """Whether a clean run grew as a leak did, for as long as the leak was followed."""
-    longer = clean.steps > leak.steps
-    return longer and any(_grew(clean, finding, leak.steps) for finding in leak.findings[:1])
+    return clean.steps > leak.steps and any(
+        _grew(curve, finding, leak.steps)
+        for finding in leak.findings[:1]
+        for curve in clean.curves
+        if curve.meter == finding.meter
+    )
 
 
-def _grew(outcome: Outcome, finding: Finding, until: int) -> bool | None:
-    """Whether a meter rose at half a finding's rate in the later half of so many steps."""
-    curves = (curve for curve in outcome.curves if curve.meter == finding.meter)
-    readings = [p for c in curves for p in zip(c.steps, c.values, strict=False) if p[0] <= until]
+def _grew(curve: Curve, finding: Finding, until: int) -> bool:
+    """Whether a curve shows a rise at half a finding's rate in the later half of so many steps."""
+    readings = [p for p in zip(curve.steps, curve.values, strict=False) if p[0] <= until]
     if len(readings) < 2:
-        return None
+        return False
     (first, low), (last, high) = readings[(len(readings) - 1) // 2], readings[-1]
     return high - low >= finding.per_step * (last - first) / 2

@@ -140,9 +140,13 @@ class Column:
         return _count(self.entries.values())
 
     @property
+    def unmarked_name(self) -> str:
+        return f"{self.axes.id} on {self.card}" if self.card else self.axes.id
+
+    @property
     def name(self) -> str:
-        name = f"{self.axes.id} on {self.card}" if self.card else self.axes.id
-        return f"{name} ({self.mark})" if self.mark else name
+        """For display. It changes with the columns that stand beside this one."""
+        return f"{self.unmarked_name} ({self.mark})" if self.mark else self.unmarked_name
 
     def entry_for(self, scenario: str) -> Entry | None:
         """A scenario's entry, or the one that says why the cell did not get to it."""
