@@ -289,11 +289,14 @@ def day_by_day(*outcomes, up_to=None, **options):
         (long_leak(start=10_000, warm_up=1 << 24), quick(4800), True),
         (long_leak(start=30_000), clean(), True),
         (long_leak(start=30_000), clean(reach={}), True),
-        (long_leak(), quick(), True),  # its curve says nothing of so few steps
+        (long_leak(start=3000), quick(), True),  # before its curve's second reading
+        (long_leak(start=3000, warm_up=1 << 24), quick(), True),
+        (long_leak(), quick(100), True),
         (replace(long_leak(), curves=()), quick(8000), True),
         (together(long_leak(), long_leak(start=10_000, device=1024)), quick(8000), True),
         (together(long_leak(), long_leak(start=10_000, resident=1 << 20)), quick(8000), True),
-        (long_leak(), quick(4800), False),
+        (long_leak(), quick(), False),
+        (long_leak(warm_up=1 << 24), quick(4800), False),
         (long_leak(heap=1024, resident=1100), quick(4800), False),
         (long_leak(start=10_000), clean(), False),
         (replace(long_leak(), curves=()), clean(steps=96_000), False),

@@ -24,7 +24,6 @@ from reports.made_up import (
     result,
     showcase,
     table_of,
-    together,
 )
 
 from leakmatrix.cli import main
@@ -448,7 +447,7 @@ def kinds_of(folder, *outcomes):
         ([long_leak(start=10_000), quick(), long_leak(start=10_000)], ["", ""]),
         ([long_leak(start=10_000), quick(8000), clean()], ["", "fixed"]),
         ([long_leak(start=30_000), clean()], [""]),
-        ([long_leak(), quick(4800), long_leak()], ["fixed", "new"]),
+        ([long_leak(), quick(), long_leak()], ["fixed", "new"]),
         ([long_leak(heap=1024, fds=1), leak(quick=True), long_leak(heap=1024, fds=1)], ["", ""]),
         ([long_leak(start=10_000, device=4096), leak(quick=True), quick()], ["worse", ""]),
         ([long_leak(start=10_000), leak(rate=64, quick=True), quick(), clean()], ["", "", "fixed"]),
@@ -473,9 +472,8 @@ def test_only_a_full_run_fixes_a_leak_whose_start_is_not_on_record(tmp_path, lat
     [
         ({"heap": 9000}, "worse"),
         ({"fds": 1}, "worse"),
-        ({"handles": 1}, "worse"),
         ({"mapped": 1 << 16}, "worse"),
-        ({"file-bytes": 1024}, "worse"),
+        ({"file-bytes": 1 << 24}, "worse"),
         ({"resident": 1 << 16}, "worse"),
         ({"resident": 1100}, ""),
         ({"resident": 100}, ""),

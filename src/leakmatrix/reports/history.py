@@ -1,25 +1,19 @@
 """history.json: what is new, fixed or worse from one published run to the next."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import count
 from pathlib import Path
 from typing import Literal, get_args
 
-from leakmatrix.model.meters import CUDA, OPENCL, Meter, row_of
+from leakmatrix.model import budgets
+from leakmatrix.model.meters import Meter
 from leakmatrix.model.records import Finding, Outcome
 from leakmatrix.model.units import format_rate
-from leakmatrix.reports.seen import CARD
-from leakmatrix.reports.status import (
-    PADDING,
-    Status,
-    counterpart,
-    is_echo,
-    is_smaller,
-    left_standing,
-    shown_by,
-)
+from leakmatrix.reports.history_keys import keys_for
+from leakmatrix.reports.standing import counterpart, left_standing
+from leakmatrix.reports.status import Status, is_smaller, shown_by
 from leakmatrix.reports.table import Column, Entry, Table
 from leakmatrix.stored import Format
 from leakmatrix.text import one_line
@@ -27,8 +21,6 @@ from leakmatrix.text import one_line
 KEPT_RUNS = 50
 KEPT_CHANGES = 200  # of each earlier run
 KEPT_RATES = 30_000  # in all earlier runs together, the newest first
-# The kinds of meter that count bytes which lie in the memory of another meter.
-_INNER = frozenset({row_of("pool").kind, CUDA, OPENCL})
 
 Kind = Literal["new", "worse", "mended"]  # as stored; the last is shown as "fixed"
 Leaks = tuple[Finding, ...] | None  # None is clean
@@ -89,41 +81,23 @@ def own_entries(table: Table) -> list[tuple[Column, Entry]]:
 
 
 def keys(history: History, table: Table) -> dict[Column, str]:
-    """The key under which each column that has a verdict is stored.
-
-    A setting keeps its key whatever its column is named today. A setting that is not on record
-    goes on from the most alike one of its cell and card that the table no longer has.
-    """
-    cells: defaultdict[tuple[str, str | None], dict[Column, None]] = defaultdict(dict)
-    for column, _ in _verdicts(table):
-        cells[column.unmarked_name, column.card][column] = None
-    found = {}
-    for (name, card), columns in cells.items():
-        stored = {
-            key: frozenset(history.seen.get(key, {}).items())
-            for key in sorted(history.last)
-            if f"{key} (".startswith(f"{name} (")
-            if history.seen.get(key, {}).get(CARD, card) == card
-        }
-        settings = {column: frozenset(column.seen.items()) for column in columns}
-        pairs = [(setting, key) for setting in settings.values() for key in stored]
-        pairs.sort(key=lambda pair: len(pair[0] ^ stored[pair[1]]))
-        chosen: dict[frozenset[tuple[str, str]], str] = {}
-        for setting, key in pairs:
-            if setting not in chosen and key not in chosen.values():
-                chosen[setting] = key
-        for column, setting in settings.items():
-            if setting not in chosen:
-                taken = {*history.last, *chosen.values()}
-                names = (f"{column.name} ({n})" if n > 1 else column.name for n in count(1))
-                chosen[setting] = next(key for key in names if key not in taken)
-            found[column] = chosen[setting]
-    return found
+    """The key under which each column that has a verdict is stored."""
+    stored = {key: history.seen.get(key, {}) for key in history.last}
+    return keys_for(dict.fromkeys(column for column, _ in _verdicts(table)), stored)
 
 
 def _verdicts(table: Table) -> list[tuple[Column, Entry]]:
     entries = own_entries(table)
     return [(c, e) for c, e in entries if e.verdict in ("clean", "leak") and not e.is_control]
+
+
+def _by_key(history: History, table: Table) -> dict[tuple[str, str], list[tuple[Column, Entry]]]:
+    """The verdicts by cell and scenario, the oldest first: a leak may stand beside later ones."""
+    key_of = keys(history, table)
+    found = defaultdict(list)
+    for column, entry in _verdicts(table):
+        found[key_of[column], entry.outcome.scenario].append((column, entry))
+    return {key: sorted(own, key=lambda p: p[1].run.result.date) for key, own in found.items()}
 
 
 def advance(history: History, table: Table) -> History:
@@ -139,12 +113,7 @@ def advance(history: History, table: Table) -> History:
     rates: Rates = {}
     other_rates: dict[str, dict[str, list[Rate]]] = {}
     were_clean = []
-    key_of = keys(history, table)
-    results = defaultdict(list)  # a leak that stands shares its key with the later results
-    for column, entry in _verdicts(table):
-        results[key_of[column], entry.outcome.scenario].append((column, entry))
-    for (cell, scenario), own in results.items():
-        own.sort(key=lambda pair: pair[1].run.result.date)
+    for (cell, scenario), own in _by_key(history, table).items():
         scenarios = last.setdefault(cell, {})
         now = before = scenarios.get(scenario)
         steps = shown.get(cell, {}).pop(scenario, {})
@@ -161,9 +130,10 @@ def advance(history: History, table: Table) -> History:
             were_clean.append((cell, scenario))
         recalled = bool(now) and entry.verdict == "clean"  # which gives no rate, and is no fix
         if not recalled and (now or before or (cell, scenario) in followed):
-            rates.setdefault(cell, {})[scenario] = chief = rate_of(entry)
-            if others := [rate for rate in map(_as_rate, now or ()) if rate != chief]:
-                other_rates.setdefault(cell, {})[scenario] = others
+            each = _rates(now or ())
+            rates.setdefault(cell, {})[scenario] = next(iter(each), None)
+            if each[1:]:
+                other_rates.setdefault(cell, {})[scenario] = each[1:]
         if steps:
             shown.setdefault(cell, {})[scenario] = steps
         scenarios[scenario], seen[cell] = now, column.seen
@@ -202,11 +172,13 @@ def _after(outcome: Outcome, before: Leaks, steps: Steps) -> tuple[Leaks, Steps]
 
 def rate_of(entry: Entry) -> Rate | None:
     """The size of a leak, in bytes where it has any."""
-    return next(map(_as_rate, reversed(entry.chief_findings)), None)
+    return next(iter(_rates(entry.chief_findings)), None)
 
 
-def _as_rate(finding: Finding) -> Rate:
-    return finding.meter, finding.per_step, finding.low, finding.high
+def _rates(findings: Iterable[Finding]) -> list[Rate]:
+    """Those in bytes first."""
+    in_order = sorted(findings, key=lambda finding: finding.unit != "bytes")
+    return [(f.meter, f.per_step, f.low, f.high) for f in in_order]
 
 
 def _trimmed(runs: list[Published]) -> list[Published]:
@@ -235,18 +207,8 @@ def _compare(before: Leaks, now: Leaks, measured_before: bool) -> tuple[Kind, st
 def _is_worse(finding: Finding, before: tuple[Finding, ...]) -> bool:
     if old := counterpart(finding, before):
         return is_smaller(old, finding)
-    return bool(before) and not any(_same_bytes(finding, old) for old in before)
-
-
-def _same_bytes(finding: Finding, old: Finding) -> bool:
-    """Another meter may name the same leak, as when a newer version sees into a pool."""
-    kinds = {row_of(finding.meter).kind, row_of(old.meter).kind}
-    return is_echo(finding, old) or (
-        finding.unit == old.unit == "bytes"
-        and (len(kinds) == 1 or not kinds.isdisjoint(_INNER))
-        and finding.low <= PADDING * old.high
-        and old.low <= PADDING * finding.high
-    )
+    # Another meter may name the same leak, as when a newer version sees into a pool.
+    return bool(budgets.excess([finding], {old.meter: old.high for old in before}))
 
 
 def _rate(findings: tuple[Finding, ...]) -> str:

@@ -10,15 +10,8 @@ import msgspec
 from leakmatrix.matrix.icds import built_in
 from leakmatrix.model.axes import AXES, Axes
 from leakmatrix.model.records import Outcome
-from leakmatrix.reports.status import (
-    GRAVITY,
-    MEASURED,
-    Status,
-    control_effect,
-    left_standing,
-    shown_by,
-    status_of,
-)
+from leakmatrix.reports.standing import left_standing
+from leakmatrix.reports.status import GRAVITY, MEASURED, Status, control_effect, shown_by, status_of
 from leakmatrix.reports.table import Column, Entry, Foreign, Run, Table, natural
 from leakmatrix.results import WHOLE_CELL, CellResult
 from leakmatrix.text import one_line
@@ -119,7 +112,7 @@ def _covers(winner: Entry, entry: Entry) -> bool:
 
 
 def _replaces(winner: Entry, entry: Entry) -> bool:
-    """A leak yields only to a measurement that accounts for each of its findings."""
+    """An older leak yields only to a verdict that accounts for each of its findings."""
     if not _covers(winner, entry):
         return False
     if not _is_leak(entry) or _date(winner) == _date(entry):
@@ -128,41 +121,44 @@ def _replaces(winner: Entry, entry: Entry) -> bool:
     # A rate just within a budget does not repeat one that is just over it.
     as_grave = GRAVITY[winner.status] >= GRAVITY[entry.status]
     return new.verdict in ("clean", "leak") and not left_standing(
-        new, old.findings, shown_by(old), repeats_count=as_grave
+        new, old.findings, shown_by(old), may_repeat=as_grave
     )
 
 
 def _survivors(entries: list[Entry]) -> list[Entry]:
-    """The entries of one cell that no other replaces."""
+    """The entries of one cell that no other replaces. A control stays or goes with its scenario."""
+    results = {_key(entry, entry.outcome.scenario) for entry in entries}
+    controls = defaultdict(list)
+    others = []
+    for entry in entries:
+        if entry.is_control and (parent := _key(entry, entry.outcome.control_of)) in results:
+            controls[parent, entry.outcome.scenario].append(entry)
+        else:
+            others.append(entry)
+    kept = _not_replaced(others)
+    parents = {_key(entry, entry.outcome.scenario) for entry in kept}
+    return kept + [max(own, key=_rank) for (of, _), own in controls.items() if of in parents]
+
+
+def _key(entry: Entry, scenario: str | None) -> tuple[object, ...]:
+    """Names a scenario in an entry's run, and in every copy of that run."""
+    return (scenario, _date(entry), *entry.run.seen.items())
+
+
+def _not_replaced(entries: list[Entry]) -> list[Entry]:
     best = defaultdict(list)
     for entry in entries:
         best[entry.outcome.scenario].append(entry)
-
-    def yields(entry: Entry, winner: Entry) -> bool:
-        """A control stays for as long as the result that it was run with."""
-        parents = best.get(entry.outcome.control_of or "", ())
-        held = any(_date(p) == _date(entry) and p.run.seen == entry.run.seen for p in parents)
-        return _replaces(winner, entry) and (not held or _date(winner) == _date(entry))
-
-    for rivals in sorted(best.values(), key=lambda rivals: rivals[0].is_control):
+    for scenario, rivals in best.items():
         if len(rivals) > 1:
             rivals.sort(key=_rank, reverse=True)
-            rivals[:] = [
+            best[scenario] = [
                 entry
                 for place, entry in enumerate(rivals)
-                if not any(yields(entry, winner) for winner in rivals[:place])
+                if not any(_replaces(winner, entry) for winner in rivals[:place])
             ]
     every = [entry for rivals in best.values() for entry in rivals]
     overtaken = set(_overtaken_in_their_file(every))
-
-    def replaced(entry: Entry) -> bool:
-        parents = best.get(entry.outcome.control_of or "", ()) if entry.is_control else ()
-        if parents := [parent for parent in parents if _covers(parent, entry)]:
-            return all(
-                _date(p) != _date(entry) or failed_since(p) or replaced_elsewhere(p)
-                for p in parents
-            )
-        return failed_since(entry) or replaced_elsewhere(entry)
 
     def failed_since(entry: Entry) -> bool:
         """A cell that now fails is not clean for having been so, nor rid of its leaks."""
@@ -187,7 +183,7 @@ def _survivors(entries: list[Entry]) -> list[Entry]:
         # That a cell was not run today stays beside what was recorded for it.
         return any(not e.run.result.recorded or entry.run.result.recorded for e in ran)
 
-    return [entry for entry in every if not replaced(entry)]
+    return [entry for entry in every if not (failed_since(entry) or replaced_elsewhere(entry))]
 
 
 def _may_be_alike(one: Entry, other: Entry) -> bool:
@@ -226,6 +222,7 @@ def _require(axes: Axes, entries: list[Entry]) -> list[Entry]:
     if not all(e in skipped or any(_follows(later, e) for later in skipped) for e in fresh):
         return entries
     why = Outcome(WHOLE_CELL, "not-run", reason="every scenario was skipped")
+    # With that run's date, the gap is still there when the report's JUnit is read back.
     result = replace(max(fresh, key=_rank).run.result, outcomes=(why,))
     return entries + entries_of(Run(result=result, missing=True))
 

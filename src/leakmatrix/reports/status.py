@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
+from itertools import takewhile
 from typing import TYPE_CHECKING, Literal
 
 from leakmatrix.errors import ExitCode
@@ -11,7 +12,7 @@ from leakmatrix.model import budgets
 from leakmatrix.model.meters import Meter, row_of
 
 if TYPE_CHECKING:
-    from leakmatrix.model.records import Curve, Finding, Outcome
+    from leakmatrix.model.records import Finding, Outcome
     from leakmatrix.results import Known
 
 Effect = Literal["stops it", "reduces it", "no effect"]
@@ -50,7 +51,7 @@ MEASURED: frozenset[Status] = frozenset(
     {"leak", "known", "clean", "inconclusive", "known-inconclusive", "passed", "failed"}
 )
 REDUCED = 0.75  # of the scenario's leak; a smaller change is within what two runs differ by
-PADDING = 2  # two meters round and pad one leak differently, by up to this factor
+_ON_THE_LINE = 0.05  # how far a reading may be from a leak's rate times its step
 
 
 def status_of(outcome: Outcome, known: Known | None = None) -> Status:
@@ -107,33 +108,19 @@ def is_smaller(finding: Finding, other: Finding) -> bool:
     return finding.high < other.low and finding.per_step < REDUCED * other.per_step
 
 
-def is_echo(finding: Finding, other: Finding) -> bool:
-    """Whether a lagging meter shows no more than another meter of the same memory."""
-    row = row_of(finding.meter)
-    alike = finding.meter != other.meter and row.kind == row_of(other.meter).kind
-    return alike and row.lags and finding.low <= PADDING * other.high
-
-
-def counterpart(finding: Finding, findings: Iterable[Finding]) -> Finding | None:
-    """Another run's finding of the same kind on the same meter."""
-    return next((f for f in findings if (f.meter, f.kind) == (finding.meter, finding.kind)), None)
-
-
 def shown_by(leak: Outcome) -> dict[Meter, int]:
-    """By meter, the fewest steps in which a leak is known to show.
+    """By meter, the fewest steps in which a leak is known to show: without a curve, all it ran."""
+    return {f.meter: _shown_by(leak, f) for f in leak.findings if f.kind == "growth"}
 
-    That is the reading from which its curve keeps rising, or else its last step. A thinned curve
-    says nothing of the steps before its second reading.
-    """
-    found = {}
-    for finding in (f for f in leak.findings if f.kind == "growth"):
-        found[finding.meter] = leak.steps
-        for curve in (c for c in leak.curves if c.meter == finding.meter):
-            for step in reversed(curve.steps):
-                if not _grew(curve, finding, step):
-                    break
-                found[finding.meter] = min(step, leak.steps)
-    return found
+
+def _shown_by(leak: Outcome, finding: Finding) -> int:
+    rising = takewhile(lambda at: _grew(leak, finding, at[0]), reversed(_readings(leak, finding)))
+    step, value = min(rising, default=(leak.steps, 0))
+    # A stored curve has few readings. One that is on the rate's line through zero shows that the
+    # leak began at once. Any other may hold a warm-up and then a late start.
+    if math.isclose(value, finding.per_step * step, rel_tol=_ON_THE_LINE):
+        step = math.ceil(2 * _ON_THE_LINE * step)
+    return min(step, leak.steps)
 
 
 def could_hide(clean: Outcome, leak: Outcome) -> bool:
@@ -149,66 +136,21 @@ def could_hide(clean: Outcome, leak: Outcome) -> bool:
     )
 
 
-def left_standing(
-    later: Outcome,
-    findings: Sequence[Finding],
-    steps: Mapping[Meter, int],
-    *,
-    repeats_count: bool = True,
-) -> tuple[Finding, ...]:
-    """The findings of an earlier leak that a later run neither repeats nor would have shown.
-
-    `steps` is that leak's `shown_by`.
-    """
-
-    def repeats(finding: Finding) -> bool:
-        again = counterpart(finding, later.findings)
-        return repeats_count and again is not None and not is_smaller(again, finding)
-
-    settled = [f for f in findings if repeats(f) or _would_show(later, f, steps.get(f.meter))]
-    return tuple(
-        finding
-        for finding in findings
-        if finding not in settled and not any(is_echo(finding, other) for other in settled)
-    )
-
-
-def _would_show(later: Outcome, finding: Finding, steps: int | None) -> bool:
-    if later.verdict not in ("clean", "leak") or finding.meter in later.blind:
-        return False
-    reach = _reach(later, finding)
-    if finding.kind != "growth":
-        return reach < math.inf
-    # A history may not say how many steps a leak needs. Only a full run is then trusted.
-    far_enough = not later.quick if steps is None else later.steps >= steps
-    return far_enough and reach <= finding.per_step
-
-
-def _reach(outcome: Outcome, finding: Finding) -> float:
-    """The smallest rate on a finding's meter that a run rules out. A leak states no reach."""
-    if finding.meter in outcome.reach:
-        return outcome.reach[finding.meter]
-    if not (outcome.quick or outcome.unseen):
-        return 0  # a full run that saw everything names each meter that grew
-    # By the steps of `shown_by`, a leak may have come to only half its rate.
-    own = counterpart(finding, outcome.findings)
-    return 2 * own.high if own else math.inf
-
-
 def levelled_off(clean: Outcome, leak: Outcome) -> bool:
     """Whether a clean run grew as a leak did, for as long as the leak was followed."""
-    return clean.steps > leak.steps and any(
-        _grew(curve, finding, leak.steps)
-        for finding in leak.findings[:1]
-        for curve in clean.curves
-        if curve.meter == finding.meter
-    )
+    longer = clean.steps > leak.steps
+    return longer and any(_grew(clean, finding, leak.steps) for finding in leak.findings[:1])
 
 
-def _grew(curve: Curve, finding: Finding, until: int) -> bool:
-    """Whether a curve shows a rise at half a finding's rate in the later half of so many steps."""
-    readings = [p for p in zip(curve.steps, curve.values, strict=False) if p[0] <= until]
+def _grew(outcome: Outcome, finding: Finding, until: int) -> bool:
+    """Whether a meter rose at half a finding's rate in the later half of so many steps."""
+    readings = [reading for reading in _readings(outcome, finding) if reading[0] <= until]
     if len(readings) < 2:
         return False
     (first, low), (last, high) = readings[(len(readings) - 1) // 2], readings[-1]
     return high - low >= finding.per_step * (last - first) / 2
+
+
+def _readings(outcome: Outcome, finding: Finding) -> list[tuple[int, int]]:
+    curves = (curve for curve in outcome.curves if curve.meter == finding.meter)
+    return [pair for curve in curves for pair in zip(curve.steps, curve.values, strict=False)]
