@@ -291,6 +291,7 @@ def day_by_day(*outcomes, up_to=None, **options):
         (long_leak(start=30_000), clean(reach={}), True),
         (long_leak(start=3000), quick(), True),  # before its curve's second reading
         (long_leak(start=3000, warm_up=1 << 24), quick(), True),
+        (long_leak(start=10_000, warm_up=1024 * 10_000), quick(), True),
         (long_leak(), quick(100), True),
         (replace(long_leak(), curves=()), quick(8000), True),
         (together(long_leak(), long_leak(start=10_000, device=1024)), quick(8000), True),

@@ -114,11 +114,13 @@ def shown_by(leak: Outcome) -> dict[Meter, int]:
 
 
 def _shown_by(leak: Outcome, finding: Finding) -> int:
-    rising = takewhile(lambda at: _grew(leak, finding, at[0]), reversed(_readings(leak, finding)))
+    readings = _readings(leak, finding)[1:]
+    rising = list(takewhile(lambda at: _grew(leak, finding, at[0]), reversed(readings)))
     step, value = min(rising, default=(leak.steps, 0))
-    # A stored curve has few readings. One that is on the rate's line through zero shows that the
-    # leak began at once. Any other may hold a warm-up and then a late start.
-    if math.isclose(value, finding.per_step * step, rel_tol=_ON_THE_LINE):
+    # A stored curve has few readings. If the earliest is on the rate's line through zero, the leak
+    # began at once. Otherwise the steps before it may hold a warm-up and then a late start.
+    on_the_line = math.isclose(value, finding.per_step * step, rel_tol=_ON_THE_LINE)
+    if on_the_line and len(rising) == len(readings):
         step = math.ceil(2 * _ON_THE_LINE * step)
     return min(step, leak.steps)
 
