@@ -15,6 +15,7 @@ from reports.made_up import (
     clean,
     hostile,
     leak,
+    long_leak,
     published,
     result,
     showcase,
@@ -219,6 +220,21 @@ def test_a_leak_has_an_address_with_its_graphs_and_two_runs_a_difference(visit, 
     expect(page.locator("#difference")).to_contain_text("loop in lib-1.0-none (clean → 8 KiB")
     page.select_option("[name=from]", index=1)
     expect(page.locator("#difference .chip")).to_have_text("▲ worse")
+
+
+def test_the_difference_of_two_runs_compares_every_meter(visit, tmp_path):
+    for day, heap in enumerate([64, 640]):
+        published(tmp_path, result(long_leak(device=1 << 20, heap=heap), day=day))
+    page = visit("?from=2026-03-01 00:00:00", tmp_path)
+    expect(page.locator("#difference .chip")).to_have_text("▲ worse")
+    expect(page.locator("#difference")).to_contain_text("→ 1 MiB device per step, 640 B heap")
+
+
+def test_a_column_keeps_its_graph_when_its_name_changes(visit, tmp_path):
+    published(tmp_path, result(leak()))
+    published(tmp_path, result(leak(), day=1), result(clean(), inside={"python": "3.9.1"}, day=1))
+    page = visit("?library=lib&leak=loop", tmp_path)
+    expect(page.locator("dialog .rates circle", has_text="03-0")).to_have_count(2)
 
 
 def test_a_long_suite_is_rolled_up_and_python_is_a_filter(visit, tmp_path):

@@ -91,7 +91,7 @@ def render(report: Report) -> str:
             (leak, page_data.leak_detail(leak, grids[leak.library], number))
             for leak in report.leaks
         ),
-        runs=page_data.runs(report.history),
+        runs=page_data.runs(report),
         style=Markup((assets / "page.css").read_text("utf-8")),
         list_style=Markup((assets / "overview-list.css").read_text("utf-8")),
         script=Markup("\n".join(scripts)),

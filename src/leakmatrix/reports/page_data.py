@@ -23,10 +23,10 @@ from leakmatrix.reports.dimensions import (
 )
 from leakmatrix.reports.grid import Grid, Row, caption, caveats
 from leakmatrix.reports.hints import commands
-from leakmatrix.reports.history import History, Rate, rate_of
+from leakmatrix.reports.history import Rate, keys, rate_of
 from leakmatrix.reports.merge import NO_DATE
 from leakmatrix.reports.notes import unchecked
-from leakmatrix.reports.report import Leak
+from leakmatrix.reports.report import Leak, Report
 from leakmatrix.reports.status import FAILING, REDUCED, UNDECIDED
 from leakmatrix.reports.table import Column, Entry, Run, natural
 from leakmatrix.results import WHOLE_CELL
@@ -112,16 +112,19 @@ def _over_versions(entries: dict[Column, Entry]) -> list[dict[str, object]]:
     return graphs
 
 
-def runs(history: History) -> dict[str, object]:
+def runs(report: Report) -> dict[str, object]:
     """The runs whose rates are on record, for the graphs over time and the difference of two."""
+    history = report.history
     first = next((place for place, run in enumerate(history.runs) if run.rates), len(history.runs))
     return {
         "smaller": REDUCED,
+        "keys": {c.name: key for c, key in keys(history, report.table).items() if key != c.name},
         "runs": [
             {
                 "date": f"{run.date:%Y-%m-%d %H:%M:%S}",
                 "commit": short_commit(run.commit or ""),
                 "rates": run.rates,
+                "others": run.other_rates,
             }
             for run in history.runs[first:]
         ],

@@ -1,13 +1,18 @@
 // The runs that the history keeps: a leak's rate over time, and the difference between two runs.
 
-const { runs: pastRuns, smaller } = data("history");
+const { runs: pastRuns, smaller, keys: historyKeys } = data("history");
 const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : undefined);
 const rateIn = (run, cell, scenario) => own(own(run.rates, cell), scenario); // null is clean
+function ratesIn(run, cell, scenario) {
+  const chief = rateIn(run, cell, scenario);
+  return chief && [chief, ...own(own(run.others, cell), scenario) ?? []];
+}
 
 function overTime(cells, scenario) {
   const lines = cells.map(([cell, heading]) => [
     heading,
-    pastRuns.map((run, index) => [index, rateIn(run, cell, scenario)]).filter(([, rate]) => rate !== undefined),
+    pastRuns.map((run, index) => [index, rateIn(run, own(historyKeys, cell) ?? cell, scenario)])
+      .filter(([, rate]) => rate !== undefined),
   ]).filter(([, points]) => points.length);
   const days = pastRuns.map((run) => run.date.slice(5, 10));
   const ticks = new Set(days).size === days.length ? days : pastRuns.map((run) => run.date.slice(5, 16));
@@ -20,17 +25,21 @@ function kindOfChange(before, after) {
   const isSmaller = (one, other) => one[3] < other[2] && one[1] < smaller * other[1];
   if (!before) return after && "new";
   if (!after) return after === null ? "fixed" : "not measured";
-  if (counts.includes(before[0]) !== counts.includes(after[0])) return "another meter";
-  if (isSmaller(before, after)) return "worse";
-  return isSmaller(after, before) && "smaller";
+  const onMeter = (rates, [meter]) => rates.find((rate) => rate[0] === meter);
+  const pairs = after.map((rate) => [onMeter(before, rate), rate]);
+  const moved = !pairs[0][0] && !onMeter(after, before[0]); // another meter may name the same leak
+  if (moved && counts.includes(before[0][0]) === counts.includes(after[0][0])) pairs[0][0] = before[0];
+  if (pairs.some(([was, now]) => was && isSmaller(was, now))) return "worse";
+  if (pairs.some(([was]) => !was)) return "another meter";
+  return pairs.some(([was, now]) => isSmaller(now, was)) && "smaller";
 }
 
 function difference(from, to) {
   const pairs = new Set([from, to].flatMap(({ rates }) => Object.entries(rates)
     .flatMap(([cell, scenarios]) => Object.keys(scenarios).map((scenario) => JSON.stringify([cell, scenario])))));
-  const said = (rate) => (rate === undefined ? "no leak on record" : rateText(rate));
+  const said = (rates) => (rates === undefined ? "no leak on record" : (rates ?? [null]).map(rateText).join(", "));
   const changes = [...pairs].map((pair) => JSON.parse(pair)).map(([cell, scenario]) => {
-    const [before, after] = [from, to].map((run) => rateIn(run, cell, scenario));
+    const [before, after] = [from, to].map((run) => ratesIn(run, cell, scenario));
     return { cell, scenario, kind: kindOfChange(before, after), detail: `${said(before)} → ${said(after)}` };
   });
   const items = Object.entries(KINDS).flatMap(([kind, status]) => changes.filter((change) => change.kind === kind)
