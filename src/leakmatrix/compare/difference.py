@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from leakmatrix.model.meters import Meter, row_of
+from leakmatrix.model.meters import PADDING, Meter, row_of
 from leakmatrix.model.records import Finding, Outcome
 from leakmatrix.model.units import format_amount, format_rate
 from leakmatrix.reports.status import could_hide
@@ -26,7 +26,6 @@ RED: tuple[Kind, ...] = ("new", "worse")
 
 MARGIN = 0.25  # of the base's rate: an interval covers one run, and two runs differ by more
 HALF_AN_OBJECT = 0.5  # counts are exact, so one more per step is worse however many there were
-PADDING = 2  # two meters round and pad one leak differently, by up to this factor
 
 
 @dataclass(frozen=True)

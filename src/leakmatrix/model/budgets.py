@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from leakmatrix.model.meters import METERS, Meter, row_of, unit_of
+from leakmatrix.model.meters import METERS, PADDING, Meter, row_of, unit_of
 from leakmatrix.model.records import Finding, Outcome
 from leakmatrix.model.units import format_amount, format_rate
 
@@ -15,7 +15,6 @@ Budget = Mapping[Meter, float]  # per step; an empty one allows any size
 _ORIGINAL = frozenset(
     {"device", "cl-objects", "cl-bytes", "threads", "fds", "heap", "mapped", "resident"}
 )
-_PADDING = 2  # two meters round and pad one leak differently, by up to this factor
 
 
 def excess(findings: Sequence[Finding], up_to: Budget) -> str | None:
@@ -49,7 +48,7 @@ def _excess(finding: Finding, findings: Sequence[Finding], up_to: Budget) -> str
     elif meter not in _ORIGINAL and finding.unit == "count":
         return None  # what the things cost shows on the other meters, and is checked there
     elif alike:
-        limit, whose = _PADDING * max(alike), f"twice the budget for {kind}"
+        limit, whose = PADDING * max(alike), f"twice the budget for {kind}"
     elif meter not in _ORIGINAL and in_bytes:
         limit, whose = up_to[in_bytes[0]], f"the budget for {in_bytes[0]}"
     elif of_kind:  # a count of objects says nothing of their size, nor the other way round
@@ -66,6 +65,6 @@ def _same_leak(finding: Finding, other: Finding) -> bool:
     return (
         not {finding.meter, other.meter} <= _ORIGINAL
         and finding.unit == other.unit == "bytes"
-        and finding.low <= _PADDING * other.high
-        and other.low <= _PADDING * finding.high
+        and finding.low <= PADDING * other.high
+        and other.low <= PADDING * finding.high
     )

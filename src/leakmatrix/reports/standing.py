@@ -3,11 +3,9 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
-from leakmatrix.model.meters import Meter, row_of
+from leakmatrix.model.meters import PADDING, Meter, row_of
 from leakmatrix.model.records import Finding, Outcome
 from leakmatrix.reports.status import is_smaller
-
-_PADDING = 2  # two meters round and pad one leak differently, by up to this factor
 
 
 def left_standing(
@@ -43,7 +41,7 @@ def _echoes(finding: Finding, other: Finding) -> bool:
     """Whether a lagging meter shows no more than another meter of the same memory."""
     row = row_of(finding.meter)
     alike = finding.meter != other.meter and row.kind == row_of(other.meter).kind
-    return alike and row.lags and finding.low <= _PADDING * other.high
+    return alike and row.lags and finding.low <= PADDING * other.high
 
 
 def _would_show(later: Outcome, finding: Finding, steps: int | None) -> bool:
