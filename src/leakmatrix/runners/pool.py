@@ -1,6 +1,7 @@
 """Work side by side on threads that, unlike an executor's, do not hold up Ctrl-C."""
 
 import queue
+import sysconfig
 import threading
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -34,6 +35,7 @@ def side_by_side(
         except BaseException as error:
             ended.put(error)
 
+    sysconfig.get_config_vars()  # Python 3.11 shows them half read to a second thread
     for _ in range(jobs):
         threading.Thread(target=worker, daemon=True).start()
     for _ in range(jobs):
