@@ -64,7 +64,8 @@ libraries:
     scenarios: [scenarios/planted/cublas_handle.py]
 
 exclude:
-  - {library: cutile, driver: [590@580, 595@580]} # its kernels do not load: see docs/hardware.md
+  - {library: cutile, driver: [590@580, 595@580]} # the package lacks its compiler: docs/matrix.md
+  - {library: cutile, version: latest, dependency: torch==2.9.1}
 
 known-leaks:
   # docs/leaks/tinygrad.md
