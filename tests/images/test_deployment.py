@@ -4,6 +4,7 @@ import http.server
 import json
 import lzma
 import platform
+import re
 import shutil
 import subprocess
 import tarfile
@@ -24,6 +25,7 @@ from leakmatrix.images.bundle import Bundle
 from leakmatrix.images.downloads import download
 from leakmatrix.images.layers import CACHE_LABEL, Layers, cache_id
 from leakmatrix.images.recipe import Recipe
+from leakmatrix.images.tools import tool_folder
 from leakmatrix.matrix.cells import Driver
 from leakmatrix.matrix.loader import load
 
@@ -90,6 +92,19 @@ def test_the_bootstrap_takes_only_a_package_list_that_debian_signed(monkeypatch)
         monkeypatch.setenv("LEAKMATRIX_DEBIAN_MIRROR", url)
         with pytest.raises(BuildError, match=r"Packages\.xz"):
             debian.current_packages()
+
+
+def test_the_manuals_settings_install_a_carried_wheel_with_no_index(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/offline.md").read_text()
+    settings = re.findall(r"`(PIP_FIND_LINKS=.*?)`", manual)[0].replace("$PWD", str(tmp_path))
+    for setting in settings.split():
+        monkeypatch.setenv(*setting.split("="))
+    (tmp_path / "wheels").mkdir()
+    wheel(tmp_path / "wheels")
+    monkeypatch.setenv("LEAKMATRIX_CACHE", str(tmp_path / "cache"))
+    with servers.serving(http.server.BaseHTTPRequestHandler) as failing:
+        monkeypatch.setenv("UV_DEFAULT_INDEX", failing)
+        assert (tool_folder("tiny", "3.12") / "tiny.py").exists()
 
 
 def test_two_bootstraps_on_one_engine_remove_only_their_own_half_made_image(monkeypatch):
