@@ -1,6 +1,6 @@
 """The meters on their hard workloads, or with --cost what they add to the CPU time of the others.
 
-See docs/meters.md.
+See docs/verdict.md and docs/timings.md.
 """
 
 import argparse

@@ -24,7 +24,7 @@ COMMANDS = {
     "lock": "pin every package of every cell, and the base image",
     "clean": "remove leakmatrix's own images, containers and caches",
     "doctor": "check the engine, the GPU, the ICDs and the meters",
-    "bisect": "find the version or commit at which a verdict flips",
+    "bisect": "find the version or commit at which a leak began, ended or changed",
     "explain": "say what grows and where it was made, and write a bug report",
 }
 
