@@ -388,3 +388,10 @@ def test_a_leak_goes_only_for_a_later_result_from_the_same_setting(some):
         rivals = [*shown, *(other for other in runs if other.result.date > date)]
         same = [other for other in rivals if other.result.cell == cell and run.is_part_of(other)]
         assert same or table.exit_code != 0
+
+
+@pytest.mark.parametrize("outcome", [clean(), leak()])
+def test_a_result_and_a_copy_that_records_less_are_one_in_either_order(outcome):
+    pair = result(outcome), result(outcome, matrix="matrix.yaml")
+    for results in (pair, pair[::-1]):
+        assert [column.seen["matrix"] for column in table_of(*results).columns] == ["matrix.yaml"]

@@ -92,12 +92,15 @@ def _ran(entry: Entry) -> bool:
 
 
 def _rank(entry: Entry) -> tuple[object, ...]:
-    """The newest wins, but not-run never over a result. Of two as new, the graver."""
+    """The newest wins, but not-run never over a result.
+
+    Of two as new, the graver, and then the one that knows more of its setting.
+    """
     run, result = entry.run, entry.run.result
     # The spelling settles a tie the same way in any order.
     spelling = msgspec.json.encode((entry.outcome, entry.known, result.identity, result.commit))
-    grave = GRAVITY[entry.status]
-    return (_ran(entry), result.date, grave, not result.recorded, not run.copied, spelling)
+    weight = (GRAVITY[entry.status], len(run.seen), not result.recorded, not run.copied)
+    return (_ran(entry), result.date, *weight, spelling)
 
 
 def _is_leak(entry: Entry) -> bool:
