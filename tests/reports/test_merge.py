@@ -315,6 +315,7 @@ def test_a_clean_needs_evidence_that_it_ran_far_enough(older, later, stands):
         (long_leak(start=10_000, heap=9000), leak(), {"leak": 1, "known": 1}),
         (long_leak(heap=2200), leak(rate=2000, quick=True), {"leak": 1, "known": 1}),
         (long_leak(device=4096), leak(blind={"device": "stuck"}), {"leak": 1, "inconclusive": 1}),
+        (long_leak(device=4096), replace(leak(), steps=500), {"leak": 1, "known": 1}),
         (long_leak(heap=9000), leak(quick=True), {"known": 1}),
         (long_leak(heap=2200), leak(rate=2000), {"known": 1}),
         (long_leak(heap=1024, device=4096), leak(), {"known": 1}),

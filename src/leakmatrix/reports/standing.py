@@ -60,7 +60,8 @@ def _reach(outcome: Outcome, finding: Finding) -> float:
     if finding.meter in outcome.reach:
         return outcome.reach[finding.meter]
     if not (outcome.quick or outcome.unseen):
-        return 0  # a full run that saw everything names each meter that grew
+        # A full run that saw everything names each meter that grew past its floor.
+        return row_of(finding.meter).floor.total / max(outcome.steps, 1)
     # By the steps of `shown_by`, a leak may have come to only half its rate.
     own = counterpart(finding, outcome.findings)
     return 2 * own.high if own else math.inf
