@@ -396,3 +396,21 @@ def test_a_result_and_a_copy_that_records_less_are_one_in_either_order(outcome):
     pair = result(outcome), result(outcome, matrix="matrix.yaml")
     for results in (pair, pair[::-1]):
         assert [column.seen["matrix"] for column in table_of(*results).columns] == ["matrix.yaml"]
+
+
+ALLOCATOR = {"a private allocator": "counted by the page"}
+
+
+@pytest.mark.parametrize(
+    ("unseen", "later", "counts"),
+    [
+        (ALLOCATOR, clean(unseen=ALLOCATOR), {"clean": 1}),
+        (ALLOCATOR, leak(unseen=ALLOCATOR), {"known": 1}),
+        (ALLOCATOR, clean(unseen=ALLOCATOR, quick=True), {"leak": 1, "clean": 1}),
+        (ALLOCATOR, clean(unseen=ALLOCATOR | {"rmm's pool": "no gauge"}), {"leak": 1, "clean": 1}),
+        ({}, clean(unseen=ALLOCATOR), {"leak": 1, "clean": 1}),
+    ],
+)
+def test_unseen_memory_does_not_hide_a_leak_that_showed_in_spite_of_it(unseen, later, counts):
+    older = leak(meter="arenas", rate=9000, unseen=unseen)
+    assert day_by_day(older, later, up_to={"heap": 2048}).counts == counts

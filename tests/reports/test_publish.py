@@ -526,3 +526,28 @@ def test_settings_side_by_side_have_a_history_each(tmp_path, terminal):
 def test_a_file_that_fails_to_load_is_rerun_without_a_scenarios_name(tmp_path, terminal):
     published(tmp_path, result(Outcome("loops", "error", file="s/loops.py")))
     assert "$ leakmatrix run --only cell=lib-1.0-none\n" in terminal()
+
+
+@pytest.mark.parametrize(("then", "kinds"), [({"pool": "no gauge"}, ["", "fixed"]), ({}, ["", ""])])
+def test_history_fixes_a_leak_that_showed_in_spite_of_unseen_memory(tmp_path, then, kinds):
+    later = (clean(unseen={"pool": "no gauge"}, quick=each) for each in (True, False))
+    assert kinds_of(tmp_path, leak(meter="device", unseen=then), *later) == kinds
+
+
+def waiting(peak, **fields):
+    finding = Finding("pool", 1024, "bytes", 1000, 1050, "uncollected", peak)
+    return replace(leak(**fields), findings=(finding,))
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "kinds"),
+    [
+        ([leak(quick=True), long_leak(heap=1024, fds=1)], [""]),
+        ([waiting(1 << 27, quick=True), waiting(1 << 30), waiting(1 << 32)], ["", "worse"]),
+        ([leak(quick=True), long_leak(heap=9000)], ["worse"]),
+        ([leak(quick=True), leak(meter="fds", quick=True)], ["worse"]),
+        ([leak(), leak(quick=True), long_leak(heap=1024, fds=1)], ["", "worse"]),
+    ],
+)
+def test_a_leak_is_not_worse_for_being_measured_in_full(tmp_path, outcomes, kinds):
+    assert kinds_of(tmp_path, *outcomes) == kinds

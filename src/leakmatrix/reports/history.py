@@ -57,6 +57,14 @@ class Published:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Of the runs that showed a leak."""
+
+    quick: bool = False  # no full run has measured it
+    unseen: tuple[str, ...] = ()  # it showed although these had no meter
+
+
+@dataclass(frozen=True, kw_only=True)
 class History:
     """A cell is stored under its key: see `keys`."""
 
@@ -65,6 +73,7 @@ class History:
     last: dict[str, dict[str, Leaks]]
     seen: dict[str, dict[str, str]] = field(default_factory=dict)  # what each cell last was
     shown_by: dict[str, dict[str, Steps]] = field(default_factory=dict)  # for the leaks in `last`
+    limits: dict[str, dict[str, Limits]] = field(default_factory=dict)  # for those that had any
 
 
 HISTORY = Format("history", History)
@@ -107,6 +116,7 @@ def advance(history: History, table: Table) -> History:
         return history
     last = {cell: dict(scenarios) for cell, scenarios in history.last.items()}
     shown = {cell: dict(scenarios) for cell, scenarios in history.shown_by.items()}
+    limited = {cell: dict(scenarios) for cell, scenarios in history.limits.items()}
     seen = dict(history.seen)
     followed = {(c, s) for run in history.runs for c, r in run.rates.items() for s in r if r[s]}
     changes: list[Change] = []
@@ -117,10 +127,12 @@ def advance(history: History, table: Table) -> History:
         scenarios = last.setdefault(cell, {})
         now = before = scenarios.get(scenario)
         steps = shown.get(cell, {}).pop(scenario, {})
+        limits = limits_before = limited.get(cell, {}).pop(scenario, Limits())
         for _, entry in own:
-            now, steps = _after(entry.outcome, now, steps)
+            now, steps, limits = _after(entry.outcome, now, steps, limits)
+        first_full = limits_before.quick and not limits.quick
         column, entry = ([pair for pair in own if now and pair[1].verdict == "leak"] or own)[-1]
-        if history.runs and (found := _compare(before, now, scenario in scenarios)):
+        if history.runs and (found := _compare(before, now, scenario in scenarios, first_full)):
             was = history.seen.get(cell, {}).items()
             moved = [f"{k} was {v}" for k, v in was if column.seen.get(k, v) != v]
             name = column.name + " (recorded)" * entry.run.result.recorded
@@ -136,6 +148,8 @@ def advance(history: History, table: Table) -> History:
                 other_rates.setdefault(cell, {})[scenario] = each[1:]
         if steps:
             shown.setdefault(cell, {})[scenario] = steps
+        if now and limits != Limits():
+            limited.setdefault(cell, {})[scenario] = limits
         scenarios[scenario], seen[cell] = now, column.seen
     newest = max((entry.run.result for _, entry in entries), key=lambda result: result.date)
     runs = list(history.runs)
@@ -157,17 +171,23 @@ def advance(history: History, table: Table) -> History:
     )
     kept = (*_trimmed(runs[1 - KEPT_RUNS :]), this)
     shown = {cell: scenarios for cell, scenarios in shown.items() if scenarios}
-    return History(runs=kept, last=last, seen=seen, shown_by=shown)
+    limited = {cell: scenarios for cell, scenarios in limited.items() if scenarios}
+    return History(runs=kept, last=last, seen=seen, shown_by=shown, limits=limited)
 
 
-def _after(outcome: Outcome, before: Leaks, steps: Steps) -> tuple[Leaks, Steps]:
+def _after(
+    outcome: Outcome, before: Leaks, steps: Steps, limits: Limits
+) -> tuple[Leaks, Steps, Limits]:
     """What leaks after a verdict: its own findings, and those that it leaves standing."""
-    standing = left_standing(outcome, before or (), steps)
+    standing = left_standing(outcome, before or (), steps, limits.unseen)
     kept = {f.meter: steps[f.meter] for f in standing if f.kind == "growth" and f.meter in steps}
     if outcome.verdict == "clean":
-        return standing or None, kept
+        return standing or None, kept, limits
     own = tuple(finding for finding in outcome.findings if not counterpart(finding, standing))
-    return own + standing, shown_by(replace(outcome, findings=own)) | kept
+    quick = outcome.quick and (before is None or limits.quick)
+    unseen = tuple(name for name in outcome.unseen if not standing or name in limits.unseen)
+    steps = shown_by(replace(outcome, findings=own)) | kept
+    return own + standing, steps, Limits(quick=quick, unseen=unseen)
 
 
 def rate_of(entry: Entry) -> Rate | None:
@@ -191,12 +211,16 @@ def _trimmed(runs: list[Published]) -> list[Published]:
     return kept[::-1]
 
 
-def _compare(before: Leaks, now: Leaks, measured_before: bool) -> tuple[Kind, str] | None:
+def _compare(
+    before: Leaks, now: Leaks, measured_before: bool, first_full: bool
+) -> tuple[Kind, str] | None:
     if now is None:
         return None if before is None else ("mended", f"was {_rate(before)}")
     if before is None:
         return "new", f"{_rate(now)}; {'was clean' if measured_before else 'first measurement'}"
     worse = [finding for finding in now if _is_worse(finding, before)]
+    if first_full:  # a longer run of the same leak names more meters, and reaches a higher peak
+        worse = [f for f in worse if f.kind == "growth" and counterpart(f, before)]
     if not worse:
         return None
     were = [old for finding in worse if (old := counterpart(finding, before))]

@@ -124,7 +124,7 @@ def _replaces(winner: Entry, entry: Entry) -> bool:
     # A rate just within a budget does not repeat one that is just over it.
     as_grave = GRAVITY[winner.status] >= GRAVITY[entry.status]
     return new.verdict in ("clean", "leak") and not left_standing(
-        new, old.findings, shown_by(old), may_repeat=as_grave
+        new, old.findings, shown_by(old), old.unseen, may_repeat=as_grave
     )
 
 

@@ -1,7 +1,8 @@
 """Which findings of a leak still stand after a later run. The table and the history both ask."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from leakmatrix.model.meters import PADDING, Meter, row_of
 from leakmatrix.model.records import Finding, Outcome
@@ -12,13 +13,15 @@ def left_standing(
     later: Outcome,
     findings: Sequence[Finding],
     steps: Mapping[Meter, int],
+    unseen: Collection[str],
     *,
     may_repeat: bool = True,
 ) -> tuple[Finding, ...]:
     """The findings of an earlier leak that a later run neither repeats nor would have shown.
 
-    `steps` is that leak's `shown_by`.
+    `steps` is that leak's `shown_by`. It showed in spite of `unseen`, so those cannot hide it.
     """
+    later = replace(later, unseen={k: why for k, why in later.unseen.items() if k not in unseen})
 
     def is_repeated(finding: Finding) -> bool:
         again = counterpart(finding, later.findings)
