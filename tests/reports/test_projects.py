@@ -192,3 +192,17 @@ def test_a_named_matrix_does_not_adopt_a_cell_that_another_has(made, monkeypatch
     Path("matrix.yaml").write_text(Path("matrix.yaml").read_text().replace("1.0", "2.0"))
     made(matrix="matrix-gpu.yaml").save(Path("../out"))
     assert main(["report", "../out", "-f", "matrix.yaml"]) == 1
+
+
+def test_a_result_with_no_matrix_on_record_may_be_of_any_matrix_below(made):
+    write("a/gpu/matrix-gpu.yaml")
+    made(matrix="").save(Path("a/artifacts"))
+    assert main(["report", "a/artifacts"]) == 1
+
+
+@pytest.mark.parametrize("above", ["[]", BROKEN])
+def test_a_named_matrix_in_a_subfolder_judges_what_was_downloaded_above_it(made, above):
+    write("b/matrix.yaml", above)
+    write("b/ci/leaks.yaml", LISTED)
+    made(matrix="", known={"loop": Known()}).save(Path("b/artifacts"))
+    assert main(["report", "b/artifacts", "-f", "b/ci/leaks.yaml"]) == 0

@@ -22,6 +22,7 @@ from leakmatrix.results import WHOLE_CELL, CellResult, Known
 from leakmatrix.text import listed
 
 USUAL_NAME = "matrix.yaml"
+_LIKELY_NAME = "matrix*.y*ml"
 RECORDED = Path("reports/recorded")  # from a matrix's folder
 
 
@@ -106,7 +107,7 @@ class _Files:
     def __init__(self, named: Sequence[Matrix]) -> None:
         self._named = {matrix.path: matrix for matrix in named}
         self._load, self._cells = cache(self._read), cache(self._cells_of)
-        self._in, self._below = cache(_files_in), cache(_namesakes_below)
+        self._in, self._below = cache(_files_in), cache(_files_below)
 
     def origin(self, result: CellResult, folder: Path | None) -> _Origin:
         name = Path(result.matrix).name
@@ -141,11 +142,13 @@ class _Files:
         if top and result.project and self._in(top / result.project, name):
             return top / result.project, True
         for above in (folder, *folder.parents):
-            if files := self._in(above, name):
+            if self._in(above, name):
                 if folder.is_relative_to(above / RECORDED):
                     return above, True
-                rivals = (self._holders(self._below(file), result) for file in files)
-                return above, not (result.project or any(rivals))
+                if result.project:
+                    return above, False
+                named = [file for file in self._named if above in file.parent.parents]
+                return above, not self._holders([*named, *self._below(above, name)], result)
             if above == top:
                 break
         here = Path.cwd()
@@ -182,13 +185,14 @@ def _files_in(folder: Path, name: str) -> list[Path]:
     """The file of that name or, with no name, those that are named like a matrix."""
     if not os.path.isdir(folder):
         return []
-    return sorted(filter(os.path.isfile, [folder / name] if name else folder.glob("matrix*.y*ml")))
+    return sorted(filter(os.path.isfile, [folder / name] if name else folder.glob(_LIKELY_NAME)))
 
 
-def _namesakes_below(file: Path) -> list[Path]:
-    """The files of the same name in the folders below it, which sub-projects may have."""
-    below = walk(file.parent, lambda each: is_hidden(each) or is_installed(each), strict=False)
-    return [each for each in below if each.name == file.name and each != file]
+def _files_below(folder: Path, name: str) -> list[Path]:
+    """As `_files_in`, for the folders below one, which may be sub-projects."""
+    below = walk(folder, lambda each: is_hidden(each) or is_installed(each), strict=False)
+    alike = (each for each in below if (each.name == name if name else each.match(_LIKELY_NAME)))
+    return [each for each in alike if each.parent != folder]
 
 
 def libraries_in_order(matrices: Sequence[Matrix]) -> list[str | None]:
