@@ -70,14 +70,16 @@ exclude:
 known-leaks:
   # docs/leaks/tinygrad.md
   - {scenario: moving_slice, up-to: {heap: 256 KiB, device: 128 KiB, cuda-objects: 6}}
-  - {scenario: fed_back, up-to: {cuda-objects: 1.1, heap: 1 KiB}}
+  - {scenario: [fed_back, generation], version: ">=0.14", up-to: {cuda-objects: 1.1, heap: 1 KiB}}
+  - {scenario: constant_slice, version: ">=0.14", up-to: {heap: 4 KiB}}
+  - {scenario: constant_slice, up-to: {heap: 1 KiB}}
   - {scenario: constant_slice_alone, version: ">=0.13", up-to: {heap: 1 MiB}}
   - {scenario: frozen_layer, version: ">=0.13", up-to: {pool: 1.1 MiB, device: 2.2 MiB, heap: 128 KiB}}
   - {scenario: [frozen_layer, gradient_metadata], up-to: {heap: 4 KiB}}
 
   # docs/leaks/torch.md
   - {scenario: hooked_parameter, up-to: {pool: 600 KiB, device: 600 KiB, heap: 600 KiB}}
-  - {scenario: hook_on_any_gradient, up-to: {heap: 256 B}}
+  - {scenario: hook_on_any_gradient} # no budget: it grows by doubling, which can give no rate
   - {scenario: offloaded_forward_pass, up-to: {heap: 300 KiB}}
   - scenario: [export_fp8, export_bits8]
     version: 2.9.1

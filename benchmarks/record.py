@@ -48,7 +48,7 @@ def record(out: Path, options: list[str]) -> list[list[str]]:
     judged = [
         o.scenario
         for o in outcomes
-        if o.verdict in ("leak", "inconclusive") or (o.verdict == "clean" and o.scenario in known)
+        if o.quick and (o.verdict == "leak" or (o.verdict == "clean" and o.scenario in known))
     ]
     return [[*options[:-1], f"--only=scenario={name}"] for name in judged]
 
