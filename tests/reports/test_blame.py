@@ -217,3 +217,14 @@ def test_a_clean_cell_that_was_not_followed_as_far_is_doubted():
     assert "could hide it" in beside(clean(steps=300), late)
     cache = Curve("heap", (0, 2000, 4000, 20000), (0, 2_048_000, 4_096_000, 5_000_000))
     assert "for the first 4,700 and then levelled off" in beside(clean(curves=(cache,)))
+
+
+def test_a_clean_cell_too_coarse_for_the_leak_puts_no_blame_on_an_axis():
+    def beside(*outcomes):
+        others = (result(o, cell=axes(f"{n}.0")) for n, o in enumerate(outcomes, 2))
+        return said(result(leak()), *others)
+
+    coarse = clean(steps=30, reach={"heap": 4096})
+    assert beside(coarse).startswith("Leaks in the only cell that could show it; one cell cannot")
+    assert beside(leak(), coarse).startswith("Leaks in both cells that could show it. The cells")
+    assert beside(coarse, leak(), clean()).startswith("Leaks from 1.0 to 3.0. The cells")

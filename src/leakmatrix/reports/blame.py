@@ -28,7 +28,7 @@ def blame(columns: Sequence[Column], scenario: str) -> str:
     """Say what a scenario's leak follows among the columns of one library."""
     cells = _Cells(columns, scenario, exact=False)
     if not cells.clean:
-        return cells.everywhere()
+        return cells.everywhere() + _unequal(columns, scenario)
     # Patch releases differ between machines by chance, so they are blamed only if nothing else is.
     sentence = _sentence(cells) or _sentence(_Cells(columns, scenario, exact=True))
     share = f"{cells.leaks.bit_count():,} of {cells.measured.bit_count():,}"
@@ -60,16 +60,31 @@ def _sentence(cells: "_Cells") -> str | None:
     return sentence + cells.untested(found)
 
 
+def _smallest_leaks(columns: Sequence[Column], scenario: str) -> list[Outcome]:
+    """One for each meter that leads a leak's findings."""
+    outcomes = (entry.outcome for column in columns if (entry := column.entries.get(scenario)))
+    leaks = [outcome for outcome in outcomes if outcome.verdict == "leak" and outcome.findings]
+    leaks.sort(key=lambda outcome: outcome.findings[0].per_step, reverse=True)
+    return list({outcome.findings[0].meter: outcome for outcome in leaks}.values())
+
+
+def _is_too_coarse(clean: Outcome, leak: Outcome) -> bool:
+    """Whether each meter that a clean run shares with a leak has a reach above the leak's rate."""
+    shared = [finding for finding in leak.findings if finding.meter in clean.reach]
+    return bool(shared) and all(
+        finding.kind == "growth" and clean.reach[finding.meter] > finding.per_step
+        for finding in shared
+    )
+
+
 def _unequal(columns: Sequence[Column], scenario: str) -> str:
     """A warning, where a cell may be clean only because of how far it was followed."""
     outcomes = [(c, e.outcome) for c in columns if (e := c.entries.get(scenario))]
-    leaks = [outcome for _, outcome in outcomes if outcome.verdict == "leak" and outcome.findings]
-    leaks.sort(key=lambda outcome: outcome.findings[0].per_step, reverse=True)
-    smallest: dict[str, Outcome] = {outcome.findings[0].meter: outcome for outcome in leaks}
+    smallest = _smallest_leaks(columns, scenario)
     doubts = {}
     for column, clean in (pair for pair in outcomes if pair[1].verdict == "clean"):
         ran = f"{column.axes.id} ran {count(clean.steps, 'step')}"
-        for leak in smallest.values():
+        for leak in smallest:
             reach = {f.meter: clean.reach[f.meter] for f in leak.findings if f.meter in clean.reach}
             if reach and could_hide(clean, leak):
                 doubts[column] = f"{ran} with a reach of {format_reach(reach)}, and could hide it"
@@ -99,12 +114,16 @@ class _Cells:
             axis: defaultdict(int) for axis in in_order(self.points)
         }
         verdicts: defaultdict[str, int] = defaultdict(int)
+        smallest = _smallest_leaks(columns, scenario)
+        self.coarse = 0  # clean, but no evidence: they would be so with the leak too
         for index, column in enumerate(columns):
             entry = column.entry_for(scenario)
             verdicts[entry.verdict if entry else "skipped"] |= 1 << index
+            if entry and any(_is_too_coarse(entry.outcome, leak) for leak in smallest):
+                self.coarse |= verdicts["clean"] & 1 << index
             for axis, value in self.points[index].items():
                 self.having[axis][value] |= 1 << index
-        self.leaks, self.clean = verdicts["leak"], verdicts["clean"]
+        self.leaks, self.clean = verdicts["leak"], verdicts["clean"] & ~self.coarse
         self.measured = self.leaks | self.clean
         measured_ids = {columns[index].axes.id for index in _bits(self.measured)}
         undecided = verdicts["not-run"] | verdicts["error"] | verdicts["inconclusive"]
@@ -187,10 +206,11 @@ class _Cells:
     def everywhere(self) -> str:
         """The sentence for a leak with no clean cell beside it."""
         number = self.leaks.bit_count()
+        measured = "that could show it" if self.coarse else "measured"
         if number > 1:
             rest = f"; {count(self.holes.bit_count(), 'cell')} not measured" if self.holes else ""
-            return f"Leaks in {'both' if number == 2 else f'all {number:,}'} cells measured{rest}."
-        sentence = "Leaks in the only cell measured; one cell cannot tell what it follows"
+            return f"Leaks in {'both' if number == 2 else f'all {number:,}'} cells {measured}{rest}."
+        sentence = f"Leaks in the only cell {measured}; one cell cannot tell what it follows"
         if not self.holes:
             return f"{sentence}."
         leak = self.points[next(_bits(self.leaks))].items()
