@@ -206,11 +206,11 @@ class _Cells:
     def everywhere(self) -> str:
         """The sentence for a leak with no clean cell beside it."""
         number = self.leaks.bit_count()
-        measured = "that could show it" if self.coarse else "measured"
+        which = "that could show it" if self.coarse else "measured"
         if number > 1:
             rest = f"; {count(self.holes.bit_count(), 'cell')} not measured" if self.holes else ""
-            return f"Leaks in {'both' if number == 2 else f'all {number:,}'} cells {measured}{rest}."
-        sentence = f"Leaks in the only cell {measured}; one cell cannot tell what it follows"
+            return f"Leaks in {'both' if number == 2 else f'all {number:,}'} cells {which}{rest}."
+        sentence = f"Leaks in the only cell {which}; one cell cannot tell what it follows"
         if not self.holes:
             return f"{sentence}."
         leak = self.points[next(_bits(self.leaks))].items()
