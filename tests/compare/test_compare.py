@@ -52,7 +52,7 @@ class Reader:
             text += body[1]
         rate = factor * (size + sum(map(int, re.findall(r"bytes\((\d+)\)", text))))
         if not rate:
-            return Outcome(verdict="clean", reach={"heap": 2}, steps=99, **named)
+            return Outcome(verdict="clean", reach={"heap": 2}, steps=20_000, **named)
         findings = (Finding("heap", rate, "bytes", rate, rate),)
         return Outcome(verdict="leak", findings=findings, steps=20_000, **named)
 
