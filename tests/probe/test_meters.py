@@ -220,3 +220,27 @@ class OutOfMemoryError(RuntimeError):
 )
 def test_exhaustion(error, exhausted):
     assert is_exhaustion(error) == exhausted
+
+
+def test_a_child_that_is_about_to_exec_blinds_no_meter(judge):
+    """PoCL starts its linker in the background, so one may be starting as the steps end."""
+    (outcome,) = judge(
+        """
+        import pyopencl as cl
+
+        CONTEXT, STACK = cl.create_some_context(interactive=False), mmap.mmap(-1, 1 << 20)
+        TOP = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(STACK)) + len(STACK))
+        SHARES_MEMORY, SIGCHLD = 0x100, 17
+
+        @scenario(steps=40)
+        def links():
+            def step():
+                if next(STEPS) == 39:
+                    assert LIBC.clone(LIBC.usleep, TOP, SHARES_MEMORY | SIGCHLD, 400_000) > 0
+
+            return step
+        """,
+        quick=False,
+    ).values()
+    assert outcome.steps >= 40
+    assert not outcome.blind

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import importlib
 import os
+import time
 from typing import TypeVar
 
 from leakmatrix.model.meters import METERS, Reading
 from leakmatrix.probe.meters.base import Coverage, Process, Reader, Setting, View
 from leakmatrix.probe.meters.gauges import Gauges
 from leakmatrix.probe.process.subject import Subject
-from leakmatrix.probe.process.tree import Tree
+from leakmatrix.probe.process.tree import Tree, is_before_exec
 
 R = TypeVar("R", bound=Reader)
 
@@ -73,7 +74,17 @@ class Meters:
         """Ask once, after the last step and before the tear-down."""
         assert self._subject
         self._subject.prove_pools()
-        coverage, view = Coverage(), self.view()
+        coverage, view = Coverage(), self._settled_view()
         for reader in self.readers:
             reader.cover(view, coverage)
         return coverage
+
+    def _settled_view(self) -> View:
+        """Between vfork and exec a child shows its parent's libraries, and has no gauge."""
+        give_up = time.monotonic() + 1
+        while True:
+            view = self.view()
+            starting = any(is_before_exec(p.pid) and not p.gauge for p in view.processes[1:])
+            if not starting or time.monotonic() > give_up:
+                return view
+            time.sleep(0.01)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterable
 
 PR_SET_CHILD_SUBREAPER = 36
+PF_FORKNOEXEC = 0x40
 
 
 def read_proc(pid: int | str, name: str) -> bytes:
@@ -103,6 +104,12 @@ def _stat(pid: int) -> list[bytes]:
 def faults(pid: int) -> int:
     """Minor page faults so far. To copy a shared page takes one."""
     return int(fields[7]) if (fields := _stat(pid)) else 0
+
+
+def is_before_exec(pid: int) -> bool:
+    """Whether a live process still runs its parent's program."""
+    fields = _stat(pid)
+    return bool(fields and fields[0] != b"Z" and int(fields[6]) & PF_FORKNOEXEC)
 
 
 def signal_of(pid: int) -> int:
