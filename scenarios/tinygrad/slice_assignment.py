@@ -39,7 +39,7 @@ def assign_in_fixed_shapes(weights, picks, start, count):
     weights.assign(inside.where(gathered, weights)).realize()
 
 
-@scenario(controls={"fixed shapes": {"copy_rows": assign_in_fixed_shapes}})
+@scenario(controls={"fixed shapes": {"copy_rows": assign_in_fixed_shapes}}, budget=10)
 def moving_slice(copy_rows=assign):
     weights, picks = new_tensors()
 
