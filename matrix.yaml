@@ -65,6 +65,7 @@ libraries:
 
 exclude:
   - {library: pyopencl, version: latest, icd: [nvidia, pocl-cuda, pocl-pthreads@6.0, intel-cpu, rusticl, oclgrind]}
+  - {library: tinygrad, version: 0.13.0, icd: pocl-pthreads} # minutes of compiling in the tier pr
 
 known-leaks:
   # docs/leaks/pyopencl.md
