@@ -14,8 +14,8 @@ from operator import and_, or_
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count, format_reach
 from leakmatrix.reports.dimensions import Dimension, Point, in_order, points, spell
-from leakmatrix.reports.status import could_hide, levelled_off
-from leakmatrix.reports.table import Column, natural, release
+from leakmatrix.reports.status import could_hide, is_below_reach, levelled_off
+from leakmatrix.reports.table import Column, Entry, natural, release
 from leakmatrix.text import listed
 
 Cause = dict[Dimension, set[str]]
@@ -27,13 +27,14 @@ _MAX_AXES = 3
 def blame(columns: Sequence[Column], scenario: str) -> str:
     """Say what a scenario's leak follows among the columns of one library."""
     cells = _Cells(columns, scenario, exact=False)
+    warning = _unequal(columns, scenario, cells.smallest)
     if not cells.clean:
-        return cells.everywhere() + _unequal(columns, scenario)
+        return cells.everywhere() + warning
     # Patch releases differ between machines by chance, so they are blamed only if nothing else is.
     sentence = _sentence(cells) or _sentence(_Cells(columns, scenario, exact=True))
     share = f"{cells.leaks.bit_count():,} of {cells.measured.bit_count():,}"
     sentence = sentence or f"Leaks in {share} cells measured, and follows no axis."
-    return sentence + _unequal(columns, scenario)
+    return sentence + warning
 
 
 def _sentence(cells: "_Cells") -> str | None:
@@ -71,16 +72,12 @@ def _smallest_leaks(columns: Sequence[Column], scenario: str) -> list[Outcome]:
 def _is_too_coarse(clean: Outcome, leak: Outcome) -> bool:
     """Whether each meter that a clean run shares with a leak has a reach above the leak's rate."""
     shared = [finding for finding in leak.findings if finding.meter in clean.reach]
-    return bool(shared) and all(
-        finding.kind == "growth" and clean.reach[finding.meter] > finding.per_step
-        for finding in shared
-    )
+    return bool(shared) and all(is_below_reach(finding, clean) for finding in shared)
 
 
-def _unequal(columns: Sequence[Column], scenario: str) -> str:
+def _unequal(columns: Sequence[Column], scenario: str, smallest: Sequence[Outcome]) -> str:
     """A warning, where a cell may be clean only because of how far it was followed."""
     outcomes = [(c, e.outcome) for c in columns if (e := c.entries.get(scenario))]
-    smallest = _smallest_leaks(columns, scenario)
     doubts = {}
     for column, clean in (pair for pair in outcomes if pair[1].verdict == "clean"):
         ran = f"{column.axes.id} ran {count(clean.steps, 'step')}"
@@ -114,20 +111,24 @@ class _Cells:
             axis: defaultdict(int) for axis in in_order(self.points)
         }
         verdicts: defaultdict[str, int] = defaultdict(int)
-        smallest = _smallest_leaks(columns, scenario)
-        self.coarse = 0  # clean, but no evidence: they would be so with the leak too
+        self.smallest = _smallest_leaks(columns, scenario)
         for index, column in enumerate(columns):
-            entry = column.entry_for(scenario)
-            verdicts[entry.verdict if entry else "skipped"] |= 1 << index
-            if entry and any(_is_too_coarse(entry.outcome, leak) for leak in smallest):
-                self.coarse |= verdicts["clean"] & 1 << index
+            verdicts[self._verdict(column.entry_for(scenario))] |= 1 << index
             for axis, value in self.points[index].items():
                 self.having[axis][value] |= 1 << index
-        self.leaks, self.clean = verdicts["leak"], verdicts["clean"] & ~self.coarse
+        self.leaks, self.clean = verdicts["leak"], verdicts["clean"]
+        self.coarse = verdicts["coarse"]
         self.measured = self.leaks | self.clean
         measured_ids = {columns[index].axes.id for index in _bits(self.measured)}
         undecided = verdicts["not-run"] | verdicts["error"] | verdicts["inconclusive"]
         self.holes = sum(1 << i for i in _bits(undecided) if columns[i].axes.id not in measured_ids)
+
+    def _verdict(self, entry: Entry | None) -> str:
+        """A `coarse` cell is clean, but no evidence: it would be so with the leak too."""
+        if entry is None:
+            return "skipped"
+        hides = (_is_too_coarse(entry.outcome, leak) for leak in self.smallest)
+        return "coarse" if entry.verdict == "clean" and any(hides) else entry.verdict
 
     def values(self, axis: Dimension, cells: int) -> list[str]:
         return sorted((v for v, having in self.having[axis].items() if having & cells), key=natural)

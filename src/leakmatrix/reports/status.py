@@ -88,8 +88,7 @@ def control_effect(control: Outcome, parent: Outcome | None) -> Effect | None:
     if leak.meter in control.blind:
         return None
     if control.verdict == "clean":
-        too_coarse = leak.kind == "growth" and control.reach.get(leak.meter, 0) > leak.per_step
-        return None if too_coarse else "stops it"
+        return None if is_below_reach(leak, control) else "stops it"
     if control.verdict != "leak":
         return None
     # The same memory may show on another meter, as when malloc turns to mmap.
@@ -99,6 +98,11 @@ def control_effect(control: Outcome, parent: Outcome | None) -> Effect | None:
         if (row_of(f.meter).kind, f.unit) == (row_of(leak.meter).kind, leak.unit)
     ]
     return "reduces it" if all(is_smaller(f, leak) for f in rivals) else "no effect"
+
+
+def is_below_reach(finding: Finding, clean: Outcome) -> bool:
+    """Whether a clean run states a reach on a finding's meter that is above its rate."""
+    return finding.kind == "growth" and clean.reach.get(finding.meter, 0) > finding.per_step
 
 
 def is_smaller(finding: Finding, other: Finding) -> bool:
