@@ -219,19 +219,19 @@ def launch(
 ) -> Iterator[Subject]:
     """Run a command in a scratch folder. Nothing that it starts or makes outlives the block."""
     ours, theirs = socket.socketpair()
-    with ours, scratch_for(variables) as scratch:
-        with theirs:
-            process = subprocess.Popen(
-                ["/bin/sh", "-c", LAUNCH, "sh", *command],
-                stdin=theirs.fileno(),
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                cwd=scratch.work,
-                env=scratch.variables,
-            )
-        with process:
-            try:
-                yield Subject(process, ours, tree, memory, scratch)
-            finally:
-                process.kill()
-                tree.kill()
+    with ours, scratch_for(variables) as scratch, contextlib.ExitStack() as stack:
+        try:  # a signal may stop the probe before Popen has returned
+            with theirs:
+                process = subprocess.Popen(
+                    ["/bin/sh", "-c", LAUNCH, "sh", *command],
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    cwd=scratch.work,
+                    env=scratch.variables,
+                )
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            yield Subject(process, ours, tree, memory, scratch)
+        finally:
+            tree.kill()
