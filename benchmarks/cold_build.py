@@ -14,8 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from leakmatrix.images import base, conda, engine
-from leakmatrix.images.layers import LAYER_REPOSITORY, Layers
+from leakmatrix.environments import base, conda, engine
+from leakmatrix.environments.layers import LAYER_REPOSITORY, Layers
 
 POCL = ["5.0", "6.0", "7.1"]
 PYOPENCL = ["2024.3", "2025.1", "2025.2.7", "2026.1.5"]

@@ -16,7 +16,7 @@ import tempfile
 from pathlib import Path
 
 from leakmatrix.cache import cache_dir
-from leakmatrix.images import conda
+from leakmatrix.environments import conda
 from leakmatrix.starter import files
 from leakmatrix.starter.origin import Origin
 

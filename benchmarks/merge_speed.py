@@ -21,7 +21,7 @@ from playwright.sync_api import sync_playwright
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.meters import METERS
 from leakmatrix.model.records import Curve, Finding, Identity, Outcome
-from leakmatrix.results import CellResult
+from leakmatrix.results.store import CellResult
 
 SCENARIOS = 50
 ICDS = ("nvidia", "pocl-cuda@7.1", "pocl-pthreads@5.0", "pocl-pthreads@6.0", "pocl-pthreads@7.1")

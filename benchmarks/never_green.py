@@ -30,7 +30,7 @@ FAULTS = {
         "leakmatrix.model.budgets.unchecked",
         lambda *_: None,
     ),
-    "a merge ignores where a cell ran": ("leakmatrix.reports.seen.facts", lambda result: {}),
+    "a merge ignores where a cell ran": ("leakmatrix.results.seen.facts", lambda result: {}),
     "a stopped run's marker is ignored": ("leakmatrix.results.unfinished", lambda *_: None),
     "a full disk leaves no marker": ("leakmatrix.runners.output._disown", lambda path: None),
     "another CI run's result counts": (

@@ -12,8 +12,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from leakmatrix import results
 from leakmatrix.matrix.loader import load
+from leakmatrix.results import store
 from leakmatrix.runners.choice import choose_runner
 from leakmatrix.runners.launch import Launch
 
@@ -39,8 +39,8 @@ def run(folder: Path, *options: str) -> tuple[float, float]:
     start = time.perf_counter()
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     whole = time.perf_counter() - start
-    files = folder.glob(f"reports/latest/cells/*{results.SUFFIX}")
-    outcomes = [outcome for file in files for outcome in results.load(file).outcomes]
+    files = folder.glob(f"reports/latest/cells/*{store.SUFFIX}")
+    outcomes = [outcome for file in files for outcome in store.load(file).outcomes]
     if sum(outcome.verdict == outcome.scenario for outcome in outcomes) != 2 * CELLS:
         sys.exit(f"a verdict is wrong:\n{done.stdout}{done.stderr}")
     return whole, sum(outcome.seconds for outcome in outcomes)

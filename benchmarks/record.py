@@ -13,7 +13,7 @@ from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
 
-from leakmatrix import results
+from leakmatrix.results import store
 
 # Each gets a lock folder of its own, or they would take turns at the card.
 LEAKMATRIX = """\
@@ -31,7 +31,7 @@ def record(out: Path, options: list[str]) -> list[list[str]]:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-c", LEAKMATRIX, folder, "run", "--record", "--out", folder]
         done = subprocess.run([*command, *options], capture_output=True, text=True, check=False)
-        found = [results.load(path) for path in Path(folder).glob(f"*/*{results.SUFFIX}")]
+        found = [store.load(path) for path in Path(folder).glob(f"*/*{store.SUFFIX}")]
         # These two serve only resuming, and may name this machine's folders.
         files = [replace(result, inputs={}, imports={}).save(out) for result in found]
     outcomes = [o for result in found for o in result.outcomes if o.control_of is None]

@@ -7,4 +7,4 @@ from leakmatrix.probe.worker.declared import gauge
 from leakmatrix.probe.worker.scenarios import Program, drain, require, scenario, sweep
 
 __all__ = ["Program", "drain", "gauge", "require", "scenario", "sweep"]
-__version__ = "0.1.0"
+__version__ = "0.3.0"

@@ -16,7 +16,7 @@ from leakmatrix import cli
 from leakmatrix.commands import compare
 from leakmatrix.compare import kept
 from leakmatrix.model.records import Finding, Identity, Outcome
-from leakmatrix.results import WHOLE_CELL, CellResult
+from leakmatrix.results.store import WHOLE_CELL, CellResult
 from leakmatrix.runners.files import scenario_files
 
 

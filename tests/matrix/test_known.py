@@ -4,7 +4,7 @@ from leakmatrix.matrix.known import match
 from leakmatrix.model import budgets
 from leakmatrix.model.meters import unit_of
 from leakmatrix.model.records import Finding, Outcome
-from leakmatrix.results import Known
+from leakmatrix.results.store import Known
 
 MIB = 1 << 20
 

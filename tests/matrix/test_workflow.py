@@ -14,7 +14,7 @@ import pytest
 import yaml
 from compare.github import REPOSITORY, pages, pull_request, serving
 
-from leakmatrix.images import conda
+from leakmatrix.environments import conda
 from leakmatrix.starter import files
 from leakmatrix.starter.origin import Origin
 

@@ -12,7 +12,7 @@ import pytest
 import rattler
 
 from leakmatrix.cache import cache_dir
-from leakmatrix.images import conda
+from leakmatrix.environments import conda
 
 pytestmark = pytest.mark.slow
 

@@ -11,9 +11,9 @@ import pytest
 
 import leakmatrix
 from leakmatrix.cli import main
-from leakmatrix.images import lockfile
-from leakmatrix.images.bundle import Bundle
-from leakmatrix.images.recipe import Recipe
+from leakmatrix.environments import lockfile
+from leakmatrix.environments.bundle import Bundle
+from leakmatrix.environments.recipe import Recipe
 from leakmatrix.matrix.loader import load
 
 STORED = Path(__file__).parent / "format-1"

@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.meters import unit_of
 from leakmatrix.model.records import Curve, Finding, Identity, Outcome, Proof
-from leakmatrix.reports.merge import merge
 from leakmatrix.reports.publish import publish
-from leakmatrix.reports.table import Run
-from leakmatrix.results import WHOLE_CELL, CellResult, Known
+from leakmatrix.results.merge import merge
+from leakmatrix.results.store import WHOLE_CELL, CellResult, Known
+from leakmatrix.results.table import Run
 
 LINK = "https://example.org/issues/196"
 

@@ -8,10 +8,10 @@ import pytest
 from reports.made_up import LINK, axes, clean, leak, published, result, showcase, whole
 
 from leakmatrix.model.records import Outcome
-from leakmatrix.reports import inputs, xml_input
 from leakmatrix.reports.junit import cell_xml
 from leakmatrix.reports.publish import publish
-from leakmatrix.results import Known
+from leakmatrix.results import inputs, xml_input
+from leakmatrix.results.store import Known
 
 MIXED = """<?xml version="1.0" encoding="UTF-8"?>
 <testsuites tests="173" failures="0">

@@ -25,7 +25,7 @@ from reports.made_up import (
 from leakmatrix.matrix.matcher import Filter
 from leakmatrix.model.records import Outcome
 from leakmatrix.reports.publish import publish
-from leakmatrix.results import Known
+from leakmatrix.results.store import Known
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=30_000)

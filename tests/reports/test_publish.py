@@ -29,11 +29,12 @@ from reports.made_up import (
 from leakmatrix.cli import main
 from leakmatrix.model import units
 from leakmatrix.model.records import Finding, Outcome
-from leakmatrix.reports import history, inputs, markdown
+from leakmatrix.reports import markdown
 from leakmatrix.reports.grid import grids
 from leakmatrix.reports.overview import overview
 from leakmatrix.reports.report import Report
-from leakmatrix.results import Known
+from leakmatrix.results import history, inputs
+from leakmatrix.results.store import Known
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import pytest
 from runners.engines import load_image
 from runners.support import Project
 
+from leakmatrix.environments.engine import connect
 from leakmatrix.errors import Unavailable
-from leakmatrix.images.engine import connect
 
 
 @pytest.fixture

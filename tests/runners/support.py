@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 import yaml
 
-from leakmatrix import results
 from leakmatrix.model.protocol import STREAM_FORMAT, Record
+from leakmatrix.results import store
 
 CLEAN = "def step():\n    sum(range(10))\n"
 LEAK = "kept = []\ndef step():\n    kept.append(bytes(1000))\n"
@@ -95,7 +95,7 @@ class Project:
         return {result["scenario"]: result["verdict"] for result in table["results"]}
 
     def results(self):
-        return [results.load(path) for path in sorted(self.out.glob(f"cells/*{results.SUFFIX}"))]
+        return [store.load(path) for path in sorted(self.out.glob(f"cells/*{store.SUFFIX}"))]
 
     def outcomes(self):
         return {o.scenario: o for result in self.results() for o in result.outcomes}

@@ -10,13 +10,13 @@ from docker.types import Mount
 from runners.engines import PYTHON, Engine, load_image
 from runners.support import CLEAN, HELD, LEAK, wait_until
 
+from leakmatrix.environments import orphans
 from leakmatrix.errors import Unavailable
 from leakmatrix.hardware import VENDORS, host
-from leakmatrix.images import orphans
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.icds import parse_icd
 from leakmatrix.model.axes import Axes
-from leakmatrix.results import WHOLE_CELL
+from leakmatrix.results.store import WHOLE_CELL
 from leakmatrix.runners.base import in_cell
 from leakmatrix.runners.choice import choose_runner
 from leakmatrix.runners.gpus import Gpu

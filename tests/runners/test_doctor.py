@@ -5,7 +5,7 @@ from leakmatrix.commands.doctor import diagnose
 from leakmatrix.matrix.icds import parse_icd
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.records import Identity, Outcome, Proof
-from leakmatrix.results import WHOLE_CELL, CellResult
+from leakmatrix.results.store import WHOLE_CELL, CellResult
 
 
 def faults(outcomes=(), **fields):

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from runners.support import CLEAN, HELD, processes, wait_until
 
-from leakmatrix.results import WHOLE_CELL
+from leakmatrix.results.store import WHOLE_CELL
 
 pytestmark = pytest.mark.slow
 

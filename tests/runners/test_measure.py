@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 from runners.support import line
 
+from leakmatrix.environments.environment import Environment, Installed
 from leakmatrix.errors import BuildError, Unavailable
-from leakmatrix.images.environment import Environment, Installed
 from leakmatrix.matrix.cells import Cell, Driver, GitRef, LocalPath, Package, Release
 from leakmatrix.matrix.icds import parse_icd
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.records import Identity, Outcome
-from leakmatrix.results import WHOLE_CELL
+from leakmatrix.results.store import WHOLE_CELL
 from leakmatrix.runners import gpus
 from leakmatrix.runners.base import job_for
 from leakmatrix.runners.gpus import Gpu

@@ -16,8 +16,8 @@ import pytest
 from runners.support import Project, line
 
 from leakmatrix import cli
+from leakmatrix.environments.environment import Environment
 from leakmatrix.errors import Unavailable
-from leakmatrix.images.environment import Environment
 from leakmatrix.model.records import Finding, Identity, Outcome
 from leakmatrix.runners.watch import Watch
 

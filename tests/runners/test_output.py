@@ -2,12 +2,12 @@ from datetime import UTC, datetime
 
 import pytest
 
-from leakmatrix import results
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.icds import parse_icd
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.records import Identity, Outcome
-from leakmatrix.results import CellResult
+from leakmatrix.results import store
+from leakmatrix.results.store import CellResult
 from leakmatrix.runners.output import open_output
 
 CELL = Cell(axes=Axes(id="c"), icd=parse_icd("nvidia"))
@@ -26,7 +26,7 @@ def test_a_record_of_another_card_is_kept(tmp_path):
                     recorded=True,
                 )
             )
-    kept = map(results.load, tmp_path.rglob(f"*{results.SUFFIX}"))
+    kept = map(store.load, tmp_path.rglob(f"*{store.SUFFIX}"))
     assert {(result.identity.gpu, result.outcomes[0].verdict) for result in kept} == {
         ("K40", "clean"),
         ("V100", "leak"),
@@ -61,7 +61,7 @@ def record(folder, identity, *verdicts, narrowed=""):
             fields = {"outcomes": outcomes[:done], "identity": identity, "recorded": True}
             save(CellResult(cell=CELL.axes, date=datetime.now(UTC), **fields))
         output.finish([CELL])
-    kept = map(results.load, folder.rglob(f"*{results.SUFFIX}"))
+    kept = map(store.load, folder.rglob(f"*{store.SUFFIX}"))
     return sorted(outcome.verdict for result in kept for outcome in result.outcomes)
 
 

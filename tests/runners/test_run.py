@@ -13,7 +13,7 @@ from runners.support import CLEAN, HELD, LEAK, processes, wait_until
 from leakmatrix.commands.run import environment_options
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.records import Identity, Outcome
-from leakmatrix.results import SUFFIX, CellResult, load
+from leakmatrix.results.store import SUFFIX, CellResult, load
 from leakmatrix.runners.gpus import local_gpus
 
 HERE = ("--python", sys.executable)

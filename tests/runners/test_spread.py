@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from runners.support import line
 
-from leakmatrix.images.environment import Environment
+from leakmatrix.environments.environment import Environment
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Identity, Outcome
 from leakmatrix.runners import gpus

@@ -4,18 +4,16 @@ from pathlib import Path
 
 import pytest
 
-from leakmatrix import results
 from leakmatrix.cli import main
 from leakmatrix.matrix import known, loader
 from leakmatrix.reports.publish import publish
+from leakmatrix.results import store
 
 ROOT = Path(__file__).parents[2]
 MATRICES = [loader.load(ROOT / name) for name in ("matrix.yaml", "matrix-cuda.yaml")]
 HUNT = loader.load(ROOT / "hunt/matrix.yaml")
 MATRIX_OF = {cell.axes.id: matrix for matrix in MATRICES for cell in matrix.cells}
-RECORDED = [
-    results.load(path) for path in sorted(ROOT.glob(f"reports/recorded/*/*{results.SUFFIX}"))
-]
+RECORDED = [store.load(path) for path in sorted(ROOT.glob(f"reports/recorded/*/*{store.SUFFIX}"))]
 
 
 def test_every_scenario_file_is_in_some_cell():
@@ -53,7 +51,7 @@ def test_every_recorded_leak_is_known_and_within_its_budget(result):
 
 
 def test_results_beside_a_run_are_known_by_their_own_matrix(capsys):
-    own = sorted(ROOT.glob(f"reports/recorded/cpu/islpy*{results.SUFFIX}"))
+    own = sorted(ROOT.glob(f"reports/recorded/cpu/islpy*{store.SUFFIX}"))
     beside = [result for result in RECORDED if result.cell.id.startswith("tinygrad_0.12.0_cuda")]
     assert beside
     assert publish(own, None, matrix=MATRICES[0], beside=beside) == 0

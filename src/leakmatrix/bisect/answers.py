@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from leakmatrix.cache import cache_dir
-from leakmatrix.images import store
+from leakmatrix.environments import store
 from leakmatrix.stored import write_whole
 
 FORMAT = 1

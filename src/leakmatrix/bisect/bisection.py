@@ -10,9 +10,9 @@ from leakmatrix import console
 from leakmatrix.bisect.points import Point
 from leakmatrix.bisect.rates import changed_meter
 from leakmatrix.bisect.search import Found, find_changes
+from leakmatrix.environments.recipe import project_of
+from leakmatrix.environments.store import Unreachable
 from leakmatrix.errors import BuildError, LeakmatrixError, Unavailable, UsageError
-from leakmatrix.images.recipe import project_of
-from leakmatrix.images.store import Unreachable
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.icds import Icd
 from leakmatrix.matrix.imports import OPENCL_USERS, PACKAGES, imported
@@ -21,7 +21,7 @@ from leakmatrix.model.meters import Meter
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Identity, Outcome
 from leakmatrix.model.units import format_rate
-from leakmatrix.results import WHOLE_CELL
+from leakmatrix.results.store import WHOLE_CELL
 from leakmatrix.runners.base import Runner, in_cell
 from leakmatrix.runners.probing import Judged, gather
 

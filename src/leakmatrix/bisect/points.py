@@ -11,9 +11,9 @@ from packaging.version import Version
 
 from leakmatrix.bisect import releases
 from leakmatrix.bisect.releases import PYTHONS, Build
+from leakmatrix.environments import conda, git, store
+from leakmatrix.environments.recipe import project_of
 from leakmatrix.errors import BuildError, UsageError
-from leakmatrix.images import conda, git, store
-from leakmatrix.images.recipe import project_of
 from leakmatrix.matrix.cells import Cell, GitRef, Package, Release
 from leakmatrix.matrix.icds import Icd
 from leakmatrix.matrix.versions import LATEST, as_version, parse_source

@@ -22,7 +22,9 @@ def is_far_above(finding: Finding, other: Outcome) -> bool:
     # The same memory may show on another meter of its kind, as when malloc turns to mmap.
     row = row_of(finding.meter)
     same = [f for f in other.findings if f.meter == finding.meter] or [
-        f for f in other.findings if (row_of(f.meter).kind, f.unit) == (row.kind, finding.unit)
+        f
+        for f in other.findings
+        if (row_of(f.meter).resource, f.unit) == (row.resource, finding.unit)
     ]
     if same:
         return all(finding.per_step >= LARGE * f.per_step and finding.low > f.high for f in same)

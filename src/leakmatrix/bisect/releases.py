@@ -20,10 +20,10 @@ from pypi_simple import (
     UnsupportedRepoVersionError,
 )
 
-from leakmatrix.images import conda, store
-from leakmatrix.images.indexes import locations, pip_settings
-from leakmatrix.images.plan import LATEST_SECONDS
-from leakmatrix.images.processes import without_passwords
+from leakmatrix.environments import conda, store
+from leakmatrix.environments.indexes import locations, pip_settings
+from leakmatrix.environments.plan import LATEST_SECONDS
+from leakmatrix.environments.processes import without_passwords
 
 PYTHONS = ("3.12", "3.11", "3.13", "3.10", "3.14", "3.9")  # the preferred one first
 

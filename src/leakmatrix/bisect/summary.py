@@ -7,7 +7,7 @@ from leakmatrix.bisect.bisection import DECIDED, Try
 from leakmatrix.bisect.points import Point
 from leakmatrix.bisect.rates import changed_meter, is_far_above
 from leakmatrix.bisect.search import Found
-from leakmatrix.images.recipe import project_of
+from leakmatrix.environments.recipe import project_of
 from leakmatrix.model.meters import Meter
 from leakmatrix.model.records import Outcome
 from leakmatrix.reports.table_json import result_row

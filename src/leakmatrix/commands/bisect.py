@@ -13,9 +13,9 @@ from leakmatrix.bisect.points import Point, best_python, icd_points, points_betw
 from leakmatrix.bisect.summary import Summary
 from leakmatrix.commands._options import matching
 from leakmatrix.commands._target import Target
+from leakmatrix.environments.recipe import project_of
 from leakmatrix.errors import ExitCode, UsageError
 from leakmatrix.explain.write_up import REPORT, add_since, default_folder
-from leakmatrix.images.recipe import project_of
 from leakmatrix.matrix import icds, values
 from leakmatrix.matrix.cells import Cell, Release
 from leakmatrix.matrix.icds import Icd

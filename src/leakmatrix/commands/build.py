@@ -8,11 +8,11 @@ from pathlib import Path
 from leakmatrix import console
 from leakmatrix.commands._building import each_cell
 from leakmatrix.commands._options import add_matrix_arguments, select
+from leakmatrix.environments import dockerfile, engine, licences, registry
+from leakmatrix.environments.builders import Builder, FolderBuilder, ImageBuilder, as_build_errors
+from leakmatrix.environments.bundle import Bundle
+from leakmatrix.environments.environment import Environment
 from leakmatrix.errors import ExitCode, UsageError
-from leakmatrix.images import dockerfile, engine, licences, registry
-from leakmatrix.images.builders import Builder, FolderBuilder, ImageBuilder, as_build_errors
-from leakmatrix.images.bundle import Bundle
-from leakmatrix.images.environment import Environment
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.runners.choice import add_runner_arguments, choose_runner
 

@@ -16,8 +16,8 @@ from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import format_bytes
 from leakmatrix.reports.outcome import describe
-from leakmatrix.reports.status import exit_code
 from leakmatrix.reports.table_json import result_row
+from leakmatrix.results.status import exit_code
 from leakmatrix.runners.probing import in_environment
 from leakmatrix.runners.spread import size_of, spread
 from leakmatrix.runners.watch import Broken

@@ -11,10 +11,10 @@ from docker.errors import APIError, NotFound
 
 from leakmatrix import console
 from leakmatrix.cache import cache_dir
+from leakmatrix.environments import engine, store
+from leakmatrix.environments.layers import CACHE_LABEL, cache_id
+from leakmatrix.environments.orphans import orphans
 from leakmatrix.errors import ExitCode, Unavailable
-from leakmatrix.images import engine, store
-from leakmatrix.images.layers import CACHE_LABEL, cache_id
-from leakmatrix.images.orphans import orphans
 
 Removal = tuple[str, Callable[[], object]]
 

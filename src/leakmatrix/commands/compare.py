@@ -28,7 +28,7 @@ from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.paths import project_name
 from leakmatrix.model.units import count
 from leakmatrix.reports.publish import publish
-from leakmatrix.results import WHOLE_CELL, CellResult
+from leakmatrix.results.store import WHOLE_CELL, CellResult
 from leakmatrix.runners.base import Runner
 from leakmatrix.runners.choice import add_runner_arguments, choose_runner
 from leakmatrix.runners.machine import needs_gpu

@@ -10,14 +10,14 @@ from typing import Literal
 
 from leakmatrix import console
 from leakmatrix.commands._options import matching
+from leakmatrix.environments.bundle import Bundle
 from leakmatrix.errors import ExitCode, LeakmatrixError, Unavailable
-from leakmatrix.images.bundle import Bundle
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.icds import Icd, built_in
 from leakmatrix.matrix.loader import Matrix, load
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.meters import row_of
-from leakmatrix.results import CellResult
+from leakmatrix.results.store import CellResult
 from leakmatrix.runners.base import Runner, bare
 from leakmatrix.runners.choice import add_runner_arguments, choose_runner
 from leakmatrix.runners.gpus import gpu_faults, local_gpus

@@ -21,7 +21,7 @@ from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count
 from leakmatrix.reports.outcome import describe
-from leakmatrix.reports.status import exit_code
+from leakmatrix.results.status import exit_code
 from leakmatrix.runners.base import Runner, in_cell
 from leakmatrix.runners.choice import add_runner_arguments, choose_runner
 from leakmatrix.runners.machine import why_not

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from leakmatrix import console
 from leakmatrix.commands._building import each_cell
+from leakmatrix.environments import apt, engine, lockfile, plan
+from leakmatrix.environments.base import Base, BasePin, find
+from leakmatrix.environments.container_wheels import builder_for
+from leakmatrix.environments.layers import Layers
+from leakmatrix.environments.recipe import Recipe
 from leakmatrix.errors import BuildError, ExitCode, LeakmatrixError, Unavailable
-from leakmatrix.images import apt, engine, lockfile, plan
-from leakmatrix.images.base import Base, BasePin, find
-from leakmatrix.images.container_wheels import builder_for
-from leakmatrix.images.layers import Layers
-from leakmatrix.images.recipe import Recipe
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.loader import load
 

@@ -12,7 +12,7 @@ from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.jobs import plan_jobs, served
 from leakmatrix.model.axes import AXES
 from leakmatrix.model.units import count
-from leakmatrix.results import pipeline
+from leakmatrix.results.store import pipeline
 from leakmatrix.runners.machine import why_not
 
 

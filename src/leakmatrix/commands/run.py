@@ -11,7 +11,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from leakmatrix import console, results
+from leakmatrix import console
 from leakmatrix.commands._options import add_matrix_arguments, select
 from leakmatrix.commands._running import (
     add_run_arguments,
@@ -32,10 +32,11 @@ from leakmatrix.matrix.paths import git_top, project_name
 from leakmatrix.model.names import selects
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count
-from leakmatrix.reports.matrices import RECORDED, judge_beside
 from leakmatrix.reports.publish import publish
-from leakmatrix.reports.status import MEASURED
-from leakmatrix.results import WHOLE_CELL, CellResult
+from leakmatrix.results import store
+from leakmatrix.results.matrices import RECORDED, judge_beside
+from leakmatrix.results.status import MEASURED
+from leakmatrix.results.store import WHOLE_CELL, CellResult
 from leakmatrix.runners.base import Runner
 from leakmatrix.runners.choice import add_runner_arguments, choose_runner
 from leakmatrix.runners.gpus import local_gpus
@@ -185,7 +186,7 @@ def _recorded(args: argparse.Namespace, matrix: Matrix, cells: Sequence[Cell]) -
     wanted, found = Filter.parse(args.only), []
     for path in walk(matrix.path.parent / RECORDED, is_hidden, strict=False):
         try:
-            found += [results.load(path)] if path.name.endswith(results.SUFFIX) else []
+            found += [store.load(path)] if path.name.endswith(store.SUFFIX) else []
         except UsageError as error:
             console.warn(str(error))
     return [

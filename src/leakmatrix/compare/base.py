@@ -10,13 +10,13 @@ from typing import Self
 from leakmatrix import console
 from leakmatrix.compare import kept
 from leakmatrix.compare.cells import Checkout, as_built_before, own_packages
+from leakmatrix.environments import git, lockfile, store
 from leakmatrix.errors import BuildError, LeakmatrixError, UsageError
-from leakmatrix.images import git, lockfile, store
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.loader import Matrix, load
 from leakmatrix.model.names import selects
 from leakmatrix.model.records import Identity, Outcome
-from leakmatrix.results import WHOLE_CELL, CellResult
+from leakmatrix.results.store import WHOLE_CELL, CellResult
 from leakmatrix.runners import files
 from leakmatrix.runners.measure import Options
 

@@ -8,7 +8,7 @@ from leakmatrix.compare.base import Base, BaseCell, Measure
 from leakmatrix.compare.difference import RED, Difference, Kind, difference
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.model.records import Outcome
-from leakmatrix.results import WHOLE_CELL, CellResult, Known
+from leakmatrix.results.store import WHOLE_CELL, CellResult, Known
 from leakmatrix.runners.measure import Options
 
 # Scenarios in one second look, but for the first, which takes one. Once a leak is confirmed the

@@ -7,7 +7,7 @@ from typing import Literal
 from leakmatrix.model.meters import PADDING, Meter, row_of
 from leakmatrix.model.records import Finding, Outcome
 from leakmatrix.model.units import format_amount, format_rate
-from leakmatrix.reports.status import could_hide
+from leakmatrix.results.status import could_hide
 
 Kind = Literal[
     "new",
@@ -106,7 +106,7 @@ def _shown_otherwise(
             other.meter != finding.meter
             and other.unit == finding.unit == "bytes"
             and finding.low <= PADDING * other.high
-            and (row.lags or hidden or (moved and row.kind == theirs.kind))
+            and (row.lags or hidden or (moved and row.resource == theirs.resource))
         ):
             return other
     return None

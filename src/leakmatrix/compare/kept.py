@@ -10,9 +10,9 @@ from packaging.utils import canonicalize_name
 
 from leakmatrix import __version__
 from leakmatrix.cache import cache_dir
+from leakmatrix.environments.store import digest
+from leakmatrix.environments.wheels import Source
 from leakmatrix.errors import BuildError, UsageError
-from leakmatrix.images.store import digest
-from leakmatrix.images.wheels import Source
 from leakmatrix.matrix.cells import Cell, LocalPath, Package, Release
 from leakmatrix.model.records import Identity, Outcome
 from leakmatrix.runners.toolkit import toolkit

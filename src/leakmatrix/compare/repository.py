@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from leakmatrix import console
+from leakmatrix.environments.git import git
 from leakmatrix.errors import BuildError, UsageError
-from leakmatrix.images.git import git
 
 
 def top_of(matrix: Path) -> Path:

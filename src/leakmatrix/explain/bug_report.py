@@ -8,12 +8,12 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from leakmatrix import __version__
+from leakmatrix.environments.environment import Environment
+from leakmatrix.environments.processes import without_passwords
+from leakmatrix.environments.recipe import Recipe, project_of
 from leakmatrix.explain.explanation import Explanation
 from leakmatrix.explain.render import render
 from leakmatrix.explain.reproducer import NAME, POOLS
-from leakmatrix.images.environment import Environment
-from leakmatrix.images.processes import without_passwords
-from leakmatrix.images.recipe import Recipe, project_of
 from leakmatrix.matrix.cells import Cell, GitRef, LocalPath, Release
 from leakmatrix.matrix.imports import PACKAGES, imported
 from leakmatrix.model.records import Identity, Outcome

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from leakmatrix.model.axes import AXES, Axes
 from leakmatrix.model.records import Outcome
-from leakmatrix.reports import inputs
-from leakmatrix.reports.status import control_effect
-from leakmatrix.results import SUFFIX
+from leakmatrix.results import inputs
+from leakmatrix.results.status import control_effect
+from leakmatrix.results.store import SUFFIX
 
 Seen = dict[Axes, dict[str, Outcome]]  # by cell and scenario
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from leakmatrix.environments.tools import MEMRAY, tool_folder
 from leakmatrix.errors import BuildError
-from leakmatrix.images.tools import MEMRAY, tool_folder
 from leakmatrix.model.meters import HOST_MEMORY, row_of
 from leakmatrix.model.protocol import Inspection, Job, Site, SiteKind
 from leakmatrix.model.records import Identity, Outcome
 from leakmatrix.model.units import format_bytes, format_number, format_rate
-from leakmatrix.reports.status import control_effect
+from leakmatrix.results.status import control_effect
 from leakmatrix.runners.probing import Judged, Place
 
 # Shares of the verdict's steps. With the tools' overhead they keep within twice its time.
@@ -133,7 +133,7 @@ def _unaccounted(leak: Outcome, sites: Sequence[Site]) -> list[str]:
     heap = next((finding.per_step for finding in leak.findings if finding.meter == "heap"), 0)
     made = [site for site in sites if site.kind in ("native", "line")]
     seen = sum(max(site.size, site.count * SMALLEST_BLOCK) for site in made)
-    on_host = row_of(leak.findings[0].meter).kind == HOST_MEMORY
+    on_host = row_of(leak.findings[0].meter).resource == HOST_MEMORY
     if sites and (seen >= heap / 4 or not on_host):
         return []
     if not heap:

@@ -90,7 +90,7 @@ def for_test(path: str, outcome: Outcome, steps: int) -> dict[str, bytes]:
 
 def _pools(outcome: Outcome) -> dict[str, bytes]:
     """The probe's own readers, which need nothing but the standard library."""
-    needed = any(row_of(finding.meter).kind == "pools" for finding in outcome.findings)
+    needed = any(finding.meter == "pool" for finding in outcome.findings)
     return {POOLS: Path(pools.__file__).read_bytes()} if needed else {}
 
 
@@ -103,7 +103,9 @@ def _script(
     setup: str | None = None,
     test: dict[str, str] | None = None,
 ) -> str:
-    kinds = {row_of(finding.meter).kind for finding in outcome.findings}
+    kinds = {
+        row_of(finding.meter).resource for finding in outcome.findings if finding.meter != "pool"
+    }
     return render(
         "reproduce.py.j2",
         scenario=source,

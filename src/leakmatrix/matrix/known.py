@@ -8,7 +8,7 @@ from leakmatrix.model import budgets
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.meters import Meter
 from leakmatrix.model.records import Outcome
-from leakmatrix.results import WHOLE_CELL, Known
+from leakmatrix.results.store import WHOLE_CELL, Known
 
 
 @dataclass(frozen=True, kw_only=True)

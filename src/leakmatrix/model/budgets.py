@@ -35,8 +35,8 @@ def unchecked(outcome: Outcome, up_to: Budget | None) -> str | None:
 
 
 def _excess(finding: Finding, findings: Sequence[Finding], up_to: Budget) -> str | None:
-    meter, kind = finding.meter, row_of(finding.meter).kind
-    of_kind = [other for other in up_to if row_of(other).kind == kind]
+    meter, kind = finding.meter, row_of(finding.meter).resource
+    of_kind = [other for other in up_to if row_of(other).resource == kind]
     alike = [up_to[other] for other in of_kind if unit_of(other) == finding.unit]
     in_bytes = [
         other for other in (*METERS, *up_to) if other in up_to and unit_of(other) == "bytes"

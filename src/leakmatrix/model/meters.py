@@ -26,7 +26,7 @@ class Floor(NamedTuple):
 
 class MeterRow(NamedTuple):
     unit: Unit
-    kind: str  # of resource; the meters of one kind may show the same leak
+    resource: str  # the meters of one resource may show the same leak
     floor: Floor
     large: int | None = None  # steady growth of this size is not left to level off
     coarse: bool = False  # it also shows an allocator's own doings: a new arena, a huge page
@@ -38,13 +38,15 @@ class MeterRow(NamedTuple):
     remedy: str = "this meter reads /proc: mount it, and leave a process's own entries readable"
 
 
-def _bytes(kind: str, **other: Any) -> MeterRow:
-    usual = MeterRow("bytes", kind, Floor(16 * KIB, 1), 4 * GIB)
+def _bytes(resource: str, **other: Any) -> MeterRow:
+    usual = MeterRow("bytes", resource, Floor(16 * KIB, 1), 4 * GIB)
     return usual._replace(waiting=64 * MIB, least_rise=64 * KIB)._replace(**other)
 
 
-def _count(kind: str, **other: Any) -> MeterRow:
-    return MeterRow("count", kind, Floor(1.5), least_rise=1, explain_limit=2000)._replace(**other)
+def _count(resource: str, **other: Any) -> MeterRow:
+    return MeterRow("count", resource, Floor(1.5), least_rise=1, explain_limit=2000)._replace(
+        **other
+    )
 
 
 _USE_LAYERS = "use an OpenCL loader that takes layers, such as ocl-icd 2.3 or later"
@@ -54,7 +56,7 @@ _USE_CUPTI = "install the nvidia-cuda-cupti wheel that matches the driver"
 
 # In the order of their rank: a leaked object explains the host memory that goes with it.
 METERS: dict[Meter, MeterRow] = {
-    "pool": _bytes("pools"),
+    "pool": _bytes(DEVICE_MEMORY),
     "device": _bytes(
         DEVICE_MEMORY,
         floor=Floor(3 * MIB),  # NVML moves by 2 MiB
@@ -63,7 +65,7 @@ METERS: dict[Meter, MeterRow] = {
         "--runner local, and stop the card's other users. Until then no GPU cell is clean",
     ),
     # The driver spends 1 KiB of heap on each allocation, which must not show before a small one.
-    "cuda-bytes": _bytes(CUDA, floor=Floor(64), optional=True, remedy=_USE_CUPTI),
+    "cuda-bytes": _bytes(DEVICE_MEMORY, floor=Floor(64), optional=True, remedy=_USE_CUPTI),
     "cuda-objects": _count(CUDA, waiting=256, optional=True, remedy=_USE_CUPTI),
     "cl-objects": _count(OPENCL, waiting=256, explain_limit=20_000, remedy=_USE_LAYERS),
     "cl-bytes": _bytes(OPENCL, remedy=_USE_LAYERS),
@@ -100,7 +102,7 @@ METERS: dict[Meter, MeterRow] = {
 
 
 def row_of(meter: Meter) -> MeterRow:
-    """A meter that is not in the table counts bytes, and is a kind of its own."""
+    """A meter that is not in the table counts bytes, and is a resource of its own."""
     return METERS.get(meter) or _bytes(meter, large=None)
 
 

@@ -47,6 +47,7 @@ class Finding:
     kind: Literal["growth", "uncollected"] = "growth"
     peak: float | None = None  # of memory that waits for the collector
     pool: str | None = None  # which pool, gauge or variable grew
+    onset: int = 0  # a run of fewer steps than this need not have shown it
 
 
 @dataclass(frozen=True)

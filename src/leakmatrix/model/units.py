@@ -66,17 +66,18 @@ def largest_reach(reaches: Iterable[Mapping[Meter, float]]) -> dict[Meter, float
 
 
 def format_coarsest(reach: Mapping[Meter, float]) -> str:
-    """A reach at a glance: the best meter of the kind of memory that was seen least well.
+    """A reach at a glance: the meter that saw least well.
 
-    Optional meters are left out, since a verdict does not rest on them.
+    Coarse meters repeat a finer one, and a verdict does not rest on optional ones.
     """
-    kinds: dict[str, tuple[float, Meter]] = {}
-    for meter, size in reach.items():
-        if (row := row_of(meter)).unit == "bytes" and not row.optional:
-            kinds[row.kind] = min(kinds.get(row.kind, (size, meter)), (size, meter))
-    if not kinds:
+    sizes = [
+        (size, meter)
+        for meter, size in reach.items()
+        if (row := row_of(meter)).unit == "bytes" and not (row.optional or row.coarse)
+    ]
+    if not sizes:
         return ""
-    size, meter = max(kinds.values())
+    size, meter = max(sizes)
     return f"{format_bytes(_rounded_up(size))} {meter}"
 
 

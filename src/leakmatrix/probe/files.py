@@ -40,7 +40,7 @@ def worker_for(
         "asking": job.pytest,
         "imports": imports,
     }
-    return "worker.pytest_main", [json.dumps(order)]
+    return "suites.pytest.main", [json.dumps(order)]
 
 
 class File:

@@ -71,7 +71,11 @@ class Watched:
         self.order(Mode.RUN, asked.warm_up)
         _, after = self._release()
         rises = {meter: after[meter] - before[meter] for meter in asked.meters if meter in after}
-        others = [m for m in rises if row_of(m).kind != row_of(first).kind and not row_of(m).coarse]
+        others = [
+            m
+            for m in rises
+            if row_of(m).resource != row_of(first).resource and not row_of(m).coarse
+        ]
         if rises[first] <= STILL_LOST * expected and not any(
             rises[meter] > max(row_of(meter).floor.total, asked.warm_up / 2) for meter in others
         ):

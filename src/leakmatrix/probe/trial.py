@@ -14,10 +14,10 @@ from leakmatrix.model.records import Outcome, Verdict
 from leakmatrix.probe import traces
 from leakmatrix.probe.evidence import weigh
 from leakmatrix.probe.lab import Lab
-from leakmatrix.probe.live import LiveSource
 from leakmatrix.probe.meters.base import Coverage
 from leakmatrix.probe.process.subject import Failed, Skipped, Subject
 from leakmatrix.probe.proofs import Proofs
+from leakmatrix.probe.sources.scenario import LiveSource
 from leakmatrix.probe.verdict.examination import Examination
 from leakmatrix.probe.verdict.judgement import Judgement
 from leakmatrix.probe.verdict.numbers import BUDGET, FEWEST_STEPS, PATIENCE

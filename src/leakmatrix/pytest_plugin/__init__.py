@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import pytest
 
-from leakmatrix.probe.worker.pytest_names import MARKER, MARKER_HELP, WORKER
+from leakmatrix.probe.suites.pytest.names import MARKER, MARKER_HELP, WORKER
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -9,7 +9,7 @@ from leakmatrix.errors import LeakmatrixError
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import format_rate
-from leakmatrix.probe.worker.pytest_names import name_in_file
+from leakmatrix.probe.suites.pytest.names import name_in_file
 from leakmatrix.pytest_plugin import is_asked
 from leakmatrix.reports.outcome import describe
 from leakmatrix.runners.probing import gather, in_environment

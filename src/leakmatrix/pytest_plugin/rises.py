@@ -34,7 +34,7 @@ class Effect:
     address: tuple[str, str] = ("", "")  # its file, and its name there
 
     def least(self, meter: Meter) -> int:
-        return LEAST[meter] + self.kept_by_pytest * (row_of(meter).kind == HOST_MEMORY)
+        return LEAST[meter] + self.kept_by_pytest * (row_of(meter).resource == HOST_MEMORY)
 
 
 Rise = tuple[Effect, dict[Meter, int]]
@@ -55,7 +55,9 @@ def _repeats(meter: Meter, kept: Mapping[Meter, int]) -> bool:
     """Whether a coarse meter only shows what a finer one of its kind has."""
     row = row_of(meter)
     finer = (
-        rise for m, rise in kept.items() if row_of(m).kind == row.kind and not row_of(m).coarse
+        rise
+        for m, rise in kept.items()
+        if row_of(m).resource == row.resource and not row_of(m).coarse
     )
     return row.coarse and kept[meter] < 2 * max(finer, default=0)
 
@@ -63,10 +65,10 @@ def _repeats(meter: Meter, kept: Mapping[Meter, int]) -> bool:
 def is_first_use(effect: Effect, kept: Mapping[Meter, int]) -> bool:
     """Whether loading code could explain what stayed, as it cannot an OpenCL object or a tensor."""
     if effect.loads_kernels:  # CUDA's context, kernels and handles take hundreds of megabytes
-        kinds = {row_of(meter).kind for meter in kept if meter != "pool"}
+        kinds = {row_of(meter).resource for meter in kept if meter != "pool"}
         in_pool = kept.get("pool", 0) - effect.workspaces
         return kinds <= _OF_LOADED_KERNELS and in_pool < LEAST["pool"] and weight(kept) < GIB
-    on_host = {row_of(meter).kind for meter in kept} <= _OF_LOADED_CODE
+    on_host = {row_of(meter).resource for meter in kept} <= _OF_LOADED_CODE
     return effect.loads > 0 and on_host and weight(kept) < LARGE
 
 

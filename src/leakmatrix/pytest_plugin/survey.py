@@ -18,7 +18,7 @@ from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count, format_amount
 from leakmatrix.probe.meters.own import OwnMeters
 from leakmatrix.probe.process.tree import field, mappings, read_proc
-from leakmatrix.probe.worker.pytest_names import name_in_file
+from leakmatrix.probe.suites.pytest.names import name_in_file
 from leakmatrix.pytest_plugin.judge import judge
 from leakmatrix.pytest_plugin.rises import (
     LARGE,

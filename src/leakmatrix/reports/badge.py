@@ -2,8 +2,8 @@
 
 from leakmatrix.errors import ExitCode
 from leakmatrix.reports.notes import headline, tally
-from leakmatrix.reports.status import UNDECIDED
-from leakmatrix.reports.table import Table
+from leakmatrix.results.status import UNDECIDED
+from leakmatrix.results.table import Table
 
 _LABEL = "leaks"
 

@@ -14,8 +14,8 @@ from operator import and_, or_
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count, format_reach
 from leakmatrix.reports.dimensions import Dimension, Point, in_order, points, spell
-from leakmatrix.reports.status import could_hide, is_below_reach, levelled_off
-from leakmatrix.reports.table import Column, Entry, natural, release
+from leakmatrix.results.status import could_hide, is_below_reach, levelled_off
+from leakmatrix.results.table import Column, Entry, natural, release
 from leakmatrix.text import listed
 
 Cause = dict[Dimension, set[str]]

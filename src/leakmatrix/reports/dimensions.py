@@ -9,9 +9,9 @@ from leakmatrix.hardware import VENDORS
 from leakmatrix.matrix.icds import built_in
 from leakmatrix.matrix.matcher import value_matches
 from leakmatrix.model.axes import AXES, BETWEEN_REQUIREMENTS, Axis
-from leakmatrix.reports import seen
-from leakmatrix.reports.table import Column
-from leakmatrix.results import CellResult
+from leakmatrix.results import seen
+from leakmatrix.results.store import CellResult
+from leakmatrix.results.table import Column
 
 GRID_AXIS = next(iter(AXES))  # each of its values has a table of its own
 

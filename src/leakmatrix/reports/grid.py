@@ -10,9 +10,9 @@ from itertools import groupby
 from leakmatrix.model.units import format_coarsest, format_size, largest_reach
 from leakmatrix.reports.headings import Heading, as_lines, headings
 from leakmatrix.reports.hints import Neighbours
-from leakmatrix.reports.status import LOOKS, Status
-from leakmatrix.reports.table import Column, Entry, Table, natural
-from leakmatrix.results import WHOLE_CELL
+from leakmatrix.results.status import LOOKS, Status
+from leakmatrix.results.store import WHOLE_CELL
+from leakmatrix.results.table import Column, Entry, Table, natural
 from leakmatrix.text import one_line
 
 LONG = 30  # scenarios; a grid with more rolls its quiet rows up by file

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from leakmatrix.model.axes import AXES
-from leakmatrix.reports import seen
 from leakmatrix.reports.dimensions import Dimension, in_order, points, spell
-from leakmatrix.reports.table import Column
+from leakmatrix.results import seen
+from leakmatrix.results.table import Column
 from leakmatrix.text import one_line
 
 Heading = Mapping[Dimension, str]  # from the top down; "" where it has nothing to say

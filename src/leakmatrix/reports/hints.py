@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from leakmatrix.model.axes import AXES, Axes
-from leakmatrix.reports import seen
-from leakmatrix.reports.matrices import USUAL_NAME
-from leakmatrix.reports.table import Column, Entry, natural, release
-from leakmatrix.results import WHOLE_CELL
+from leakmatrix.results import seen
+from leakmatrix.results.matrices import USUAL_NAME
+from leakmatrix.results.store import WHOLE_CELL
+from leakmatrix.results.table import Column, Entry, natural, release
 from leakmatrix.text import one_line
 
 

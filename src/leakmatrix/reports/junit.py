@@ -13,11 +13,11 @@ import msgspec
 from junitparser import Error, Failure, JUnitXml, Properties, Property, Skipped, TestCase, TestSuite
 
 from leakmatrix.reports.hints import Neighbours, commands
-from leakmatrix.reports.merge import NO_DATE, entries_of
 from leakmatrix.reports.notes import describe, particulars
-from leakmatrix.reports.status import FAILING, UNDECIDED
-from leakmatrix.reports.table import Entry, Run, Table
-from leakmatrix.results import CellResult
+from leakmatrix.results.merge import NO_DATE, entries_of
+from leakmatrix.results.status import FAILING, UNDECIDED
+from leakmatrix.results.store import CellResult
+from leakmatrix.results.table import Entry, Run, Table
 from leakmatrix.text import printable
 
 RESULT = "leakmatrix.result"  # a suite's CellResult, less its outcomes

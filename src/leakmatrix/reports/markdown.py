@@ -7,8 +7,8 @@ from itertools import groupby
 from leakmatrix.reports.grid import Grid, Roll, Row, caption, split
 from leakmatrix.reports.notes import Note, headline, provenance, tallies
 from leakmatrix.reports.report import Leak, Report
-from leakmatrix.reports.status import FAILING, LOOKS
-from leakmatrix.reports.table import Column
+from leakmatrix.results.status import FAILING, LOOKS
+from leakmatrix.results.table import Column
 from leakmatrix.text import one_line, web_link
 
 MAX_BYTES = 900_000  # GitHub drops a step summary above 1 MiB

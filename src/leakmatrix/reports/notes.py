@@ -8,13 +8,13 @@ from leakmatrix.errors import ExitCode
 from leakmatrix.model import budgets
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count, format_estimate, format_rate, format_reach
-from leakmatrix.reports import seen
 from leakmatrix.reports.hints import commands
-from leakmatrix.reports.history import History, keys
-from leakmatrix.reports.merge import NO_DATE
-from leakmatrix.reports.status import LOOKS, MEASURED, UNDECIDED, Status
-from leakmatrix.reports.table import Column, Entry, Table
-from leakmatrix.results import WHOLE_CELL
+from leakmatrix.results import seen
+from leakmatrix.results.history import History, keys
+from leakmatrix.results.merge import NO_DATE
+from leakmatrix.results.status import LOOKS, MEASURED, UNDECIDED, Status
+from leakmatrix.results.store import WHOLE_CELL
+from leakmatrix.results.table import Column, Entry, Table
 from leakmatrix.text import listed, one_line, short_commit
 
 _TOPICS: dict[Status, str] = {

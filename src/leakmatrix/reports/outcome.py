@@ -4,7 +4,7 @@ import textwrap
 
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count, format_estimate, format_reach
-from leakmatrix.reports.status import control_effect
+from leakmatrix.results.status import control_effect
 
 
 def describe(outcome: Outcome, parent: Outcome | None) -> str:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from leakmatrix.model.axes import AXES
 from leakmatrix.model.units import format_bytes
-from leakmatrix.reports import seen
 from leakmatrix.reports.dimensions import CARD, GRID_AXIS, Dimension, in_order, points, spell
 from leakmatrix.reports.grid import Grid, caveats, coarsest_reach
 from leakmatrix.reports.headings import PASS, SOURCE, Heading, as_spans
-from leakmatrix.reports.merge import order_of
-from leakmatrix.reports.status import LOOKS, Status
-from leakmatrix.reports.table import Column, natural
+from leakmatrix.results import seen
+from leakmatrix.results.merge import order_of
+from leakmatrix.results.status import LOOKS, Status
+from leakmatrix.results.table import Column, natural
 
 BackEnd = tuple[tuple[str, str], ...]  # axes and their values
 

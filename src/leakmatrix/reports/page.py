@@ -20,8 +20,8 @@ from leakmatrix.reports.headings import as_spans
 from leakmatrix.reports.notes import FAILED_CONTROLS, GRAVE, headline, provenance, tallies, tally
 from leakmatrix.reports.overview import overview
 from leakmatrix.reports.report import Report
-from leakmatrix.reports.status import LOOKS
-from leakmatrix.reports.table import Column, natural
+from leakmatrix.results.status import LOOKS
+from leakmatrix.results.table import Column, natural
 from leakmatrix.text import printable, short_commit, web_link
 
 # A wider grid is cut into tables of this many columns, and a browser lays out only those in view.

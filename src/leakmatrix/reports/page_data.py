@@ -23,13 +23,13 @@ from leakmatrix.reports.dimensions import (
 )
 from leakmatrix.reports.grid import Grid, Row, caption, caveats
 from leakmatrix.reports.hints import commands
-from leakmatrix.reports.history import Rate, keys, rate_of
-from leakmatrix.reports.merge import NO_DATE
 from leakmatrix.reports.notes import unchecked
 from leakmatrix.reports.report import Leak, Report
-from leakmatrix.reports.status import FAILING, REDUCED, UNDECIDED
-from leakmatrix.reports.table import Column, Entry, Run, natural
-from leakmatrix.results import WHOLE_CELL
+from leakmatrix.results.history import Rate, keys, rate_of
+from leakmatrix.results.merge import NO_DATE
+from leakmatrix.results.status import FAILING, REDUCED, UNDECIDED
+from leakmatrix.results.store import WHOLE_CELL
+from leakmatrix.results.table import Column, Entry, Run, natural
 from leakmatrix.text import printable, short_commit, web_link
 
 

@@ -10,13 +10,14 @@ from leakmatrix import console
 from leakmatrix.errors import ExitCode, UsageError
 from leakmatrix.matrix.loader import Matrix
 from leakmatrix.model.axes import Axes
-from leakmatrix.reports import badge, inputs, junit, markdown, matrices, page, terminal
-from leakmatrix.reports import history as histories
-from leakmatrix.reports.merge import disowned, merge, not_run, only_leaks
+from leakmatrix.reports import badge, junit, markdown, page, terminal
 from leakmatrix.reports.report import Report
-from leakmatrix.reports.table import Run
 from leakmatrix.reports.table_json import table_document
-from leakmatrix.results import CellResult
+from leakmatrix.results import history as histories
+from leakmatrix.results import inputs, matrices
+from leakmatrix.results.merge import disowned, merge, not_run, only_leaks
+from leakmatrix.results.store import CellResult
+from leakmatrix.results.table import Run
 from leakmatrix.stored import write_whole
 
 

@@ -7,10 +7,10 @@ from leakmatrix.model.units import format_rate
 from leakmatrix.reports.blame import blame
 from leakmatrix.reports.grid import Grid, Row, grids
 from leakmatrix.reports.hints import commands
-from leakmatrix.reports.history import Change, History, own_entries
 from leakmatrix.reports.notes import Note, notes
-from leakmatrix.reports.status import GRAVITY
-from leakmatrix.reports.table import Table
+from leakmatrix.results.history import Change, History, own_entries
+from leakmatrix.results.status import GRAVITY
+from leakmatrix.results.table import Table
 from leakmatrix.text import listed, one_line
 
 

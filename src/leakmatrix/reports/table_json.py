@@ -9,7 +9,7 @@ from leakmatrix.model.axes import AXES
 if TYPE_CHECKING:  # `check` imports this module, and must start quickly
     from leakmatrix.model.axes import Axes
     from leakmatrix.model.records import Outcome
-    from leakmatrix.reports.table import Column, Entry, Table
+    from leakmatrix.results.table import Column, Entry, Table
 
 FORMAT = 1
 

@@ -14,8 +14,8 @@ from leakmatrix.reports.grid import Grid, Roll, Row, caption
 from leakmatrix.reports.headings import as_rows
 from leakmatrix.reports.notes import Note, headline, provenance, tallies
 from leakmatrix.reports.report import Report
-from leakmatrix.reports.status import FAILING, UNDECIDED, Status
-from leakmatrix.reports.table import Column
+from leakmatrix.results.status import FAILING, UNDECIDED, Status
+from leakmatrix.results.table import Column
 from leakmatrix.text import one_line, printable
 
 _MAX_CELLS = 120  # beyond it the page is the place to read the table

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
+from leakmatrix.environments.builders import Builder
+from leakmatrix.environments.tools import PYTEST, tool_folder
 from leakmatrix.errors import BuildError
-from leakmatrix.images.builders import Builder
-from leakmatrix.images.tools import PYTEST, tool_folder
 from leakmatrix.matrix.cells import Cell, Release
 from leakmatrix.matrix.suites import root_of
 from leakmatrix.model.protocol import Job

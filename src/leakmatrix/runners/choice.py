@@ -6,9 +6,9 @@ import os
 from docker.context.config import get_current_context_name
 
 from leakmatrix import console
+from leakmatrix.environments.builders import folder_builder, image_builder
+from leakmatrix.environments.engine import connect
 from leakmatrix.errors import Unavailable, UsageError
-from leakmatrix.images.builders import folder_builder, image_builder
-from leakmatrix.images.engine import connect
 from leakmatrix.matrix.loader import Matrix
 from leakmatrix.runners.base import Runner
 from leakmatrix.runners.container import ROOT, ContainerRunner

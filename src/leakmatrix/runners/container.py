@@ -16,9 +16,9 @@ import docker
 from docker.errors import APIError, DockerException, NotFound
 from docker.types import LogConfig, Mount, Ulimit
 
+from leakmatrix.environments import orphans
+from leakmatrix.environments.builders import Builder
 from leakmatrix.errors import LeakmatrixError, Unavailable
-from leakmatrix.images import orphans
-from leakmatrix.images.builders import Builder
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.icds import parse_icd
 from leakmatrix.runners import archive, gpu_access

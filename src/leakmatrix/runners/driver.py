@@ -49,7 +49,9 @@ def cupti_folder(gpu: Gpu | None, python: str | None = None) -> str | None:
 
 @functools.cache
 def _fetch(requirement: str) -> str | None:
-    from leakmatrix.images.tools import tool_folder  # slow to import, and `check` seldom needs it
+    from leakmatrix.environments.tools import (
+        tool_folder,  # slow to import, and `check` seldom needs it
+    )
 
     with suppress(BuildError, OSError):  # the `device` meter needs no CUPTI
         return str(tool_folder(requirement, "{}.{}".format(*sys.version_info)))

@@ -10,8 +10,8 @@ import docker
 from docker.errors import ImageNotFound
 
 from leakmatrix.cache import cache_dir
+from leakmatrix.environments.environment import Environment
 from leakmatrix.errors import Unavailable, UsageError
-from leakmatrix.images.environment import Environment
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.icds import Icd
 from leakmatrix.runners.files import digest

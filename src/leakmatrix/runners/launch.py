@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from leakmatrix.images.environment import Environment
+from leakmatrix.environments.environment import Environment
 from leakmatrix.runners.gpus import Gpu
 from leakmatrix.runners.watch import Watch
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from leakmatrix.images.builders import Builder
+from leakmatrix.environments.builders import Builder
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.runners import driver
 from leakmatrix.runners.gpus import Gpu

@@ -15,7 +15,7 @@ from leakmatrix.errors import BuildError, LeakmatrixError, Unavailable, UsageErr
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.model.protocol import Job, Record
 from leakmatrix.model.records import Identity, Outcome, Proof, Verdict
-from leakmatrix.results import WHOLE_CELL, CellResult
+from leakmatrix.results.store import WHOLE_CELL, CellResult
 from leakmatrix.runners import files
 from leakmatrix.runners.base import Runner, in_cell
 from leakmatrix.runners.portable import Portable

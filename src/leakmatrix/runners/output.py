@@ -10,13 +10,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from leakmatrix import console, results
+from leakmatrix import console
 from leakmatrix.errors import LeakmatrixError, UsageError
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.reports.junit import cell_xml
 from leakmatrix.reports.publish import withdraw
-from leakmatrix.reports.status import MEASURED
-from leakmatrix.results import CellResult
+from leakmatrix.results import store
+from leakmatrix.results.status import MEASURED
+from leakmatrix.results.store import CellResult
 from leakmatrix.runners.measure import Resume
 from leakmatrix.stored import write_whole
 
@@ -37,8 +38,8 @@ class Output:
             _junit_of(path).unlink(missing_ok=True)
         try:
             for path in paths:
-                earlier = [] if fresh else results.runs_begun(path) or []
-                write_whole(results.marker_of(path), "\n".join([*earlier, self._run]).encode())
+                earlier = [] if fresh else store.runs_begun(path) or []
+                write_whole(store.marker_of(path), "\n".join([*earlier, self._run]).encode())
         except OSError as error:
             for path in paths:
                 _disown(path)
@@ -46,7 +47,7 @@ class Output:
 
     def finish(self, cells: Sequence[Cell]) -> None:
         for cell in cells:
-            results.marker_of(self.path(cell)).unlink(missing_ok=True)
+            store.marker_of(self.path(cell)).unlink(missing_ok=True)
             if not self._narrowed:  # the whole cell replaces its parts
                 for part in self._folder.glob(f"{glob.escape(cell.axes.id)}@{'?' * 8}.*"):
                     if (old := _load(part)) and (whole := _load(self.path(cell))):
@@ -58,13 +59,11 @@ class Output:
         earlier = _load(path)
         if earlier and earlier.recorded:
             self._recorded[cell.axes.id] = earlier
-        stopped = earlier and earlier.run in (results.runs_begun(path) or ())
+        stopped = earlier and earlier.run in (store.runs_begun(path) or ())
         return Resume(earlier=earlier if stopped else None, save=save)
 
     def save(self, result: CellResult) -> None:
-        result = replace(
-            result, run=self._run, pipeline=results.pipeline(), narrowed=self._narrowed
-        )
+        result = replace(result, run=self._run, pipeline=store.pipeline(), narrowed=self._narrowed)
         if (old := self._recorded.get(result.cell.id)) and self._keep(old, result):
             del self._recorded[result.cell.id]
         try:
@@ -73,7 +72,7 @@ class Output:
             raise self._cannot_write(error) from error
 
     def path(self, cell: Cell) -> Path:
-        return results.path_in(self._folder, cell.axes, self._narrowed)
+        return store.path_in(self._folder, cell.axes, self._narrowed)
 
     def _keep(self, old: CellResult, new: CellResult) -> bool:
         """Set a recorded measurement aside, unless `new` measures it again. Says whether it did."""
@@ -97,23 +96,23 @@ class Output:
 
 def _load(path: Path) -> CellResult | None:
     try:
-        return results.load(path)
+        return store.load(path)
     except LeakmatrixError:
         return None
 
 
 def _junit_of(path: Path) -> Path:
-    return path.with_name(path.name.removesuffix(results.SUFFIX) + ".xml")
+    return path.with_name(path.name.removesuffix(store.SUFFIX) + ".xml")
 
 
 def _disown(path: Path) -> None:
     """Mark a result as not the last run's, on a disk with no space for the run's id."""
     try:
-        results.marker_of(path).write_bytes(b"")
+        store.marker_of(path).write_bytes(b"")
     except OSError:
         if not ((old := _load(path)) and old.recorded):
             with suppress(OSError):
-                path.replace(results.marker_of(path))
+                path.replace(store.marker_of(path))
 
 
 def _card(result: CellResult) -> str:

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import msgspec
 
+from leakmatrix.environments.environment import Environment
 from leakmatrix.errors import UsageError
-from leakmatrix.images.environment import Environment
 from leakmatrix.model.protocol import Job, Record
 from leakmatrix.model.records import Identity, Outcome
 from leakmatrix.runners.gpus import Gpu, default_gpus, reserve, showing

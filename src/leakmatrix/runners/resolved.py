@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from packaging.utils import canonicalize_name
 
-from leakmatrix.images.environment import Installed
+from leakmatrix.environments.environment import Installed
 from leakmatrix.matrix.cells import Cell, Package, Release
 from leakmatrix.model.axes import BETWEEN_REQUIREMENTS
 from leakmatrix.model.records import Identity

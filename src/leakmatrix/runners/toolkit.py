@@ -49,7 +49,7 @@ def _compile(folder: Path) -> None:
     if system := shutil.which("cc") or shutil.which("gcc") or shutil.which("clang"):
         compiler = [system]
     else:
-        from leakmatrix.images.compiler import c_compiler
+        from leakmatrix.environments.compiler import c_compiler
 
         compiler = c_compiler()
     sources = sorted(str(path.relative_to(folder)) for path in folder.rglob("*.c"))

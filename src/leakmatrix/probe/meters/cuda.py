@@ -117,7 +117,7 @@ class Counts(Reader):
         It loses about 14 MB for each context and 65 B for each graph. Once a graph has run, it also
         loses 32 B for each kernel launch.
         """
-        on_host = all(row_of(finding.meter).kind == HOST_MEMORY for finding in leak.findings)
+        on_host = all(row_of(finding.meter).resource == HOST_MEMORY for finding in leak.findings)
         self._skips_next = self._has_counted and on_host
         return self._skips_next
 

@@ -14,8 +14,8 @@ from leakmatrix.probe.process.subject import Failed
 
 TOLD: tuple[Meter, ...] = ("pool", "handles", "references")
 # A leak inside a pool shows on none of these until the pool has to grow.
-BEHIND_A_POOL = {"pool", "cl-bytes", "cuda-bytes"} | {
-    meter for meter, row in METERS.items() if row.kind == DEVICE_MEMORY
+BEHIND_A_POOL = {"cl-bytes"} | {
+    meter for meter, row in METERS.items() if row.resource == DEVICE_MEMORY
 }
 # Libraries that keep a pool on the card, and have no adapter.
 NO_ADAPTER = {

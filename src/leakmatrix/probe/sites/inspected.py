@@ -72,7 +72,7 @@ def _collect() -> None:
 def _python_explains(found: list[Site], asked: Inspection) -> bool:
     """Objects with no holder were lost by native code, which only memray can name."""
     held = [site for site in found if site.kind == "holder" and site.size]
-    if row_of(asked.meters[0]).kind != HOST_MEMORY:  # the host's memory only goes with the leak
+    if row_of(asked.meters[0]).resource != HOST_MEMORY:  # the host's memory only goes with the leak
         return sum(site.count for site in held) >= holders.EACH_STEP
     in_python = sum(site.size for site in found if site.kind == "line")
     return bool(held) and in_python >= ENOUGH * asked.rate

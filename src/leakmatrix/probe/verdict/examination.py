@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from leakmatrix.model.meters import DEVICE_MEMORY, HOST_MEMORY, row_of
+from leakmatrix.model.meters import HOST_MEMORY, row_of
 from leakmatrix.model.units import format_rate
 from leakmatrix.probe.verdict import numbers
 from leakmatrix.probe.verdict.containers import weigh_containers
@@ -92,13 +92,12 @@ class Examination:
     def _past_timers(self, judgement: Judgement, plan: Plan) -> Judgement:
         """Go on where a card is in use, and nothing but host memory has grown."""
         sampler = self._sampler
-        used = {row_of(meter).kind for meter, value in sampler.reading.items() if value}
-        grown = {row_of(finding.meter).kind for finding in judgement.findings}
+        grown = {row_of(finding.meter).resource for finding in judgement.findings}
         if judgement.verdict == "clean" or sampler.stop or plan.is_exact:
             return judgement
         return (
             sampler.run(plan.past_timers())
-            if DEVICE_MEMORY in used and grown <= {HOST_MEMORY}
+            if sampler.reading.get("device") and grown <= {HOST_MEMORY}
             else judgement
         )
 

@@ -38,11 +38,11 @@ def _are_held(meter: Meter, trends: Mapping[Meter, Trend]) -> bool:
 def ranked(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """In the table's order, but host memory by size, and just after any meter not in the table."""
     places = {meter: place for place, meter in enumerate(METERS)}
-    host = min(places[meter] for meter, row in METERS.items() if row.kind == HOST_MEMORY)
+    host = min(places[meter] for meter, row in METERS.items() if row.resource == HOST_MEMORY)
 
     def rank(finding: Finding) -> tuple[float, float]:
         row = row_of(finding.meter)
-        if row.kind == HOST_MEMORY:
+        if row.resource == HOST_MEMORY:
             return host, -finding.per_step * (LAGGING_WEIGHT if row.lags else 1)
         return places.get(finding.meter, host - 0.5), 0
 
@@ -54,7 +54,7 @@ def curves_of(samples: Samples, trends: Mapping[Meter, Trend]) -> tuple[Curve, .
     curves = []
     for meter, series in samples.series.items():
         row, steps, values = row_of(meter), series.steps, series.values
-        if len(set(values)) == 1 and (row.kind != HOST_MEMORY or row.coarse):
+        if len(set(values)) == 1 and (row.resource != HOST_MEMORY or row.coarse):
             continue
         thinned = {step * CURVE_POINTS // samples.end: i for i, step in enumerate(steps)}
         shown = [0, *sorted(thinned.values())[1:]]

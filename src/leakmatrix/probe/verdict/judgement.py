@@ -138,9 +138,8 @@ class Look:
         reach = {meter: rounded(noise + least) for meter, (noise, least) in found.items()}
         ceiling = self._plan.must_see
         in_bytes = [meter for meter in reach if unit_of(meter) == "bytes"]
-        seen = {row_of(meter).kind for meter in in_bytes if reach[meter] <= ceiling}
-        # A floor above the ceiling is excused where a finer meter watches the same memory.
-        coarse = [m for m in in_bytes if found[m][0] > ceiling or row_of(m).kind not in seen]
+        # A coarse meter may have a floor above the ceiling, since a finer one watches there too.
+        coarse = [m for m in in_bytes if (found[m][0] if row_of(m).coarse else reach[m]) > ceiling]
         unrefuted = [
             meter
             for meter, rate in self._plan.suspected.items()

@@ -1,0 +1,1 @@
+"""What makes the steps that the verdict samples."""

@@ -1,0 +1,1 @@
+"""Test frameworks, whose tests are repeated as steps."""

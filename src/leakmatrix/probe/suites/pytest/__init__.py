@@ -1,0 +1,1 @@
+"""A pytest test as a source of steps."""

@@ -1,0 +1,1 @@
+"""Results: how they are stored, merged and followed over time. Nothing here renders."""

@@ -1,0 +1,134 @@
+"""Paths -> runs. A file that cannot be read costs that file alone, and is named."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC
+from pathlib import Path
+
+from leakmatrix import folders
+from leakmatrix.errors import LeakmatrixError, UsageError
+from leakmatrix.model.units import format_bytes
+from leakmatrix.reports import junit
+from leakmatrix.results import store, xml_input
+from leakmatrix.results.junit_reader import Problem, read_junit
+from leakmatrix.results.merge import disowned
+from leakmatrix.results.status import GRAVITY, status_of
+from leakmatrix.results.table import Run
+from leakmatrix.text import printable
+
+MAX_BYTES = 128 << 20  # of one file
+DETAIL_BYTES = 12 << 20  # of curves and logs in one report
+_POINT_BYTES = 14  # of a curve's point as JSON
+_SHORT_LOG = 300
+
+
+def read(paths: Sequence[Path], last: Path | None = None) -> tuple[list[Run], list[str]]:
+    """The runs under the paths, and a sentence for each file or folder that is of no use."""
+    runs, problems = read_with_folders(paths, last)
+    return list(runs), problems
+
+
+def read_with_folders(
+    paths: Sequence[Path], last: Path | None = None
+) -> tuple[dict[Run, Path], list[str]]:
+    """As `read`, with the folder in which each run lies.
+
+    `last` is the junit.xml that is about to be replaced. It must not keep alive what has since
+    been fixed or removed, so it is read only if it or its folder is named.
+    """
+    runs, problems = {}, []
+    files: dict[Path, Path] = {}
+    last = last.resolve() if last and junit.is_ours(last) else None
+    for path in sorted(paths):
+        found = _find(path)
+        if last and path.resolve() not in (last, last.parent):
+            found = [file for file in found if file.resolve() != last]
+        if not found:
+            problems.append(f"{path}: it holds no result file and no JUnit XML")
+        for file in found:
+            files.setdefault(file.resolve(), file)
+    share = DETAIL_BYTES // max(1, sum(map(_is_result, files.values())))
+    for place, file in files.items():
+        for item in _read_file(file):
+            if isinstance(item, Run):
+                runs[replace(item, result=_fit(item.result, share))] = place.parent
+            elif place != last or not _is_read_again(item, place, paths):
+                problems.append(item.text)
+    return runs, [printable(problem) for problem in problems]
+
+
+def _is_read_again(problem: Problem, last: Path, paths: Sequence[Path]) -> bool:
+    """Whether a problem in the last report is about another file that this one looks for."""
+    named = problem.path.resolve()
+    return named != last and any(named.is_relative_to(path.resolve()) for path in paths)
+
+
+def _is_result(path: Path) -> bool:
+    return path.name.endswith(store.SUFFIX)
+
+
+def _find(path: Path) -> list[Path]:
+    if not path.exists():
+        raise UsageError(f"{path} does not exist: give result folders or JUnit XML files")
+    if not path.is_dir():
+        return [path]
+    return [
+        file
+        for file in folders.walk(path, folders.is_hidden)
+        if not folders.is_hidden(file)
+        if _is_result(file) or file.suffix.lower() in (".xml", store.MARKER)
+    ]
+
+
+def _checked(run: Run, path: Path) -> Run:
+    """A result as the marker of a stopped run beside it leaves it."""
+    if run.foreign or store.runs_begun(path) is None:
+        return run
+    if why := store.unfinished(path, run.result):
+        return disowned(run, why)
+    return replace(run, missing=len(run.result.outcomes) > 1 and not run.result.recorded)
+
+
+def _read_file(path: Path) -> Iterator[Run | Problem]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise LeakmatrixError(f"it is larger than {format_bytes(MAX_BYTES)}, the limit")
+        if path.suffix == store.MARKER:
+            if not path.with_suffix(store.SUFFIX).exists():
+                raise LeakmatrixError("a run was stopped before it measured this cell")
+        elif _is_result(path):
+            yield _checked(Run(result=store.RESULT.parse(path.read_bytes(), "it")), path)
+        elif path.suffix in (".json", ".html"):
+            raise LeakmatrixError(f"it is neither *{store.SUFFIX} nor XML: name its folder")
+        else:
+            with path.open("rb") as file:
+                root = xml_input.parse(file.read(MAX_BYTES))  # a pipe has no size to check
+            if root.tag != "coverage":  # Cobertura's file lies beside many a junit.xml
+                for item in read_junit(root, path):
+                    yield _checked(item, path) if isinstance(item, Run) else item
+    except OSError as error:
+        yield Problem(path, str(error.strerror))
+    except LeakmatrixError as error:
+        yield Problem(path, str(error))
+
+
+def _fit(result: store.CellResult, allowance: int) -> store.CellResult:
+    """Keep curves and logs up to so many bytes, for the gravest outcomes first.
+
+    Beyond it, a leak keeps the curve that names it and an error the end of its log.
+    """
+    outcomes = list(result.outcomes)
+    gravity = [GRAVITY[status_of(o, result.known.get(o.scenario))] for o in outcomes]
+    for index in sorted(range(len(outcomes)), key=gravity.__getitem__, reverse=True):
+        outcome = outcomes[index]
+        size = len(outcome.log) + _POINT_BYTES * sum(len(c.steps) for c in outcome.curves)
+        if size <= allowance:
+            allowance -= size
+            continue
+        named = [finding.meter for finding in outcome.findings[:1]]
+        curves = tuple(curve for curve in outcome.curves if curve.meter in named)
+        tail = outcome.log[-_SHORT_LOG:] if outcome.verdict == "error" else ""
+        log = f"[cut: see the result file]\n{tail}"
+        outcomes[index] = replace(outcome, curves=curves, log=log)
+    date = result.date if result.date.tzinfo else result.date.replace(tzinfo=UTC)
+    return replace(result, outcomes=tuple(outcomes), date=date.astimezone(UTC))

@@ -1,0 +1,57 @@
+"""What a cell really was, as seen from inside. It keys the cell's results."""
+
+from pathlib import PurePosixPath
+
+from leakmatrix.model.axes import AXES, BETWEEN_REQUIREMENTS
+from leakmatrix.results.store import CellResult
+
+LATEST = "latest"
+CARD, KERNEL_MODULE, USER_DRIVER = "card", "kernel module", "user-mode driver"
+PYTHON, ARCHITECTURE = "Python", "architecture"
+ORDINARY = (PYTHON, ARCHITECTURE)  # every cell has them, so they head only columns that differ
+# The fields of Identity that tell one machine's result from another's. The device's name is not
+# among them: hosted runners come with whichever processor is free.
+_IDENTITY = {
+    "gpu": CARD,
+    "driver": KERNEL_MODULE,
+    "user_driver": USER_DRIVER,
+    "python": PYTHON,
+    "machine": ARCHITECTURE,
+    "platform": "platform",
+}
+
+
+def facts(result: CellResult) -> dict[str, str]:
+    """By their labels. A branch's commit is left out, so that a fix replaces the leak it fixed."""
+    found = {label: getattr(result.identity, name, None) for name, label in _IDENTITY.items()}
+    # Another file may build a cell of the same id otherwise.
+    found["matrix"] = result.matrix and str(PurePosixPath(result.project, result.matrix))
+    for axis, value in result.cell.values().items():
+        form, label = AXES[axis].form, AXES[axis].label
+        if form == "release" and value == LATEST:
+            found[label] = became(result, axis)
+        elif form == "pinned":
+            found[f"{label} version"] = result.resolved.get(axis)
+        elif form == "requirements":
+            for name, version in requirements(value).items():
+                found[name] = installed(result, name) if version == LATEST else None
+    return {label: value for label, value in found.items() if value}
+
+
+def became(result: CellResult, axis: str) -> str | None:
+    """The release that `latest` turned out to be, or the branch and commit of a source."""
+    if axis in result.resolved:
+        return result.resolved[axis]
+    is_latest = getattr(result.cell, axis) == LATEST
+    return installed(result, result.cell.library or "") if is_latest else None
+
+
+def installed(result: CellResult, package: str) -> str | None:
+    packages = result.identity.packages if result.identity else {}
+    return packages.get(package) or packages.get(package.lower().replace("_", "-"))
+
+
+def requirements(value: str | None) -> dict[str, str]:
+    """Each package's version in a value of the form `torch==2.9.1, numpy==2.0`."""
+    each = value.split(BETWEEN_REQUIREMENTS) if value else []
+    return {name: version for name, _, version in (text.partition("==") for text in each)}

@@ -1,0 +1,218 @@
+"""The merged table, which every output format draws."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import PurePath
+
+from packaging.version import InvalidVersion, Version
+
+from leakmatrix.errors import ExitCode
+from leakmatrix.model.axes import Axes
+from leakmatrix.model.records import Finding, Outcome
+from leakmatrix.results import seen
+from leakmatrix.results.status import LOOKS, MEASURED, Effect, Status, code_for
+from leakmatrix.results.store import WHOLE_CELL, CellResult, Known
+
+
+@dataclass(frozen=True, kw_only=True, order=True)
+class Foreign:
+    """Which JUnit file of another tool a run was read from."""
+
+    name: str
+    digest: str  # of its cases
+    folder: str
+    place: str  # a digest of its path
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Run:
+    """One cell's result, or one foreign file: there `clean` is passed and `leak` is failed."""
+
+    result: CellResult
+    foreign: Foreign | None = None
+    copied: bool = False  # read back from JUnit that leakmatrix wrote, which has less detail
+    missing: bool = False  # what it did not run was required
+    beside: bool = False  # it is shown, and sets neither the exit code nor the history
+
+    @cached_property
+    def seen(self) -> dict[str, str]:
+        return seen.facts(self.result)
+
+    @property
+    def card(self) -> str | None:
+        return self.seen.get(seen.CARD)
+
+    def is_part_of(self, other: "Run") -> bool:
+        """Whether all that is known of where it ran holds for another too."""
+        return self.seen.items() <= other.seen.items()
+
+
+@dataclass(frozen=True, kw_only=True, slots=True, eq=False)
+class Entry:
+    """One scenario in one column."""
+
+    run: Run
+    outcome: Outcome
+    status: Status
+    known: Known | None = None
+    effect: Effect | None = None
+
+    @property
+    def is_control(self) -> bool:
+        return self.outcome.control_of is not None
+
+    @property
+    def verdict(self) -> str:
+        return self.status if self.run.foreign else self.outcome.verdict
+
+    @property
+    def word(self) -> str:
+        return (self.effect or self.verdict) if self.is_control else LOOKS[self.status][1]
+
+    @property
+    def is_files_error(self) -> bool:
+        """A file that fails as a whole is named by its stem, and a folder by its path."""
+        file = self.outcome.file
+        names = (PurePath(file).stem, f"{file}/")
+        return self.outcome.verdict == "error" and self.outcome.scenario in names
+
+    @property
+    def link(self) -> str | None:
+        return (self.known and self.known.link) or self.outcome.link
+
+    @property
+    def chief_findings(self) -> list[Finding]:
+        """The finding that names a leak and, if that is a count, what it costs in bytes."""
+        findings = self.outcome.findings if self.outcome.verdict == "leak" else ()
+        in_bytes = [finding for finding in findings if finding.unit == "bytes"]
+        return list(dict.fromkeys([*findings[:1], *in_bytes[:1]]))
+
+    @property
+    def stopped_leaking(self) -> bool:
+        listed = self.known is not None and not self.is_control
+        return listed and self.status == "clean" and not self.outcome.quick
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Column:
+    """One cell as it really was, or one foreign file."""
+
+    axes: Axes
+    entries: dict[str, Entry]  # by scenario
+    mark: str = ""  # tells it from other columns of the same cell and card
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        """Where its entries come from, the newest first."""
+        runs = dict.fromkeys(entry.run for entry in self.entries.values())
+        return sorted(runs, key=lambda run: run.result.date, reverse=True)
+
+    @property
+    def foreign(self) -> bool:
+        return self.runs[0].foreign is not None
+
+    @property
+    def recorded(self) -> bool:
+        return all(run.result.recorded for run in self.runs)
+
+    @property
+    def attempted(self) -> bool:
+        return self.counts.keys() != {"not-run"}
+
+    @cached_property
+    def quick(self) -> bool:
+        measured = [entry for entry in self.entries.values() if entry.status in MEASURED]
+        return bool(measured) and all(entry.outcome.quick for entry in measured)
+
+    @cached_property
+    def seen(self) -> dict[str, str]:
+        return {label: value for run in self.runs for label, value in run.seen.items()}
+
+    @property
+    def card(self) -> str | None:
+        return self.seen.get(seen.CARD)
+
+    @cached_property
+    def counts(self) -> dict[Status, int]:
+        return _count(self.entries.values())
+
+    @property
+    def unmarked_name(self) -> str:
+        return f"{self.axes.id} on {self.card}" if self.card else self.axes.id
+
+    @property
+    def name(self) -> str:
+        """For display. It changes with the columns that stand beside this one."""
+        return f"{self.unmarked_name} ({self.mark})" if self.mark else self.unmarked_name
+
+    def entry_for(self, scenario: str) -> Entry | None:
+        """A scenario's entry, or the one that says why the cell did not get to it."""
+        return self.entries.get(scenario) or self.entries.get(WHOLE_CELL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    columns: tuple[Column, ...]
+    problems: tuple[str, ...] = ()  # files that are empty or broken, each named
+    unused: tuple[str, ...] = ()  # entries of `known-leaks` that cover nothing
+    sections: Mapping[str, str] = field(default_factory=dict)  # by library
+
+    @cached_property
+    def entries(self) -> list[tuple[Column, Entry]]:
+        return [(column, entry) for column in self.columns for entry in column.entries.values()]
+
+    @cached_property
+    def counts(self) -> dict[Status, int]:
+        return _count(entry for _, entry in self.entries)
+
+    @cached_property
+    def recorded(self) -> bool:
+        """Whether all of it is, so that one mention is enough."""
+        return all(e.run.result.recorded for _, e in self.entries if e.status != "not-run")
+
+    @cached_property
+    def measured(self) -> bool:
+        """Whether anything was measured.
+
+        Recorded results do not answer for a fresh run, nor other tools' tests for cells.
+        """
+        results = [entry for _, entry in self.entries if not (entry.is_control or entry.run.beside)]
+        cells = [entry for entry in results if not entry.run.foreign]
+        fresh = [entry for entry in cells if not entry.run.result.recorded]
+        return any(entry.status in MEASURED for entry in fresh or cells or results)
+
+    @property
+    def exit_code(self) -> ExitCode:
+        code = code_for(_count(entry for _, entry in self.entries if not entry.run.beside))
+        if code == ExitCode.OK and (self.problems or not self.measured):
+            return ExitCode.UNDECIDED
+        return code
+
+
+def _count(entries: Iterable[Entry]) -> dict[Status, int]:
+    """How many results have each status, the gravest first. Controls do not count."""
+    counts = Counter(entry.status for entry in entries if not entry.is_control)
+    return {status: counts[status] for status in LOOKS if counts[status]}
+
+
+@cache
+def release(text: str) -> Version | None:
+    """A version's place among releases; None for a git ref or a path. `latest` is last."""
+    try:
+        return Version("9999!0" if text.partition(" (")[0] == seen.LATEST else text)
+    except InvalidVersion:
+        return None
+
+
+@cache
+def natural(text: str | None) -> tuple[object, ...]:
+    """A sort key under which 2.9 comes before 2.10, alone or within a name."""
+    if text is None:
+        return (0,)
+    if version := release(text):
+        return (1, version, text)
+    parts = re.split(r"([0-9]{1,30})", text)
+    return (2, [int(part) if odd % 2 else part for odd, part in enumerate(parts)], text)
