@@ -18,9 +18,8 @@ pytestmark = pytest.mark.usefixtures("cache")
 def killed_while(statement):
     program = "import os; from leakmatrix.environments import store; "
     program += f"{statement}; os.kill(os.getpid(), 9)"
-
-
-assert subprocess.run([sys.executable, "-c", program], check=False).returncode == -signal.SIGKILL
+    done = subprocess.run([sys.executable, "-c", program], check=False)
+    assert done.returncode == -signal.SIGKILL
 
 
 def test_a_folder_that_a_killed_run_left_is_filled_anew(cache):
