@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from leakmatrix import __version__
+from leakmatrix import __version__, console
 from leakmatrix.errors import ExitCode, LeakmatrixError
 from leakmatrix.stopping import stoppable
 from leakmatrix.streams import guarded_output
@@ -42,6 +42,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         if name in argv[:1]:
             module = importlib.import_module(f"leakmatrix.commands.{name}")
             module.add_arguments(command)
+            command.add_argument(
+                "-v", "--verbose", action="store_true", help="print every step and every detail"
+            )
             command.set_defaults(handler=module.run)
     return parser.parse_args(argv)
 
@@ -52,6 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(args: argparse.Namespace) -> int:
+    console.verbose = args.verbose
     try:
         with stoppable():
             return int(args.handler(args))

@@ -3,6 +3,7 @@
 import itertools
 import json
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -10,12 +11,15 @@ from typing import TYPE_CHECKING, Self
 
 import msgspec
 
-from leakmatrix.text import printable
+from leakmatrix.text import one_line, printable
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-LOG_LINES = 60
+LOG_LINES = 20
+QUIET_SECONDS = 120  # after so long with no line, a log is told that the work goes on
+
+verbose = False  # set by `--verbose`
 
 
 @cache
@@ -45,18 +49,19 @@ def warn(message: str) -> None:
 
 def show_log(title: str, log: str) -> None:
     """Print the end of a log under a title."""
-    lines = log.rstrip().splitlines()[-LOG_LINES:]
+    lines = log.rstrip().splitlines()[0 if verbose else -LOG_LINES :]
     say("\n".join([title, *(f"  | {line}" for line in lines)]))
 
 
 class Progress:
-    """Work on `total` named things: live lines on a terminal, a line for each change in a log."""
+    """Work on `total` named things: live lines on a terminal, and a line as each one ends."""
 
     def __init__(self, total: int) -> None:
         import rich.progress
 
         self._total = total
         self._done = itertools.count(1)
+        self._last_line = time.monotonic()
         self._live = rich.progress.Progress(
             rich.progress.SpinnerColumn("line"),
             rich.progress.TimeElapsedColumn(),
@@ -83,8 +88,9 @@ class Progress:
 
         def status(text: str) -> None:
             self._live.update(row, description=printable(f"{name}: {text}"))
-            if self._live.disable:
-                say(f"  {name}: {text}", "dim")
+            overdue = time.monotonic() > self._last_line + QUIET_SECONDS
+            if verbose or (self._live.disable and overdue):
+                self._say(f"  {name}: {text}", "dim")
 
         try:
             yield status
@@ -92,4 +98,9 @@ class Progress:
             self._live.remove_task(row)
 
     def done(self, name: str, summary: str) -> None:
-        say(f"[{next(self._done)}/{self._total}] {name}: {summary}")
+        line = f"[{next(self._done)}/{self._total}] {name}: {summary}"
+        self._say(line if verbose else one_line(line, 200))
+
+    def _say(self, line: str, style: str | None = None) -> None:
+        self._last_line = time.monotonic()
+        say(line, style)

@@ -213,7 +213,7 @@ def test_a_clean_cell_that_was_not_followed_as_far_is_doubted():
         "not judged over the same steps: lib-2.0-none ran 30 steps with a reach of 4 KiB heap, "
         "and could hide it."
     )
-    late = replace(leak(), curves=(Curve("heap", (0, 200, 2000, 4700), (0, 0, 0, 2_700_000)),))
+    late = replace(leak(), findings=(replace(leak().findings[0], onset=2000),))
     assert "could hide it" in beside(clean(steps=300), late)
     cache = Curve("heap", (0, 2000, 4000, 20000), (0, 2_048_000, 4_096_000, 5_000_000))
     assert "for the first 4,700 and then levelled off" in beside(clean(curves=(cache,)))

@@ -50,9 +50,14 @@ def test_a_closed_pipe_leaves_the_exit_code(project, text, option, code):
     assert (done.returncode, done.stderr) == (code, b"")
 
 
-def test_a_log_gets_a_line_for_each_change(capsys):
+@pytest.mark.parametrize(
+    ("setting", "told"), [({}, False), ({"verbose": True}, True), ({"QUIET_SECONDS": -1}, True)]
+)
+def test_a_log_gets_each_step_only_if_asked_or_long_silent(capsys, monkeypatch, setting, told):
+    for name, value in {"verbose": False, **setting}.items():
+        monkeypatch.setattr(console, name, value)
     with console.Progress(2) as progress:
         with progress.task("cell") as status:
             status("building")
         progress.done("cell", "clean")
-    assert capsys.readouterr().err == "  cell: building\n[1/2] cell: clean\n"
+    assert capsys.readouterr().err == "  cell: building\n" * told + "[1/2] cell: clean\n"

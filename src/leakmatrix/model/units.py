@@ -53,8 +53,11 @@ def format_estimate(finding: Finding) -> str:
 
 
 def format_reach(reach: Mapping[Meter, float]) -> str:
-    """The smallest leaks per step that would have shown: `16 B heap, 0.001 fds`."""
-    return ", ".join(f"{format_amount(v, unit_of(meter))} {meter}" for meter, v in reach.items())
+    """The smallest leaks per step that would have shown: `16 B heap, 0.001 fds`.
+
+    A reach of 0 is left out: the scenario does not use what that meter counts.
+    """
+    return ", ".join(f"{format_amount(v, unit_of(m))} {m}" for m, v in reach.items() if v)
 
 
 def largest_reach(reaches: Iterable[Mapping[Meter, float]]) -> dict[Meter, float]:
@@ -73,7 +76,7 @@ def format_coarsest(reach: Mapping[Meter, float]) -> str:
     sizes = [
         (size, meter)
         for meter, size in reach.items()
-        if (row := row_of(meter)).unit == "bytes" and not (row.optional or row.coarse)
+        if size and (row := row_of(meter)).unit == "bytes" and not (row.optional or row.coarse)
     ]
     if not sizes:
         return ""

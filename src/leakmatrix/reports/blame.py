@@ -11,10 +11,10 @@ from functools import reduce
 from itertools import chain, combinations
 from operator import and_, or_
 
+from leakmatrix.model.growth import PADDING, Interval, compare, differences, growth_of
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count, format_reach
 from leakmatrix.reports.dimensions import Dimension, Point, in_order, points, spell
-from leakmatrix.results.status import could_hide, is_below_reach, levelled_off
 from leakmatrix.results.table import Column, Entry, natural, release
 from leakmatrix.text import listed
 
@@ -69,10 +69,23 @@ def _smallest_leaks(columns: Sequence[Column], scenario: str) -> list[Outcome]:
     return list({outcome.findings[0].meter: outcome for outcome in leaks}.values())
 
 
-def _is_too_coarse(clean: Outcome, leak: Outcome) -> bool:
-    """Whether each meter that a clean run shares with a leak has a reach above the leak's rate."""
-    shared = [finding for finding in leak.findings if finding.meter in clean.reach]
-    return bool(shared) and all(is_below_reach(finding, clean) for finding in shared)
+def _would_show(clean: Outcome, leak: Outcome) -> bool:
+    return "below" in differences(growth_of(clean), growth_of(leak)).values()
+
+
+def _levelled_off(clean: Outcome, leak: Outcome) -> bool:
+    """Whether a longer run grew alike, over the steps on which the leak was judged."""
+    finding = leak.findings[0]
+    curves = (
+        zip(c.steps, c.values, strict=False) for c in clean.curves if c.meter == finding.meter
+    )
+    readings = [(step, value) for curve in curves for step, value in curve if step <= leak.steps]
+    if clean.steps <= leak.steps or len(readings) < 2:
+        return False
+    (first, low), (last, high) = readings[(len(readings) - 1) // 2], readings[-1]
+    rate = (high - low) / max(1, last - first)
+    early = Interval(rate, rate).widened(PADDING)
+    return compare(early, Interval(finding.low, finding.high)) != "below"
 
 
 def _unequal(columns: Sequence[Column], scenario: str, smallest: Sequence[Outcome]) -> str:
@@ -82,10 +95,11 @@ def _unequal(columns: Sequence[Column], scenario: str, smallest: Sequence[Outcom
     for column, clean in (pair for pair in outcomes if pair[1].verdict == "clean"):
         ran = f"{column.axes.id} ran {count(clean.steps, 'step')}"
         for leak in smallest:
-            reach = {f.meter: clean.reach[f.meter] for f in leak.findings if f.meter in clean.reach}
-            if reach and could_hide(clean, leak):
-                doubts[column] = f"{ran} with a reach of {format_reach(reach)}, and could hide it"
-            elif levelled_off(clean, leak):
+            if not _would_show(clean, leak):
+                reach = format_reach({f.meter: clean.reach.get(f.meter, 0) for f in leak.findings})
+                seen = f"a reach of {reach}" if reach else f"no {leak.findings[0].meter} meter"
+                doubts[column] = f"{ran} with {seen}, and could hide it"
+            elif _levelled_off(clean, leak):
                 doubts[column] = (
                     f"{ran}, grew as fast for the first {leak.steps:,} and then levelled off"
                 )
@@ -127,7 +141,7 @@ class _Cells:
         """A `coarse` cell is clean, but no evidence: it would be so with the leak too."""
         if entry is None:
             return "skipped"
-        hides = (_is_too_coarse(entry.outcome, leak) for leak in self.smallest)
+        hides = (not _would_show(entry.outcome, leak) for leak in self.smallest)
         return "coarse" if entry.verdict == "clean" and any(hides) else entry.verdict
 
     def values(self, axis: Dimension, cells: int) -> list[str]:

@@ -17,7 +17,7 @@ def describe(outcome: Outcome, parent: Outcome | None) -> str:
         heading += f"; this control: {effect}"
     details = [outcome.reason] if outcome.reason else []
     details += map(format_estimate, outcome.findings)
-    if outcome.reach:
+    if outcome.verdict == "clean" and outcome.reach:
         details += textwrap.wrap(f"would have seen, per step: {format_reach(outcome.reach)}", 76)
     details += outcome.notes
     details += [f"not seen: {what}: {why}" for what, why in outcome.unseen.items()]

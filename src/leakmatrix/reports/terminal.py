@@ -2,7 +2,9 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
+from pathlib import Path
 
 from rich import box
 from rich.cells import cell_len
@@ -10,14 +12,18 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from leakmatrix import console as messages
 from leakmatrix.reports.grid import Grid, Roll, Row, caption
 from leakmatrix.reports.headings import as_rows
-from leakmatrix.reports.notes import Note, headline, provenance, tallies
-from leakmatrix.reports.report import Report
+from leakmatrix.reports.notes import GRAVE, Note, headline, provenance, tallies
+from leakmatrix.reports.report import Leak, Report
 from leakmatrix.results.status import FAILING, UNDECIDED, Status
 from leakmatrix.results.table import Column
 from leakmatrix.text import one_line, printable
 
+_SCREEN = 60  # lines
+_BRIEF_NOTES = 8  # in a short answer, shared among its topics
+_BRIEF_LOG_LINES = 4
 _MAX_CELLS = 120  # beyond it the page is the place to read the table
 _MAX_NOTES = 30  # of one topic
 _LOG_LINES = 20
@@ -32,34 +38,75 @@ _STYLES: dict[Status, str] = {
 }
 
 
-def show(report: Report, *, commands: bool = True) -> None:
-    console = Console(highlight=False, markup=False, emoji=False)
-    table = report.table
-    if sum(not column.foreign for column in table.columns) > _MAX_CELLS:
-        _say(console, f"{len(table.columns):,} cells are too many to draw here: see index.html.")
+def show(report: Report, *, page: Path | None = None, commands: bool = True) -> None:
+    """Print all of it if that fits a screen or no `page` holds it, and otherwise the answer."""
+    console, table = Console(highlight=False, markup=False, emoji=False), report.table
+    brief = page is not None and not messages.verbose
+    if not (brief and len(table.entries) > _SCREEN):
+        with console.capture() as everything:
+            _show_all(console, report, commands)
+        brief = brief and everything.get().count("\n") > _SCREEN
+    if brief:
+        _show_answer(console, report, commands)
+    else:
+        console.file.write(everything.get())
+    console.print()
+    _say(console, "\n".join([*(() if brief else provenance(table)), tallies(table.counts)]))
+    if page:
+        more = " (--verbose prints it here)" * brief
+        console.print(printable(f"The whole table is in {_short(page)}{more}"), soft_wrap=True)
+    style = ("bold green", "bold red", "", "bold magenta")[table.exit_code]
+    _say(console, f"{headline(table)} (exit code {table.exit_code:d})", style=style)
+
+
+def _show_all(console: Console, report: Report, commands: bool) -> None:
+    columns = report.table.columns
+    if sum(not column.foreign for column in columns) > _MAX_CELLS:
+        _say(console, f"{len(columns):,} cells are too many to draw here: see index.html.")
     else:
         for grid in report.grids:
             if not grid.foreign:
                 _show_grid(console, grid)
-    files = [Note(text=f"{c.name}: {tallies(c.counts)}") for c in table.columns if c.foreign]
+    files = [Note(text=f"{c.name}: {tallies(c.counts)}") for c in columns if c.foreign]
     _show_notes(console, "Test files", files)
-    for title, same in groupby(report.leaks, key=lambda leak: leak.topic):
-        leaks = [
-            Note(
-                where=one_line(f"{leak.library}: {leak.row.scenario}{leak.marks}"),
-                text="\n".join([f"{leak.blame} {leak.rate}", *leak.links]),
-                command="\n".join(leak.commands.values()) if leak.new and commands else "",
-            )
-            for leak in same
-        ]
-        _show_notes(console, title, leaks)
+    for title, leaks in groupby(report.leaks, key=lambda leak: leak.topic):
+        _show_notes(console, title, [_note(leak, commands) for leak in leaks])
     for title, notes in report.notes.items():
         _show_notes(console, title, notes)
     _show_notes(console, "Since the last run", [Note(text=c.sentence) for c in report.changes])
-    console.print()
-    _say(console, "\n".join([*provenance(table), tallies(table.counts)]))
-    style = ("bold green", "bold red", "", "bold magenta")[table.exit_code]
-    _say(console, f"{headline(table)} (exit code {table.exit_code:d})", style=style)
+
+
+def _show_answer(console: Console, report: Report, commands: bool) -> None:
+    """What is new and what could not be told, each cause once."""
+    topics = {
+        "New leaks": [_note(leak, commands) for leak in report.leaks if leak.new],
+        **{title: report.notes.get(title, []) for title in GRAVE},
+        "Since the last run": [Note(text=change.sentence) for change in report.changes],
+    }
+    most = max(1, _BRIEF_NOTES // max(1, sum(map(bool, topics.values()))))
+    for title, notes in topics.items():
+        _show_notes(console, title, [_cut(*each) for each in enumerate(notes)], most)
+
+
+def _cut(place: int, note: Note) -> Note:
+    """The first of a topic keeps its commands and the end of its log."""
+    note = replace(note, where=one_line(note.where, 160), text=one_line(note.text))
+    if place:
+        return replace(note, log="", command="")
+    end = printable(note.log).strip().splitlines()[-_BRIEF_LOG_LINES:]
+    return replace(note, log="\n".join(one_line(line, 200) for line in end))
+
+
+def _note(leak: Leak, commands: bool) -> Note:
+    return Note(
+        where=one_line(f"{leak.library}: {leak.row.scenario}{leak.marks}"),
+        text="\n".join([f"{leak.blame} {leak.rate}", *leak.links]),
+        command="\n".join(leak.commands.values()) if leak.new and commands else "",
+    )
+
+
+def _short(path: Path) -> Path:
+    return path.relative_to(here) if path.is_relative_to(here := Path.cwd()) else path
 
 
 def _say(console: Console, text: str, indent: int = 0, style: str = "") -> None:
@@ -71,20 +118,22 @@ def _say(console: Console, text: str, indent: int = 0, style: str = "") -> None:
         console.print(wrapper.fill(paragraph), style=style, soft_wrap=True)
 
 
-def _show_notes(console: Console, title: str, notes: Sequence[Note]) -> None:
+def _show_notes(
+    console: Console, title: str, notes: Sequence[Note], most: int = _MAX_NOTES
+) -> None:
     if not notes:
         return
     console.print()
     _say(console, title, style="bold")
-    for note in notes[:_MAX_NOTES]:
+    for note in notes[:most]:
         _say(console, note.where, 2)
         _say(console, note.text, 4 if note.where else 2)
         for line in printable(note.log).strip().splitlines()[-_LOG_LINES:]:
             console.print(f"    | {line}", style="dim", soft_wrap=True)
         for line in note.command.splitlines():
             console.print(f"    $ {line}", soft_wrap=True)
-    if len(notes) > _MAX_NOTES:
-        _say(console, f"and {len(notes) - _MAX_NOTES:,} more: see index.html", 2)
+    if len(notes) > most:
+        _say(console, f"and {len(notes) - most:,} more: see index.html", 2)
 
 
 def _show_grid(console: Console, grid: Grid) -> None:
