@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("files", nargs="*", type=Path, help="default: six of the workloads")
     parser.add_argument("--python", default=sys.executable)
     args = parser.parse_args()
-    own = [Path(__file__).parent / "workloads" / f"leak_{name}.py" for name in WORKLOADS]
+    own = [Path(__file__).parent / "workloads/basic" / f"leak_{name}.py" for name in WORKLOADS]
     for file in args.files or own:
         check = seconds("check", file, "--python", args.python)
         with tempfile.TemporaryDirectory() as out:

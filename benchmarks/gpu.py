@@ -27,16 +27,20 @@ from leakmatrix.probe.meters.cuda import Counts
 from leakmatrix.runners.gpus import default_gpus
 from leakmatrix.runners.toolkit import toolkit
 
-WORKLOADS = Path(__file__).parent.absolute() / "gpu-workloads"
-TRUTH = json.loads((WORKLOADS / "truth.json").read_text())
+WORKLOADS = Path(__file__).parent.absolute() / "workloads" / "gpu"
+LEAKS = {  # by the first word of a name; None is not scored
+    path.stem: leaks
+    for label, leaks in {"leak": True, "clean": False, "unlabelled": None}.items()
+    for path in sorted(WORKLOADS.glob(f"{label}_*.py"))
+}
 DEVICE_METERS = ("pool", "device", "cuda-bytes")
 TOLERANCE, MOST_OVERHEAD = 0.10, 0.02
 # The call that `explain` must point at.
 CULPRITS = {
-    "torch_pool_4k": "torch.ones",
-    "cupy_pool_4k": "cupy.ones",
-    "jax_keep_1m": "x + 1",
-    "cu_alloc_64k": "cuMemAlloc",
+    "leak_torch_pool_4k": "torch.ones",
+    "leak_cupy_pool_4k": "cupy.ones",
+    "leak_jax_keep_1m": "x + 1",
+    "leak_cu_alloc_64k": "cuMemAlloc",
 }
 JAX_SHARE = 0.75  # of the card, which it takes by default
 # GiB of the card, where a case needs more than one.
@@ -123,7 +127,7 @@ class Bench:
     def __init__(self, logs: Path, limit: float, only: str) -> None:
         self.logs, self.limit = logs, limit
         gpu = default_gpus()[0]
-        jax_cases = sum("jax" in name and bool(re.search(only, f"check {name}")) for name in TRUTH)
+        jax_cases = sum("jax" in name and bool(re.search(only, f"check {name}")) for name in LEAKS)
         self.card = Card(VENDORS[gpu.vendor].memory(gpu).free >> 30, jax_cases)
         print(f"{gpu.name}, driver {gpu.driver}, {host.available_cores()} cores")
 
@@ -148,17 +152,17 @@ class Bench:
         return json.loads(printed)[0] if printed else lost
 
     def check(self, name: str) -> tuple[bool | None, str]:
-        outcome, truth = self.outcome(name), TRUTH[name]
-        right = outcome["verdict"] == ("leak" if truth["leaks"] else "clean")
+        outcome, source = self.outcome(name), (WORKLOADS / f"{name}.py").read_text()
+        right = outcome["verdict"] == ("leak" if LEAKS[name] else "clean")
         said = f"{outcome['verdict']} in {outcome['seconds']:.0f} s"
         said += f" and {outcome.get('steps', 0):,} steps"
         for first in outcome["findings"][:1]:
             said += f": {first['per_step']:,.2f} {first['meter']} per step"
-            if size := truth["device_bytes_per_step"]:
-                error = first["per_step"] / size - 1
+            if size := re.search(r"DEVICE_BYTES_PER_STEP = (.*)", source):
+                error = first["per_step"] / float(size[1]) - 1
                 right &= first["meter"] in DEVICE_METERS and abs(error) <= TOLERANCE
                 said += f" ({error:+.1%})"
-        return None if truth["leaks"] is None else right, f"{said} {outcome['reason']}"
+        return None if LEAKS[name] is None else right, f"{said} {outcome['reason']}"
 
     def explain(self, name: str) -> tuple[bool, str]:
         """The line must be in a stack of the pool's or CUDA's, not only in one of the heap's."""
@@ -216,7 +220,7 @@ def _run_in_session(command: list, folder: Path, variables: dict[str, str]):
 
 
 def _scored(name: str, leaks: bool | None) -> bool | None:
-    return None if TRUTH[name]["leaks"] is None else leaks == TRUTH[name]["leaks"]
+    return None if LEAKS[name] is None else leaks == LEAKS[name]
 
 
 def overhead(seconds: float = 10) -> tuple[bool, str]:
@@ -228,7 +232,7 @@ def overhead(seconds: float = 10) -> tuple[bool, str]:
     setting = Setting(str(toolkit()), Job())
     if not (counting := Counts(setting).variables()):
         return False, "CUPTI was not found"
-    command = [sys.executable, "-c", STEPS + TIMED, "ok_train", str(seconds)]
+    command = [sys.executable, "-c", STEPS + TIMED, "clean_train", str(seconds)]
     variables = os.environ | counting | {"LD_PRELOAD": setting.library}
     printed = subprocess.check_output(command, env=variables, text=True)
     turns = [[float(word) for word in line.split()] for line in printed.splitlines()]
@@ -246,9 +250,9 @@ def main() -> int:
     args.logs.mkdir(parents=True, exist_ok=True)
     bench, start = Bench(args.logs.absolute(), args.limit, args.only), time.monotonic()
     with_torch = [
-        name for name in TRUTH if "import torch" in (WORKLOADS / f"{name}.py").read_text()
+        name for name in LEAKS if "import torch" in (WORKLOADS / f"{name}.py").read_text()
     ]
-    slow_first = sorted(TRUTH, key=lambda name: not re.search("jax|real|^ok_", name))
+    slow_first = sorted(LEAKS, key=lambda name: not re.search("jax|real|^clean_", name))
     ours = {
         bench.explain: CULPRITS,
         bench.check: slow_first,
@@ -263,7 +267,7 @@ def main() -> int:
         mark = {True: "ok", False: "WRONG", None: "-"}[right]
         print(f"{time.monotonic() - start:4.0f} s {mark:<6}{part:<12}{name:<22}{said}", flush=True)
 
-    with ThreadPoolExecutor(4 * len(TRUTH)) as pool:
+    with ThreadPoolExecutor(4 * len(LEAKS)) as pool:
         tasks = [
             pool.submit(lambda p=part, n=name: note(p.__name__, n, *p(n)))
             for part, names in (ours | rivals).items()
@@ -272,8 +276,8 @@ def main() -> int:
         ]
     for task in tasks:
         task.result()
-    if re.search(args.only, "overhead ok_train"):
-        note("overhead", "ok_train", *overhead())
+    if re.search(args.only, "overhead clean_train"):
+        note("overhead", "clean_train", *overhead())
     for part, marks in scores.items():
         print(f"{part}: {sum(marks)} of {len(marks)} right")
     theirs = {part.__name__ for part in rivals}

@@ -21,7 +21,7 @@ from verdict_traces import ALLOWED, load
 
 HERE = Path(__file__).parent
 OURS = [sys.executable, "-m", "leakmatrix"]
-LABEL = re.compile(r"^(LEAKS|RESOURCE) = (.*)$", re.MULTILINE)
+LABEL = re.compile(r'^METER = "(.*)"$', re.MULTILINE)
 PSLEAK = """
 import os, runpy, sys, psleak
 step = runpy.run_path(sys.argv[1])["step"]
@@ -58,11 +58,9 @@ def labelled(path: Path) -> list[Workload]:
     for file in sorted(path.rglob("*.py")) if path.is_dir() else [path]:
         if allowed := ALLOWED.get(file.stem.partition("_")[0]):
             source = file.read_text()
-            meter = dict(LABEL.findall(source)).get("RESOURCE", "").strip('"').replace("_", "-")
+            meter = next(iter(LABEL.findall(source)), None)
             source = LABEL.sub("", source)
-            workloads.append(
-                Workload(name=file.stem, source=source, meter=meter or None, allowed=allowed)
-            )
+            workloads.append(Workload(name=file.stem, source=source, meter=meter, allowed=allowed))
     if not workloads:
         sys.exit(f"{path} holds no workload: a name starts with {', '.join(ALLOWED)}, then _")
     return workloads
@@ -171,7 +169,9 @@ def main() -> int:
     if args.seeds:
         workloads = [generate(seed, args.beyond) for seed in range(args.seeds[0], sum(args.seeds))]
     else:
-        workloads = [each for path in args.paths or [HERE / "workloads"] for each in labelled(path)]
+        workloads = [
+            each for path in args.paths or [HERE / "workloads/basic"] for each in labelled(path)
+        ]
     wanted = args.tools.split(",")
     tools: dict[str, Callable[[str, str], Answer]] = {
         "full": partial(ask_leakmatrix, OURS, [], args.traces),
@@ -196,7 +196,7 @@ def main() -> int:
         return answers
 
     timed(sys.executable, "-c", "import numpy, psleak, pyopencl")  # untimed, to fill the caches
-    timed(*OURS, "check", "--quick", str(HERE / "workloads/clean_arithmetic.py"))
+    timed(*OURS, "check", "--quick", str(HERE / "workloads/basic/clean_arithmetic.py"))
     with ThreadPoolExecutor(args.jobs) as pool:
         columns = dict(
             zip(tools, zip(*pool.map(ask_all, workloads), strict=True), strict=True),

@@ -16,6 +16,7 @@ from leakmatrix.probe.verdict.numbers import BUDGET, LOOK_EVERY
 from leakmatrix.probe.verdict.plan import full_plan
 from leakmatrix.probe.verdict.samples import Samples
 
+TRACES = Path(__file__).parent / "workloads" / "traces"
 ALLOWED = {  # the right verdicts, by the first word of a file's name
     "leak": ("leak",),
     "clean": ("clean",),
@@ -61,7 +62,7 @@ def replay(path: Path, planted: float = 0) -> Judgement:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", nargs="?", type=Path, default=Path(__file__).with_name("traces"))
+    parser.add_argument("folder", nargs="?", type=Path, default=TRACES)
     folder = parser.parse_args().folder
     if not (paths := sorted(folder.rglob("*.json.gz"))):
         sys.exit(f"{folder} holds no trace")

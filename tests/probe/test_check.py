@@ -15,7 +15,7 @@ import pytest
 from leakmatrix.model.protocol import Job
 from leakmatrix.runners.probing import in_environment
 
-WORKLOADS = Path(__file__).parents[2] / "benchmarks" / "workloads"
+WORKLOADS = Path(__file__).parents[2] / "benchmarks" / "workloads" / "basic"
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 MIB = 1 << 20
 

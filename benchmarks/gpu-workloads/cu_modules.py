@@ -1,9 +1,0 @@
-"""LEAKS: a module never unloaded"""
-
-from _cu import PTX, make, start
-
-start()
-
-
-def step():
-    make("cuModuleLoadData", PTX)

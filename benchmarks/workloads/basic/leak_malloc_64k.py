@@ -1,0 +1,14 @@
+"""Allocate and fill 64 KiB with malloc and never free it."""
+
+import ctypes
+
+METER = "heap"
+PER_STEP = 64 * 1024
+
+libc = ctypes.CDLL(None)
+libc.malloc.argtypes = [ctypes.c_size_t]
+libc.malloc.restype = ctypes.c_void_p
+
+
+def step() -> None:
+    ctypes.memset(libc.malloc(PER_STEP), 1, PER_STEP)

@@ -1,0 +1,18 @@
+"""Map and fill 16 KiB of anonymous memory and never unmap it."""
+
+import ctypes
+import mmap
+
+METER = "mapped"
+PER_STEP = 16 * 1024
+
+libc = ctypes.CDLL(None)
+libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+libc.mmap.restype = ctypes.c_void_p
+PROT = mmap.PROT_READ | mmap.PROT_WRITE
+FLAGS = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+
+
+def step() -> None:
+    address = libc.mmap(None, PER_STEP, PROT, FLAGS, -1, 0)
+    ctypes.memset(address, 1, PER_STEP)
