@@ -402,5 +402,31 @@ def test_a_gauge_that_no_table_knows_may_appear_in_mid_run(rate):
 def test_the_traces_from_a_real_card_keep_their_verdicts():
     replay = runpy.run_path(str(BENCHMARKS / "verdict_traces.py"))["replay"]
     for label in ("clean", "leak"):
-        paths = (BENCHMARKS / "traces" / "gpu").glob(f"{label}_*")
+        paths = (BENCHMARKS / "workloads" / "traces" / "gpu").glob(f"{label}_*")
         assert {replay(path).verdict for path in paths} == {label}
+
+
+def test_a_leak_bounds_the_meters_that_gave_no_finding():
+    judgement = verdict(Script(fds=lambda n: n // 100, heap=lambda n: pool(30_000, 100)(n)))
+    assert [each.meter for each in judgement.findings] == ["fds"]
+    assert set(judgement.reach) == {"heap"}
+    assert 100 * math.exp(-judgement.steps / 30_000) < judgement.reach["heap"] < 200
+
+
+@pytest.mark.parametrize("start", [0, 60, 5000])
+@pytest.mark.parametrize("warm_up", [0, 50 * MIB])
+def test_a_finding_states_how_long_a_run_must_be_to_show_it(start, warm_up):
+    script = Script(heap=lambda n: (n > 3) * warm_up + KIB * max(0, n - start))
+    assert start < verdict(script).findings[0].onset <= 2 * start + 12
+
+
+@pytest.mark.parametrize("rates", [(1000, 1300), (1300, 1000)])
+def test_the_interval_holds_what_the_other_process_read(rates):
+    scripts = (Script(heap=lambda n, rate=rate: rate * n) for rate in rates)
+    (finding,) = judge(lambda: next(scripts)).findings
+    assert finding.low <= 1000 < 1300 <= finding.high
+
+
+def test_an_exact_leak_keeps_an_exact_interval_after_a_warm_up():
+    (finding,) = verdict(Script(heap=lambda n: 64 * KIB * n + min(n, 3000) * 99 * KIB)).findings
+    assert 63 * KIB < finding.low <= finding.high < 65 * KIB

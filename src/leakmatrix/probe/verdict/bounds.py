@@ -83,6 +83,16 @@ def upper_bound(series: Series, start: float, floor: Floor, hint: float) -> floa
     return abs(trend.slope) + trend.margin + unseen  # a fall may hide a leak as fast as itself
 
 
+def ceiling(series: Series, floor: Floor) -> float | None:
+    """The most that it can grow per step in the newer half of the run, whatever its shape."""
+    window = series.between(series.steps[-1] / 2)
+    if not (trend := window.trend()):
+        return None
+    sizes = sorted(jump.size for jump in late_jumps(series, floor))
+    unseen = numbers.UNSEEN_JUMPS * sizes[-2] / window.width if len(sizes) > 1 else 0
+    return abs(trend.slope) + trend.margin + unseen + numbers.FLOOR_REACH * window.least_rate(floor)
+
+
 def has_sunk(series: Series, start: float, floor: Floor) -> bool:
     """Whether it reaches new low ground. What is given back there hides any smaller leak."""
     lowest = min(series.between(start).blocks()[1])

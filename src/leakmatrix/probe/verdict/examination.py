@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from leakmatrix.model.meters import HOST_MEMORY, row_of
+from leakmatrix.model.records import Finding
 from leakmatrix.model.units import format_rate
 from leakmatrix.probe.verdict import numbers
 from leakmatrix.probe.verdict.containers import weigh_containers
+from leakmatrix.probe.verdict.findings import rounded
 from leakmatrix.probe.verdict.garbage import Check, uncollected
 from leakmatrix.probe.verdict.judgement import Judgement
 from leakmatrix.probe.verdict.plan import Plan
@@ -45,7 +47,8 @@ class Examination:
                 judgement = judgement.noting("It grows with time, also while no step runs.")
         judgement = self._conclude(judgement, plan)
         if judgement.verdict == "leak" or not suspicion.findings:
-            return judgement
+            findings = tuple(self._with_spread(each, suspicion) for each in judgement.findings)
+            return replace(judgement, findings=findings)
         seen = suspicion.findings[0]
         series = self.samples.series.get(seen.meter)
         rise = series.climb if series else 0
@@ -56,6 +59,18 @@ class Examination:
             "did not: does the scenario depend on chance, or on what an earlier run left behind?"
         )
         return replace(judgement, verdict="inconclusive", reason=reason, reach={})
+
+    def _with_spread(self, finding: Finding, suspicion: Judgement) -> Finding:
+        """Widened by what the first process read differently, unless a warm-up explains that."""
+        series = self.samples.series.get(finding.meter)
+        for other in suspicion.findings:
+            if series and (other.meter, other.kind) == (finding.meter, finding.kind):
+                rates = finding.per_step, series.rate_between(suspicion.steps / 2, suspicion.steps)
+                spread = min(max(0, other.low - rate, rate - other.high) for rate in rates)
+                factor = 1 + spread / max(finding.per_step, other.per_step)
+                low, high = finding.low / factor**2, finding.high * factor**2
+                return replace(finding, low=rounded(low), high=rounded(high))
+        return finding
 
     def _conclude_alone(self, judgement: Judgement) -> Judgement:
         plan = self._plan.unconfirmed()
@@ -78,7 +93,7 @@ class Examination:
             check = uncollected(self._source, sampler.samples, plan, decides=decides)
         if check.findings:
             findings = judgement.findings + check.findings
-            return replace(judgement, verdict="leak", reason="", findings=findings, reach={})
+            return replace(judgement, verdict="leak", reason="", findings=findings)
         if check.finished or not decides:
             return judgement
         why = {
@@ -142,7 +157,7 @@ class Examination:
                 "the growth sits in a container with a bound, but its old and new entries differ "
                 "in size, so they may grow without one: fill the container in the set-up"
             )
-            return replace(judgement, verdict="inconclusive", reason=reason, findings=()).noting(
-                *notes
-            )
+            return replace(
+                judgement, verdict="inconclusive", reason=reason, findings=(), reach={}
+            ).noting(*notes)
         return rest.noting(*notes, "The verdict is on everything else.")

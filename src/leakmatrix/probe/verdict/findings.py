@@ -15,7 +15,7 @@ def rounded(value: float) -> float:
     return float(f"{value:.7g}")
 
 
-def findings_of(trends: Mapping[Meter, Trend]) -> tuple[Finding, ...]:
+def findings_of(samples: Samples, trends: Mapping[Meter, Trend]) -> tuple[Finding, ...]:
     return ranked(
         Finding(
             meter,
@@ -23,6 +23,7 @@ def findings_of(trends: Mapping[Meter, Trend]) -> tuple[Finding, ...]:
             unit_of(meter),
             low=rounded(trend.slope - trend.margin),
             high=rounded(trend.slope + trend.margin),
+            onset=samples.series[meter].onset(trend.slope),
         )
         for meter, trend in trends.items()
         if not _are_held(meter, trends)

@@ -64,13 +64,23 @@ class Look:
         if self._stop == "time" and self._end < numbers.FEWEST_STEPS:
             return self._inconclusive(f"time ran out after {self._end} steps: raise the timeout")
         if (self._leak_is_due or self._is_large) and (trends := self._leaks()):
-            curves = curves_of(self._samples, trends)
-            return Judgement("leak", findings=findings_of(trends), curves=curves, steps=self._end)
+            return self._leak(trends)
         if self._stop == "limit":
             return self._inconclusive(
                 f"stopped near a limit after {self._end:,} steps, without steady growth"
             )
         return self._clean() if self._clean_is_due else None
+
+    def _leak(self, trends: dict[Meter, Trend]) -> Judgement:
+        findings = findings_of(self._samples, trends)
+        reach = {
+            meter: rounded(most)
+            for meter, series in self._meters().items()
+            if all(finding.meter != meter for finding in findings)
+            and (most := bounds.ceiling(series, row_of(meter).floor))
+        }
+        curves = curves_of(self._samples, trends)
+        return Judgement("leak", findings=findings, reach=reach, curves=curves, steps=self._end)
 
     def _meters(self) -> dict[Meter, Series]:
         """All but those that were gone before the window."""

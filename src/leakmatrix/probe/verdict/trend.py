@@ -59,6 +59,23 @@ class Series:
         low, high = bisect_left(self.steps, start), bisect_left(self.steps, end)
         return Series(self.steps[low:high], self.values[low:high])
 
+    def rate_between(self, start: float, end: float) -> float:
+        """From the last reading before `start` to the first after `end`."""
+        last = min(bisect_left(self.steps, end), len(self) - 1)
+        first = max(0, min(bisect_left(self.steps, start), last) - 1)
+        return (self.values[last] - self.values[first]) / max(
+            1, self.steps[last] - self.steps[first]
+        )
+
+    def onset(self, rate: float) -> int:
+        """The step from which on every run would have ended on half this rate or more."""
+        steps, values = self.steps, self.values
+        for end in range(len(steps) - 2, 0, -1):
+            start = min(end - 1, bisect_left(steps, steps[end] / 2))
+            if values[end] - values[start] < rate / 2 * (steps[end] - steps[start]):
+                return steps[end + 1]
+        return steps[1]
+
     def least_rate(self, floor: Floor) -> float:
         return max(floor.total / self.width, floor.per_step)
 
