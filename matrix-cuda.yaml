@@ -79,7 +79,7 @@ known-leaks:
 
   # docs/leaks/torch.md
   - {scenario: hooked_parameter, up-to: {pool: 600 KiB, device: 600 KiB, heap: 600 KiB}}
-  - {scenario: hook_on_any_gradient} # no budget: it grows by doubling, which can give no rate
+  - {scenario: hook_on_any_gradient} # no limit: it grows by doubling, which can give no rate
   - {scenario: offloaded_forward_pass, up-to: {heap: 300 KiB}}
   - scenario: [export_fp8, export_bits8]
     version: 2.9.1
@@ -92,4 +92,4 @@ known-leaks:
 
   # Planted: see docs/hardware.md
   - scenario: cublas_handle
-    up-to: {device: 70 MiB, mapped: 70 MiB, heap: 128 KiB}
+    up-to: {device: 70 MiB, mapped: 70 MiB, heap: 128 KiB, cuda-objects: 20}

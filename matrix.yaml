@@ -76,7 +76,7 @@ known-leaks:
   - scenario: *new-context
     icd: pocl-cuda
     link: *arraycontext
-    up-to: {device: 1.5 MiB, heap: 3 MiB, cl-objects: 3}
+    up-to: {device: 1.5 MiB, heap: 3 MiB, cl-objects: 3, cuda-objects: 5}
   - scenario: *new-context
     icd: nvidia
     link: *arraycontext
@@ -99,7 +99,7 @@ known-leaks:
     link: https://github.com/pocl/pocl/commit/42a51c8
     up-to: {heap: 64 B}
   - {scenario: programs, icd: pocl-cuda, up-to: {heap: 1 KiB}}
-  - {scenario: svm_rebind, up-to: {cl-objects: 2.2, heap: 4 KiB}}
+  - {scenario: svm_rebind, up-to: {cl-objects: 2.2, cuda-objects: 2.2, heap: 4 KiB}}
   - {scenario: sub_devices, up-to: {heap: 64 KiB, mapped: 64 KiB}}
   - {scenario: failed_map, up-to: {heap: 1 KiB}}
   - {scenario: uncached_kernel, up-to: {heap: 4 KiB}}
@@ -147,6 +147,6 @@ known-leaks:
 
   # Planted: see docs/hardware.md
   - scenario: "*_leak_10kb"
-    up-to: {device: 11 KiB, cl-bytes: 11 KiB, cl-objects: 1.1, heap: 13 KiB}
+    up-to: {device: 11 KiB, cl-bytes: 11 KiB, cl-objects: 1.1, cuda-objects: 1.1, heap: 13 KiB}
   - scenario: "*_leak_1mib"
-    up-to: {device: 1.1 MiB, cl-bytes: 1.1 MiB, cl-objects: 1.1, heap: 1.1 MiB}
+    up-to: {device: 1.1 MiB, cl-bytes: 1.1 MiB, cl-objects: 1.1, cuda-objects: 1.1, heap: 1.1 MiB}

@@ -27,7 +27,7 @@ def as_whole(run):
 
 FAULTS = {
     "a budget that was not checked is kept": (
-        "leakmatrix.model.budgets.unchecked",
+        "leakmatrix.model.limits.unchecked",
         lambda *_: None,
     ),
     "a merge ignores where a cell ran": ("leakmatrix.results.seen.facts", lambda result: {}),

@@ -1,7 +1,7 @@
 import pytest
 
 from leakmatrix.matrix.known import match
-from leakmatrix.model import budgets
+from leakmatrix.model import limits
 from leakmatrix.model.meters import unit_of
 from leakmatrix.model.records import Finding, Outcome
 from leakmatrix.results.store import Known
@@ -33,26 +33,31 @@ def leak(rates, name="loop", **more):
     [
         ("heap: 3 MiB", {"heap": 2 * MIB}, None),
         ("heap: 3 MiB", {"heap": 3.2 * MIB}, None),
-        ("heap: 3 MiB", {"heap": 4 * MIB}, "4 MiB heap per step is over 3 MiB, its budget"),
-        ("heap: 1 KB", {"heap": 1120}, "over 0.977 KiB"),
-        ("heap: 1KiB", {"heap": 1120}, None),
+        ("heap: 3 MiB", {"heap": 4 * MIB}, "4 MiB heap per step is over 3 MiB, its limit"),
+        ("heap: 1 KB", {"heap": 1130}, "over 0.977 KiB"),
+        ("heap: 1KiB", {"heap": 1130}, None),
         ("heap: 3 MiB", {"heap": MIB, "resident": 6 * MIB, "mapped": 5 * MIB}, None),
-        ("heap: 3 MiB", {"heap": MIB, "mapped": 7 * MIB}, "twice the budget for host memory"),
-        ("heap: 3 MiB, mapped: 1 MiB", {"mapped": 2 * MIB}, "over 1 MiB, its budget"),
-        ("heap: 3 MiB", {"heap": MIB, "fds": 1}, "no budget for descriptors"),
-        ("heap: 3 MiB", {"device": 1}, "no budget for device memory"),
-        ("fds: 1", {"fds": 1, "threads": 1}, "no budget for threads"),
+        ("heap: 3 MiB", {"heap": MIB, "mapped": 7 * MIB}, "twice the limit for host memory"),
+        ("heap: 3 MiB, mapped: 1 MiB", {"mapped": 2 * MIB}, "over 1 MiB, its limit"),
+        ("heap: 3 MiB", {"heap": MIB, "fds": 1}, "no limit for descriptors"),
+        ("heap: 3 MiB", {"device": 1}, "no limit for device memory"),
+        ("heap: 3 MiB", {"heap": MIB, "files": 1}, "no limit for files"),
+        ("heap: 3 MiB", {"heap": MIB, "file-bytes": MIB}, "no limit for files"),
+        ("heap: 3 MiB", {"heap": MIB, "references": 1}, "no limit for references"),
+        ("heap: 3 MiB", {"heap": MIB, "pool": MIB}, "no limit for device memory"),
+        ("device: 3 MiB", {"device": MIB, "cuda-objects": 3}, "no limit for CUDA objects"),
+        ("fds: 1", {"fds": 1, "threads": 1}, "no limit for threads"),
         ("cl-objects: 10", {"cl-objects": 9, "cl-bytes": MIB}, None),
         ("cl-objects: 10", {"cl-objects": 12}, "over 10"),
         ("heap: 0", {"heap": 16}, "over 0 B"),
     ],
 )
-def test_budgets(judge, up_to, rates, exceeded):
+def test_limits(judge, up_to, rates, exceeded):
     known = judge(f"{{scenario: loop, up-to: {{{up_to}}}}}", leak(rates))["loop"]
     assert known.exceeded is None if exceeded is None else exceeded in known.exceeded
 
 
-def test_memory_that_waits_for_the_collector_has_the_same_budget(judge):
+def test_memory_that_waits_for_the_collector_has_the_same_limit(judge):
     finding = Finding("cl-bytes", MIB, "bytes", MIB, MIB, kind="uncollected", peak=244 * MIB)
     outcome = Outcome(scenario="loop", verdict="leak", findings=(finding,))
     assert judge("{scenario: loop, up-to: {cl-bytes: 1 KiB}}", outcome)["loop"].exceeded
@@ -88,7 +93,7 @@ TENSOR = {"device": 1.1 * MIB, "mapped": 1.1 * MIB, "heap": 4096}
         (TENSOR, {"pool": 32 * MIB, "heap": 900}, False),
         (TENSOR, {"cuda-bytes": 32 * MIB, "device": MIB}, False),
         ({"heap": 1024, "mapped": 2048 * MIB}, {"pool": 32 * MIB, "mapped": 2000 * MIB}, False),
-        ({"device": 1024, "heap": 3 * MIB}, {"pool": 2 * MIB, "heap": 2 * MIB}, True),
+        ({"device": 1024, "heap": 3 * MIB}, {"pool": 2 * MIB, "heap": 2 * MIB}, False),
         ({"pool": 3 * MIB}, {"pool": 2 * MIB, "device": 2 * MIB}, True),
         ({"pool": 3 * MIB}, {"pool": 2 * MIB, "device": 200 * MIB}, False),
         ({"cuda-bytes": MIB}, {"device": 200 * MIB}, False),
@@ -97,12 +102,5 @@ TENSOR = {"device": 1.1 * MIB, "mapped": 1.1 * MIB, "heap": 4096}
         ({}, {"pool": 1e12}, True),
     ],
 )
-def test_a_later_meter_may_describe_the_same_leak_but_no_larger_one(up_to, rates, kept):
-    assert (budgets.excess(leak(rates).findings, up_to) is None) == kept
-
-
-def test_objects_that_a_later_meter_counts_are_held_to_what_they_cost():
-    streams = Finding("cuda-objects", 3, "count", 3, 3)
-    assert not budgets.excess([streams, *leak({"device": MIB}).findings], TENSOR)
-    assert budgets.excess([streams, *leak({"device": 9 * MIB}).findings], TENSOR)
-    assert budgets.excess([streams], {"cuda-objects": 1})
+def test_another_meter_may_show_the_same_leak_but_no_larger_one(up_to, rates, kept):
+    assert (limits.excess(leak(rates).findings, up_to) is None) == kept

@@ -20,7 +20,7 @@ from reports.made_up import (
     whole,
 )
 
-from leakmatrix.model import budgets
+from leakmatrix.model import limits
 from leakmatrix.model.records import Outcome
 from leakmatrix.reports import junit
 from leakmatrix.reports.grid import grids
@@ -272,7 +272,7 @@ def day_by_day(*outcomes, up_to=None, **options):
     """The table of one outcome a day, which is the same when read back from its JUnit."""
 
     def known(outcome):
-        exceeded = budgets.excess(outcome.findings, up_to or {})
+        exceeded = limits.excess(outcome.findings, up_to or {})
         return {"loop": Known(exceeded=exceeded, up_to=up_to)} if up_to else {}
 
     days = [result(each, day=day, known=known(each)) for day, each in enumerate(outcomes)]

@@ -43,7 +43,7 @@ def test_a_recorded_result_says_where_it_came_from(result):
 
 
 @pytest.mark.parametrize("result", RECORDED, ids=lambda result: result.cell.id)
-def test_every_recorded_leak_is_known_and_within_its_budget(result):
+def test_every_recorded_leak_is_known_and_within_its_limits(result):
     leaks = [o for o in result.outcomes if o.verdict == "leak" and o.control_of is None]
     entries = known.match(MATRIX_OF[result.cell.id].known_leaks, result.cell, leaks)
     exceeded = {name: entry.exceeded for name, entry in entries.items()}

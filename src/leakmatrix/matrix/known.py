@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from leakmatrix.matrix.matcher import Filter, value_matches
-from leakmatrix.model import budgets
+from leakmatrix.model import limits
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.meters import Meter
 from leakmatrix.model.records import Outcome
@@ -19,7 +19,7 @@ class KnownLeak:
     up_to: Mapping[Meter, float] = field(default_factory=dict)  # per step; empty for any size
 
     def judge(self, outcome: Outcome) -> Known:
-        exceeded = budgets.excess(outcome.findings, self.up_to)
+        exceeded = limits.excess(outcome.findings, self.up_to)
         return Known(link=self.link, exceeded=exceeded, up_to=dict(self.up_to))
 
 

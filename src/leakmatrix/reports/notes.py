@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from leakmatrix.errors import ExitCode
-from leakmatrix.model import budgets
+from leakmatrix.model import limits
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count, format_estimate, format_rate, format_reach
 from leakmatrix.reports.hints import commands
@@ -124,7 +124,7 @@ def describe(entry: Entry) -> str:
 
 
 def unchecked(entry: Entry) -> str | None:
-    why = entry.known and budgets.unchecked(entry.outcome, entry.known.up_to)
+    why = entry.known and limits.unchecked(entry.outcome, entry.known.up_to)
     return f"its budget could not be checked: {why}" if why else None
 
 

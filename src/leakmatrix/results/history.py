@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal, get_args
 
-from leakmatrix.model import budgets
+from leakmatrix.model import limits
 from leakmatrix.model.meters import Meter
 from leakmatrix.model.records import Finding, Outcome
 from leakmatrix.model.units import format_rate
@@ -232,7 +232,7 @@ def _is_worse(finding: Finding, before: tuple[Finding, ...]) -> bool:
     if old := counterpart(finding, before):
         return is_smaller(old, finding)
     # Another meter may name the same leak, as when a newer version sees into a pool.
-    return bool(budgets.excess([finding], {old.meter: old.high for old in before}))
+    return bool(limits.excess([finding], {old.meter: old.high for old in before}))
 
 
 def _rate(findings: tuple[Finding, ...]) -> str:

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, Literal
 
 from leakmatrix.errors import ExitCode
-from leakmatrix.model import budgets
+from leakmatrix.model import limits
 from leakmatrix.model.meters import Meter, row_of
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def status_of(outcome: Outcome, known: Known | None = None) -> Status:
         return "leak"
     if outcome.verdict == "leak" and outcome.reason:
         return "error"  # the entry excuses the leak, and not the failure that followed it
-    if budgets.unchecked(outcome, known.up_to):
+    if limits.unchecked(outcome, known.up_to):
         return "inconclusive"
     return "known" if outcome.verdict == "leak" else "known-inconclusive"
 
