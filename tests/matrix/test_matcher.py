@@ -46,7 +46,7 @@ releases = st.tuples(st.integers(0, 12), st.integers(0, 12))
         ("dependency=torch", ["torch==2.9.1"], ["torchvision==2.9.1", None]),
         ("dependency=torch<2.10", ["torch==2.9.1"], ["torch==2.10.0", "jax==2.9.1"]),
         ("dependency=torch2", [], ["torch==2"]),
-        ("id=a_1", ["a_1"], ["a_10"]),
+        ("cell=a_1", ["a_1"], ["a_10"]),
     ],
 )
 def test_patterns(term, matched, unmatched):

@@ -33,7 +33,7 @@ class Probes:
         index, count = job["part"]
         for file in job["files"]:
             tests = Path(file.removeprefix(self.root)).read_text().splitlines()[index::count]
-            for name in (test.removeprefix("def test_") for test in tests):
+            for name in (test.removeprefix("def test_").removesuffix("(): ...") for test in tests):
                 yield line(started=name)
                 if name.startswith("free"):
                     self.idle.release()
@@ -54,7 +54,7 @@ def probes():
 
 def judge(probes, folder, files, cards=()):
     for stem, names in files.items():
-        (folder / stem).write_text("".join(f"def test_{name}\n" for name in names.split()))
+        (folder / stem).write_text("".join(f"def test_{name}(): ...\n" for name in names.split()))
     environment = Environment(location="", python="", variables={}, digest="", origin="")
     job = Job(files=tuple(str(folder / stem) for stem in files), cupti="/cupti")
     place = Place(job=job, launcher=probes, environment=environment, variables={}, gpus=cards)
@@ -72,7 +72,7 @@ def test_a_large_file_is_judged_in_parts_and_comes_in_its_own_order(probes, tmp_
 
 
 def test_a_core_that_falls_idle_takes_over_the_last_files(probes, tmp_path):
-    files = {"a": "free-meet", "b": "b", "c": "meet", "d": "d"}
+    files = {"a": "free_meet", "b": "b", "c": "meet", "d": "d"}
     outcomes, finished = judge(probes, tmp_path, files)
     assert sorted(probes.judged) == sorted(name for name, _ in outcomes) == sorted(files.values())
     assert finished == [*files]

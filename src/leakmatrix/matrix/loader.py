@@ -1,7 +1,8 @@
 """matrix.yaml -> Matrix. docs/matrix.md describes the keys."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 from leakmatrix.errors import UsageError
@@ -12,7 +13,8 @@ from leakmatrix.matrix.known import KnownLeak
 from leakmatrix.matrix.libraries import INHERITED, MAX_CELLS, Library, Project, distinct
 from leakmatrix.matrix.matcher import FILTERS, Filter, Index
 from leakmatrix.matrix.quantities import parse_number, parse_size
-from leakmatrix.matrix.scenario_names import ScenarioNames
+from leakmatrix.matrix.scenario_names import names_in
+from leakmatrix.matrix.spelling import nearest
 from leakmatrix.model.meters import METERS, unit_of
 
 KEYS = ("libraries", "drivers", "exclude", "known-leaks", "base-image", *INHERITED)
@@ -42,7 +44,7 @@ def load(path: Path | str) -> Matrix:
     libraries = _libraries(top.get("libraries", absent), project)
     cells = _cells(libraries)
 
-    index, names = Index(cell.axes for cell in cells.values()), ScenarioNames()
+    index, names = Index(cell.axes for cell in cells.values()), cache(_names_under)
     excluded: set[str] = set()
     for entry in top.get("exclude", absent).items():
         if not entry.pairs():
@@ -134,7 +136,9 @@ def _patterns(node: Node) -> tuple[str, ...]:
     return tuple(item.text() for item in node.items() or [node])
 
 
-def _known(entry: Node, index: Index, cells: Mapping[str, Cell], names: ScenarioNames) -> KnownLeak:
+def _known(
+    entry: Node, index: Index, cells: Mapping[str, Cell], names: Callable[[Path], set[str]]
+) -> KnownLeak:
     fields = entry.fields(("scenario", *FILTERS, "link", "up-to"))
     if not fields.keys() - {"link", "up-to"}:
         raise entry.error("a known leak needs a `scenario` or an axis")
@@ -143,8 +147,12 @@ def _known(entry: Node, index: Index, cells: Mapping[str, Cell], names: Scenario
         raise fields["up-to"].error("`up-to` is empty; write it like {heap: 3 MiB}")
     wanted, ids = _find(entry, fields, index)
     scenarios = _patterns(fields["scenario"]) if "scenario" in fields else KnownLeak.scenarios
-    with fields.get("scenario", entry).blamed():
-        names.check(scenarios, {path for cell in ids for path in cells[cell].scenarios})
+    paths = {path for cell in ids for path in cells[cell].scenarios}
+    for name in (name for name in scenarios if "*" not in name):
+        close = nearest(name, sorted(set().union(*map(names, paths))), cutoff=0.8)
+        if close and close.casefold() != name.casefold():
+            advice = f"did you mean {close!r}?"
+            raise fields["scenario"].error(f"these cells have no scenario {name!r}; {advice}")
     return KnownLeak(
         cells=wanted,
         scenarios=scenarios,
@@ -155,3 +163,7 @@ def _known(entry: Node, index: Index, cells: Mapping[str, Cell], names: Scenario
             if meter in budgets
         },
     )
+
+
+def _names_under(path: Path) -> set[str]:
+    return set().union(*map(names_in, path.rglob("*.py") if path.is_dir() else [path]))

@@ -38,7 +38,7 @@ class Filter:
             found = re.fullmatch(r"\s*([\w-]+)\s*(?:=(?!=)|(?=[<>!~]|==))(.+)", term, re.DOTALL)
             if not found:
                 raise UsageError(f"{term!r} is not of the form AXIS=VALUE")
-            axis = "cell" if found[1].lower() == "id" else found[1].lower()
+            axis = found[1].lower()
             if axis not in (*FILTERS, "scenario"):
                 raise UsageError(f"{found[1]!r} is not an axis{hint(axis, (*FILTERS, 'scenario'))}")
             patterns[axis] = (*patterns.get(axis, ()), found[2].strip())

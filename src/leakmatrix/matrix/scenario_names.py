@@ -1,37 +1,50 @@
-"""Catching a misspelled scenario name without running the scenario files."""
+"""What a file's text tells of its scenarios. Only a cell can run it, and so know them all."""
 
-import re
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+import ast
+import threading
+import warnings
 from pathlib import Path
 
-from leakmatrix.errors import UsageError
-from leakmatrix.matrix.spelling import nearest
+_parsing = threading.Lock()  # the filters of warnings are the whole process's
 
 
-class ScenarioNames:
-    """Only a cell can tell which scenarios a file makes, so only a near miss is refused."""
+def names_in(file: Path) -> set[str]:
+    """Each name that a scenario or a test of the file may have, as far as the text spells it."""
+    names = {file.stem}
+    waiting: list[ast.AST] = [_parsed(file)]
+    while waiting:  # through all that is not inside a function or a class
+        node = waiting.pop()
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            names.add(node.name)
+            names.update(key for inner in ast.walk(node) for key in _keys(inner))
+            continue
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names.add(node.id)
+        names.update(_keys(node))
+        waiting += ast.iter_child_nodes(node)
+    return names
 
-    def __init__(self) -> None:
-        self._names: dict[Path, set[str]] = {}
 
-    def check(self, patterns: Iterable[str], paths: Collection[Path]) -> None:
-        for pattern in patterns:
-            if "*" in pattern:
-                continue
-            names = sorted({name for path in paths for name in self._under(path)})
-            close = nearest(pattern, names, cutoff=0.8)
-            if close and close.casefold() != pattern.casefold():
-                raise UsageError(
-                    f"these cells have no scenario {pattern!r}; did you mean {close!r}?"
-                )
+def count_in(file: Path) -> int:
+    """About how many scenarios, controls and tests the file has: at least one."""
+    nodes = list(ast.walk(_parsed(file)))
+    used = [getattr(node, "id", None) or getattr(node, "attr", None) for node in nodes]
+    swept = sum(len(_keys(node)) for node in nodes) if "sweep" in used else 0
+    controls = sum(isinstance(node, ast.keyword) and node.arg == "controls" for node in nodes)
+    tests = sum(isinstance(node, ast.FunctionDef) and node.name[:4] == "test" for node in nodes)
+    return max(1, used.count("scenario") + swept + controls + tests)
 
-    def _under(self, path: Path) -> set[str]:
-        """The names of the files, and of the functions in them."""
-        if path not in self._names:
-            names = self._names[path] = set()
-            for file in path.rglob("*.py") if path.is_dir() else [path]:
-                names.add(file.stem)
-                with suppress(OSError):
-                    names.update(re.findall(r"def (\w+)", file.read_text("utf-8", "replace")))
-        return self._names[path]
+
+def _keys(node: ast.AST) -> list[str]:
+    """Those of a table such as `sweep` takes."""
+    keys = node.keys if isinstance(node, ast.Dict) else []
+    return [key.value for key in keys if isinstance(key, ast.Constant) and type(key.value) is str]
+
+
+def _parsed(file: Path) -> ast.Module:
+    """A file that we cannot read shows nothing. Its cell may have a newer Python, or says why."""
+    try:
+        with _parsing, warnings.catch_warnings(action="ignore"):
+            return ast.parse(file.read_bytes())
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return ast.Module([], [])

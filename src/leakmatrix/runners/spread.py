@@ -2,7 +2,6 @@
 
 import itertools
 import queue
-import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
@@ -10,6 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from leakmatrix.matrix.scenario_names import count_in
 from leakmatrix.model.protocol import STREAM_FORMAT, Job, Record
 from leakmatrix.model.records import Outcome
 from leakmatrix.runners.probing import Place
@@ -17,7 +17,6 @@ from leakmatrix.runners.watch import Broken
 
 BATCH = 200  # files for one probe, whose job must fit in one argument
 _TICK = 0.2  # seconds between two looks for an idle core
-_SCENARIO = re.compile(rb"@[\w.]*scenario\b|\bscenario\(|\bcontrols=|\bdef test")
 
 Part = tuple[int, int]
 Blame = Callable[[str, Exception], Outcome]  # a scenario's name and what broke: its outcome
@@ -191,10 +190,7 @@ def size_of(file: str, job: Job) -> int:
         return 1
     if all(names := job.tests.get(file, ("",))):
         return len(names)
-    try:
-        return max(1, len(_SCENARIO.findall(Path(file).read_bytes())))
-    except OSError:
-        return 1
+    return count_in(Path(file))
 
 
 def _batches(sizes: dict[str, int], workers: int) -> list[_Batch]:

@@ -1,13 +1,12 @@
 """What can be seen of the library in a folder, without running any of its code."""
 
-import ast
-import configparser
 import os
 import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +16,8 @@ from packaging.utils import canonicalize_name
 
 from leakmatrix.errors import UsageError
 from leakmatrix.model.names import TEST_FILES
+from leakmatrix.starter import metadata
+from leakmatrix.starter.metadata import at
 from leakmatrix.text import decode
 
 _TEST_GROUPS = ("test", "tests", "testing")
@@ -74,9 +75,9 @@ class Seen:
         if not (name := name_in(folder)):
             return None
         sources = list(_sources(folder))
-        needs = _names(_at(project, "project", "dependencies") or []) | {canonicalize_name(name)}
-        extras = _at(project, "project", "optional-dependencies") or {}
-        groups = _at(project, "dependency-groups") or {}
+        needs = _names(at(project, "project", "dependencies") or []) | {canonicalize_name(name)}
+        extras = at(project, "project", "optional-dependencies") or {}
+        groups = at(project, "dependency-groups") or {}
         group: list[Any] = next((groups[key] for key in _TEST_GROUPS if key in groups), [])
         return cls(
             name=name,
@@ -84,60 +85,30 @@ class Seen:
             module=_module(folder, name),
             extra=next((key for key in _TEST_GROUPS if key in extras), None),
             requirements=tuple(each for each in group if _names([each])),
-            python=_python(_at(project, "project", "requires-python")),
+            python=_python(metadata.required_python(partial(_read, folder))),
             apis=tuple(api for api, signs in APIS.items() if _uses(signs, needs, sources)),
         )
 
 
 def name_in(folder: Path) -> str | None:
     """The name of the package that this folder builds, if it builds one."""
-    project = _pyproject(folder)
-    settings = configparser.ConfigParser(interpolation=None, strict=False)
-    with suppress(configparser.Error):
-        settings.read_string(_read(folder / "setup.cfg"))
-    name = (
-        _at(project, "project", "name")
-        or _at(project, "tool", "poetry", "name")
-        or settings.get("metadata", "name", fallback=None)
-        or _name_in_setup(_read(folder / "setup.py"))
-    )
+    _pyproject(folder)  # which says if it is broken
+    name = metadata.name(partial(_read, folder))
     if not name and (folder / "setup.py").is_file():  # it computes the name, so this is a guess
         name = re.sub(r"[^A-Za-z0-9._]+", "-", folder.resolve().name).strip("-._")
-    return name if isinstance(name, str) and name else None
-
-
-def _name_in_setup(text: str) -> str | None:
-    try:
-        nodes = list(ast.walk(ast.parse(text)))
-    except (SyntaxError, ValueError):
-        return None
-    constants = {
-        ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)
-    }
-    for call in nodes:
-        if isinstance(call, ast.Call) and ast.unparse(call.func).split(".")[-1] == "setup":
-            for given in (keyword.value for keyword in call.keywords if keyword.arg == "name"):
-                value = constants.get(ast.unparse(given), given)
-                return str(value.value) if isinstance(value, ast.Constant) else None
-    return None
+    return name or None
 
 
 def _pyproject(folder: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(_read(folder / "pyproject.toml"))
+        return tomllib.loads(_read(folder, "pyproject.toml"))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{folder / 'pyproject.toml'} is not valid TOML: {error}") from error
 
 
-def _at(table: Any, *keys: str) -> Any:
-    for key in keys:
-        table = table.get(key) if isinstance(table, dict) else None
-    return table
-
-
-def _python(required: object) -> str:
+def _python(required: str | None) -> str:
     with suppress(InvalidSpecifier):
-        allowed = SpecifierSet(str(required or ""))
+        allowed = SpecifierSet(required or "")
         return next((each for each in _PYTHONS if f"{each}.99" in allowed), _PYTHONS[0])
     return _PYTHONS[0]
 
@@ -172,8 +143,8 @@ def _uses(signs: Signs, requirements: set[str], sources: list[Path]) -> bool:
 def _tests(folder: Path, project: dict[str, Any], sources: list[Path]) -> tuple[str, ...]:
     """The paths that pytest is set to, or else each folder of tests and each test outside one."""
     found = [f for f in sources if any(map(f.match, TEST_FILES))]
-    pytest = _at(project, "tool", "pytest")
-    named = _at(pytest, "ini_options", "testpaths") or _at(pytest, "testpaths") or []
+    pytest = at(project, "tool", "pytest")
+    named = at(pytest, "ini_options", "testpaths") or at(pytest, "testpaths") or []
     paths = [folder / path for path in (named.split() if isinstance(named, str) else named)]
     paths = [path for path in paths if any(file.is_relative_to(path) for file in found)]
     for file in () if paths else found:
@@ -194,8 +165,8 @@ def _module(folder: Path, name: str) -> str | None:
     return next((module for module in candidates if module.isidentifier()), None)
 
 
-def _read(file: Path) -> str:
-    return decode(file.read_bytes()) if file.is_file() else ""
+def _read(folder: Path, name: str) -> str:
+    return decode(file.read_bytes()) if (file := folder / name).is_file() else ""
 
 
 def _start_of(file: Path) -> str:

@@ -1,0 +1,38 @@
+import pytest
+
+from leakmatrix.matrix.scenario_names import count_in, names_in
+
+TEXT = '''
+"""@scenario in a text, and
+def in_a_text(): ...
+"""
+@leakmatrix.scenario(controls=CONTROLS)
+def marked():
+    local = "\\d"
+    def inner(): ...
+if new:
+    made = factory()
+sweep({"in a table": f, "another": g})
+class TestGroup:
+    def test_one(self): ...
+'''
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "count"),
+    [
+        (TEXT, {"marked", "made", "in a table", "another", "TestGroup"}, 5),
+        ("# def test_old(): ...\nfrom leakmatrix import scenario\ndef step(): ...", {"step"}, 1),
+        ("def broken(", set(), 1),
+    ],
+    ids=["rich", "plain", "broken"],
+)
+def test_only_code_counts(tmp_path, text, names, count):
+    (file := tmp_path / "loop.py").write_text(text)
+    assert (names_in(file), count_in(file)) == ({"loop", *names}, count)
+
+
+def test_a_known_leak_may_name_a_swept_scenario_that_resembles_a_function(load_text, project):
+    (project / "scenarios/table.py").write_text("def copy(): ...\nsweep({'copy2': copy})")
+    matrix = load_text("libraries: {a: {scenarios: scenarios}}\nknown-leaks: {scenario: copy2}")
+    assert matrix.known_leaks[0].scenarios == ("copy2",)
