@@ -7,7 +7,7 @@ from typing import Self
 
 from packaging.utils import canonicalize_name
 
-from leakmatrix import text
+from leakmatrix import secret, text
 from leakmatrix.environments import worktree
 from leakmatrix.environments.store import digest
 from leakmatrix.errors import BuildError
@@ -66,10 +66,10 @@ class Recipe:
             base_image=cell.base_image,
             packages=cell.packages,
             conda=(*conda, *cell.conda),
-            pip=(*pip, *cell.pip),
-            index=cell.index,
+            pip=(*pip, *map(secret.reveal, cell.pip)),
+            index=tuple(map(secret.reveal, cell.index)),
             exclude_newer=cell.exclude_newer,
-            build_with=cell.build_with,
+            build_with=tuple(map(secret.reveal, cell.build_with)),
             column=() if all(map(_origin, sources)) else column,
             matrix_files=worktree.matrix_files(cell, matrix) if sources else frozenset(),
             apt=tuple(sorted(set(cell.apt))),
@@ -135,8 +135,8 @@ def with_extras(package: Package) -> str:
     return f"{package.name}[{','.join(package.extras)}]" if package.extras else package.name
 
 
-def project_of(requirement: str) -> str:
-    return canonicalize_name(re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0])
+def project_of(requirement: secret.Text) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", str(requirement).strip(), maxsplit=1)[0])
 
 
 def _read_script(path: Path | None) -> bytes | None:
@@ -151,5 +151,6 @@ def _read_script(path: Path | None) -> bytes | None:
 def _origin(package: Package) -> str:
     """The part of a source's address that does not depend on the machine."""
     if isinstance(package.source, GitRef):
-        return "" if package.source.url.startswith(("file:", "/")) else package.source.url
+        url = secret.reveal(package.source.url)
+        return "" if url.startswith(("file:", "/")) else url
     return ""

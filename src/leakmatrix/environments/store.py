@@ -18,7 +18,7 @@ from typing import TypeVar
 import msgspec
 from filelock import FileLock
 
-from leakmatrix import console
+from leakmatrix import console, secret
 from leakmatrix.cache import cache_dir
 from leakmatrix.errors import BuildError, LeakmatrixError
 from leakmatrix.stored import write_whole
@@ -35,7 +35,15 @@ atexit.register(_until_exit.close)
 
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(msgspec.json.encode((FORMAT, parts), order="sorted")).hexdigest()[:20]
+    """It may be published, so of a secret only the public part counts."""
+    data = msgspec.json.encode((FORMAT, parts), order="sorted", enc_hook=str)
+    return hashlib.sha256(data).hexdigest()[:20]
+
+
+def private_digest(*parts: object) -> str:
+    """Changes with any secret in `parts`, but only this cache can tell which: it is salted."""
+    salt = remember(digest("salt"), str, lambda: uuid.uuid4().hex, what="a salt", max_age=None)
+    return digest(salt, msgspec.json.encode(parts, order="sorted", enc_hook=secret.reveal))
 
 
 def file_digest(path: Path) -> str:

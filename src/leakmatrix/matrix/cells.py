@@ -8,6 +8,7 @@ from pathlib import Path
 from leakmatrix.matrix.icds import Icd
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.protocol import Job
+from leakmatrix.secret import Text
 
 CUDA_VENDOR = "nvidia"  # whose card `gpu: true` and the driver axis mean
 
@@ -50,7 +51,7 @@ class Release:
 
 @dataclass(frozen=True, kw_only=True)
 class GitRef:
-    url: str
+    url: Text
     ref: str
 
 
@@ -75,15 +76,15 @@ class Cell:
     python: str = "3.12"  # 3.14t is free-threaded
     proves_python: bool = False  # Python is an axis, so no other interpreter may stand in
     base_image: str | None = None  # the library's own, in place of the matrix's
-    index: tuple[str, ...] = ()  # Python indexes to look in before the machine's
+    index: tuple[Text, ...] = ()  # Python indexes to look in before the machine's
     exclude_newer: str | None = None  # a date: take the dependencies of that day
-    build_with: tuple[str, ...] = ()  # requirements for building a source
+    build_with: tuple[Text, ...] = ()  # requirements for building a source
     packages: tuple[Package, ...] = ()  # the library (a model has none), then its dependencies
-    pip: tuple[str, ...] = ()  # further requirements
+    pip: tuple[Text, ...] = ()  # further requirements
     conda: tuple[str, ...] = ()
     apt: tuple[str, ...] = ()
     script: Path | None = None  # a shell script that the build runs last
-    env: Mapping[str, str] = field(default_factory=dict)  # set at run time
+    env: Mapping[str, Text] = field(default_factory=dict)  # set at run time
     scenarios: tuple[Path, ...] = ()  # absolute files or folders
     tests: Mapping[Path, tuple[str, ...]] = field(default_factory=dict)  # see suites.read_tests
     only: tuple[str, ...] = ()  # patterns from `--only scenario=`

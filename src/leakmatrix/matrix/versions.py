@@ -5,6 +5,7 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
+from leakmatrix import secret
 from leakmatrix.errors import UsageError
 from leakmatrix.matrix.cells import GitRef, LocalPath, Release
 from leakmatrix.matrix.paths import existing_path
@@ -23,13 +24,14 @@ def parse_source(text: str, base_dir: Path, conda: bool = False) -> Release | Gi
         return _git_ref(text, base_dir)
     try:
         return LocalPath(path=existing_path(text, base_dir))
-    except UsageError as error:
+    except UsageError:
         if "/" in text and "://" not in text.removeprefix("file://"):
             raise
         advice = f"; did you mean {LATEST!r}?" if nearest(text, [LATEST]) else ""
         raise UsageError(
-            f"{text!r} is not one release, `latest`, git+URL@REF or a path that exists{advice}"
-        ) from error
+            f"{_shown(text)} is not one release, `latest`, git+URL@REF or a path that exists"
+            + advice
+        ) from None
 
 
 def as_version(text: str) -> Version | None:
@@ -42,17 +44,16 @@ def as_version(text: str) -> Version | None:
 def _git_ref(text: str, base_dir: Path) -> GitRef:
     found = re.fullmatch(r"git\+(?P<host>\w+://[^/]*)?(?P<path>[^@#]+)(?:@(?P<ref>[^#]*))?", text)
     if not found:
-        raise UsageError(f"{text!r} is not of the form git+URL@REF")
+        raise UsageError(f"{_shown(text)} is not of the form git+URL@REF")
     host, path, ref = found["host"], found["path"], found["ref"] or "HEAD"
     if not re.fullmatch(r"[^\s-]\S*", ref):
         raise UsageError(f"{ref!r} is not the name of a branch, a tag or a commit")
     if host in (None, "file://"):
         return GitRef(url=existing_path((host or "") + path, base_dir).as_uri(), ref=ref)
     if not re.fullmatch(r"(https?|ssh|git)://[^\s-]\S*", host + path):
-        raise UsageError(f"{text!r} is not an https, http, ssh, git or file URL")
-    if re.match(r"\w+://[^@]*:[^@]*@", host):
-        raise UsageError(
-            "this git URL holds a password, which every report would show; "
-            "give it to git through a credential helper"
-        )
-    return GitRef(url=host + path, ref=ref)
+        raise UsageError(f"{_shown(text)} is not an https, http, ssh, git or file URL")
+    return GitRef(url=secret.in_url(host + path), ref=ref)
+
+
+def _shown(text: str) -> str:
+    return repr(str(secret.in_url(text)))

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
+from leakmatrix import secret
 from leakmatrix.environments.builders import Builder
 from leakmatrix.environments.tools import PYTEST, tool_folder
 from leakmatrix.errors import BuildError
@@ -38,6 +39,7 @@ def in_cell(cell: Cell, runner: Runner, status: Status = silent) -> Place:
     toolkit()
     environment = runner.builder.build(cell)
     job = job_for(cell)
+    own = {name: secret.reveal(value) for name, value in cell.env.items()}
     if job.tests:
         with suppress(BuildError):  # a host with no network may have pytest in the cell
             job = replace(job, tools=str(tool_folder(PYTEST, cell.python)))
@@ -46,7 +48,7 @@ def in_cell(cell: Cell, runner: Runner, status: Status = silent) -> Place:
         launcher=runner,
         environment=environment,
         # A cell takes no variable from the host, and sees no card that it has not locked.
-        variables={**environment.variables, **cell.env, **showing(None)},
+        variables={**environment.variables, **own, **showing(None)},
         folders=(*map(folder_of, cell.scenarios), *map(root_of, cell.tests)),
         gpus=gpus,
         status=status,

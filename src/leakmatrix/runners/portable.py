@@ -1,4 +1,4 @@
-"""Takes the host's paths out of what is stored: results are published and committed."""
+"""Takes the host's paths, and secrets, out of what is stored: results are published and committed."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from leakmatrix import secret
 from leakmatrix.cache import cache_dir
 from leakmatrix.matrix.cells import Cell, LocalPath
 from leakmatrix.model.records import Outcome
@@ -35,6 +36,7 @@ class Portable:
         return os.path.relpath(path, self._base)
 
     def text(self, text: str) -> str:
+        text = secret.mask(text)
         return self._pattern.sub(lambda m: (self._names[m[1]] + m[2]).removeprefix("./"), text)
 
     def outcome(self, outcome: Outcome) -> Outcome:

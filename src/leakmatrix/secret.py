@@ -1,0 +1,156 @@
+"""Secrets: taken out of a text where it is parsed, and out of what other programs print.
+
+`in_url`, `in_index` and `in_variable` give a `Secret`, or the plain text if it holds none.
+`str` of either may be published. `reveal` is for the tool that needs the whole text.
+"""
+
+import base64
+import functools
+import os
+import re
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import final
+from urllib.parse import quote, unquote
+
+HIDDEN = "***"
+_SHORTEST = 6  # a shorter value, such as `1` or `cuda`, is a setting
+_SHORTEST_IN_PATH = 8  # likewise `whl`, `cu128`, `simple` and `nightly`
+_PIECE = 8  # so much of a token is still hidden, since logs cut and wrap their lines
+_TOKEN = re.compile(r"(?<![^\W_])(?=[A-Za-z]*\d)[A-Za-z0-9]{12,}")
+_URL = re.compile(
+    r"(?P<ssh>ssh)?://"
+    # The second form is that of a password whose slashes were not escaped.
+    r"(?:(?P<login>[^\s/]*|[^\s/:@\[]*:(?!\d*(?:[/?#\s]|$))[^\s@]*)@)?"
+    r"""(?P<host>[^\s/?#"'`<>]*)(?P<path>[^\s?#"`<>]*)(?:\?(?P<query>[^\s#"`<>]+))?"""
+)
+
+_known: "weakref.WeakValueDictionary[int, Secret]" = weakref.WeakValueDictionary()
+_knowing = threading.Lock()
+
+
+@final
+class Secret:
+    """A text that prints without its secret parts. For as long as it lives, `mask` hides them."""
+
+    __slots__ = ("__weakref__", "_parts", "_public", "_whole")
+
+    def __init__(self, whole: str, public: str = HIDDEN, parts: Iterable[str] = ()) -> None:
+        self._whole, self._public = whole, public
+        hidden = {form: HIDDEN for part in parts for form in _forms(part)}
+        hidden |= {form: f"/{HIDDEN}/" for form in hidden if form[0] == form[-1] == "/"}
+        self._parts = hidden | dict.fromkeys(_forms(whole), public)
+        with _knowing:
+            _known[id(self)] = self
+
+    def __str__(self) -> str:
+        return self._public
+
+    def __repr__(self) -> str:
+        return f"Secret({self._public!r})"
+
+    def __format__(self, specification: str) -> str:
+        return format(self._public, specification)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Secret) and self._whole == other._whole
+
+    def __hash__(self) -> int:
+        return hash(self._whole)
+
+
+Text = str | Secret
+
+
+def reveal(text: object) -> str:
+    return text._whole if isinstance(text, Secret) else str(text)
+
+
+def in_url(text: str) -> Text:
+    """Any text with URLs in it, such as a requirement. They lose their login and their query."""
+    public = _URL.sub(_public_url, text)
+    return text if public == text else Secret(text, public, _parts_of_urls(text))
+
+
+def in_index(url: str) -> Text:
+    """The address of an index or a mirror, whose path may be a token too."""
+    found = _URL.search(url)
+    folders = found["path"].split("/") if found and found["host"] else []
+    hidden = [name for name in folders if len(name) >= _SHORTEST_IN_PATH]
+    if not found or not hidden:
+        return in_url(url)
+    path = "/".join(HIDDEN if name in hidden else name for name in folders)
+    public = str(in_url(url[: found.start("path")] + path + url[found.end("path") :]))
+    # A folder may as well be named after a package, so a plain word is hidden only in its path.
+    parts = [*(f"/{name}/" for name in hidden), *(name for name in hidden if not name.isalpha())]
+    return Secret(url, public, [*parts, *_parts_of_urls(url)])
+
+
+def in_variable(name: str, value: str) -> Text:
+    """The value of an environment variable. It prints as `${NAME}`."""
+    if len(value) < _SHORTEST:
+        return value
+    lines = [line.strip() for line in value.splitlines()]
+    return Secret(value, f"${{{name}}}", [*lines, *_parts_of_urls(value)])
+
+
+def mask(text: str) -> str:
+    """What another program printed, without the secrets that are known."""
+    if not text:
+        return text
+    for name, value in os.environ.items():
+        _of_host(name, value)
+    with _knowing:
+        secrets = list(_known.values())
+    parts = {part: shown for each in secrets for part, shown in each._parts.items()}
+    if present := sorted((part for part in parts if part in text), key=len, reverse=True):
+        text = re.sub("|".join(map(_pattern, present)), lambda found: parts[found[0]], text)
+    hidden = (token for part in parts for token in _TOKEN.findall(part) if token not in parts[part])
+    if pieces := {piece for token in hidden for piece in _pieces(token)}:
+        text = re.sub(
+            r"[A-Za-z0-9]+",
+            lambda word: word[0] if pieces.isdisjoint(_pieces(word[0])) else HIDDEN,
+            text,
+        )
+    return _URL.sub(_public_url, text)  # a redirect may lead to a URL that nobody has told us of
+
+
+@functools.cache
+def _of_host(name: str, value: str) -> Text:
+    """Builds run with this machine's variables, and may print them. The cache keeps them."""
+    if "://" in value:
+        return in_url(value)
+    is_token = _TOKEN.search(value) and re.fullmatch(r"\w[\w+/=.-]{15,}", value)
+    return in_variable(name, value) if is_token else value
+
+
+def _public_url(url: re.Match[str]) -> str:
+    user = url["login"].partition(":")[0] + "@" if url["ssh"] and url["login"] else ""
+    query = f"?{HIDDEN}" if url["query"] else ""
+    return f"{url['ssh'] or ''}://{user}{url['host']}{url['path']}{query}"
+
+
+def _parts_of_urls(text: str) -> Iterator[str]:
+    for url in _URL.finditer(text):
+        user, _, password = (url["login"] or "").partition(":")
+        yield password
+        if url["login"] and not url["ssh"]:
+            yield user
+            yield base64.b64encode(os.fsencode(unquote(f"{user}:{password}"))).decode()
+        yield from (pair.split("=", 1)[-1] for pair in (url["query"] or "").split("&"))
+
+
+def _forms(part: str) -> Iterator[str]:
+    """The ways in which a program may spell it."""
+    spelled = (part, unquote(part), quote(os.fsencode(part), safe=""), repr(part)[1:-1])
+    return (form for form in spelled if len(part) >= _SHORTEST and len(form) >= _SHORTEST)
+
+
+def _pattern(part: str) -> str:
+    """A word or a number is not hidden within a longer one."""
+    return rf"\b{part}\b" if part.isalpha() or part.isdecimal() else re.escape(part)
+
+
+def _pieces(word: str) -> Iterator[str]:
+    return (word[start : start + _PIECE] for start in range(len(word) - _PIECE + 1))
