@@ -49,6 +49,7 @@ def _count(resource: str, **other: Any) -> MeterRow:
     )
 
 
+_USE_GLIBC = "use glibc 2.33 or later, and preload no other allocator"
 _USE_LAYERS = "use an OpenCL loader that takes layers, such as ocl-icd 2.3 or later"
 _USE_SMAPS = "mount /proc, and set vm.overcommit_memory to 0 or 1"
 _USE_TMPDIR = "set TMPDIR to a folder on a local file system, such as ext4 or tmpfs"
@@ -81,9 +82,7 @@ METERS: dict[Meter, MeterRow] = {
         remedy=_USE_TMPDIR,
     ),
     "handles": _count("handles", waiting=256),
-    "heap": _bytes(
-        HOST_MEMORY, large=GIB, remedy="use glibc 2.33 or later, and preload no other allocator"
-    ),
+    "heap": _bytes(HOST_MEMORY, large=GIB, remedy=_USE_GLIBC),
     "mapped": _bytes(HOST_MEMORY, floor=Floor(64 * KIB, 1), coarse=True, least_rise=None),
     "arenas": MeterRow(
         "bytes",
@@ -96,6 +95,15 @@ METERS: dict[Meter, MeterRow] = {
     ),
     "resident": MeterRow(
         "bytes", HOST_MEMORY, Floor(4 * MIB, 4), coarse=True, lags=True, least_rise=4 * MIB
+    ),
+    # One lost object in each step shows here within a few dozen, long before its bytes add up.
+    "blocks": _count(
+        HOST_MEMORY,
+        floor=Floor(8, 0.1),
+        optional=True,
+        least_rise=None,
+        explain_limit=4_000_000,
+        remedy=_USE_GLIBC,
     ),
     "references": _count("references", floor=Floor(3.5), least_rise=None, explain_limit=100_000),
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from leakmatrix.model.meters import row_of
+from leakmatrix.model.meters import METERS, row_of
 from leakmatrix.model.records import Outcome
 from leakmatrix.probe.lab import Lab
 from leakmatrix.probe.meters.base import Coverage
@@ -31,10 +31,14 @@ def weigh(outcome: Outcome, proofs: Proofs, lab: Lab, coverage: Coverage) -> Out
     needless = coverage.unused | {meter for meter in proofs.failed if row_of(meter).optional}
     blind = {meter: why for meter, why in blind.items() if meter not in needless}
     sure = {*proofs.by_meter, *coverage.proven} - ignored - coverage.no_reach
+    reach = {meter: rate for meter, rate in outcome.reach.items() if meter in sure}
+    if outcome.verdict != "inconclusive":  # what the program does not use, it cannot leak
+        absent = coverage.absent - coverage.no_reach - {*blind, *(f.meter for f in findings)}
+        reach = {m: reach.get(m, 0) for m in METERS if m in reach or m in absent}
     outcome = replace(
         outcome,
         findings=tuple(finding for finding in findings if finding.meter not in ignored),
-        reach={meter: rate for meter, rate in outcome.reach.items() if meter in sure},
+        reach=reach,
         blind=blind,
         unseen=coverage.unseen,
     )
@@ -43,5 +47,5 @@ def weigh(outcome: Outcome, proofs: Proofs, lab: Lab, coverage: Coverage) -> Out
         return replace(outcome, verdict="inconclusive", reason=reason, reach={})
     if findings and not outcome.findings:
         reason = f"only the {findings[0].meter} meter grew, and it cannot be trusted here"
-        return replace(outcome, verdict="inconclusive", reason=reason)
+        return replace(outcome, verdict="inconclusive", reason=reason, reach={})
     return outcome

@@ -76,6 +76,7 @@ class Coverage:
     unseen: dict[str, str] = field(default_factory=dict)  # a pool or card with no meter, and why
     no_reach: set[Meter] = field(default_factory=set)  # these work, but something hides from them
     unused: set[Meter] = field(default_factory=set)  # not needed here, so never blind, and ignored
+    absent: set[Meter] = field(default_factory=set)  # it holds nothing that these could count
     proven: set[Meter] = field(default_factory=set)  # inside the scenario's own process
     off_card: set[int] = field(default_factory=set)  # processes that hold nothing on a card
 

@@ -102,12 +102,15 @@ class Counts(Reader):
         return grown["cuda-bytes"] - grown["device"] > MOST_UNTOUCHED
 
     def cover(self, view: View, coverage: Coverage) -> None:
-        users = filter(_uses_cuda, view.processes) if self._has_card else ()
+        users = list(filter(_uses_cuda, view.processes))
+        if not users:
+            coverage.absent.update(KNOWN)
+        if not (users and self._has_card):
+            return
         states = {process.gauge.cuda_state if process.gauge else 0 for process in users}
         self._has_counted = COUNTING in states
-        if states != {COUNTING}:
-            coverage.no_reach.update(KNOWN)
         if missed := states - {COUNTING}:
+            coverage.no_reach.update(KNOWN)
             why = WHY_NOT[max(missed)] if self._is_on else self._failure or LEFT_OUT
             coverage.unseen["CUDA objects"] = why
 

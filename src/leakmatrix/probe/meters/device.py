@@ -156,6 +156,8 @@ class Device(Reader):
     def cover(self, view: View, coverage: Coverage) -> None:
         working, opened = _nodes_in_use(view)
         self._was_used = bool(working or opened)
+        if not self._was_used:
+            coverage.absent.add("device")
         if card := self.card:
             coverage.wrong = coverage.wrong or self._wrong_driver(card, view)
             if card.per_process and card.is_proven:

@@ -24,6 +24,7 @@ class Gauge(NamedTuple):
     cuda_state: int = 0
     cuda_objects: int = 0
     cuda_bytes: int = 0
+    blocks: int = 0
 
 
 READING = struct.Struct(f"{len(Gauge._fields)}q")

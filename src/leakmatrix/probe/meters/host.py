@@ -11,7 +11,7 @@ from leakmatrix.probe.meters.base import Coverage, Prover, Reader, View
 from leakmatrix.probe.meters.gauges import Gauge
 from leakmatrix.probe.meters.pacing import Pace
 from leakmatrix.probe.process.tree import faults, field, mappings, resident_of, unique_bytes
-from leakmatrix.probe.worker.loads import COUNT, SIZE
+from leakmatrix.probe.worker.loads import BLOCKS, COUNT, SIZE
 
 MOST_THREADS = 3000
 MOST_MAPPINGS = 40_000  # the kernel's default limit is 65,530
@@ -45,27 +45,30 @@ class _Resident:
 class Host(Reader):
     def prove(self, prover: Prover) -> list[Proof]:
         known = {"threads": COUNT, "fds": COUNT, "heap": SIZE, "mapped": SIZE, "resident": SIZE}
-        return prover.prove_on_host(known)
+        return prover.prove_on_host({**known, "blocks": BLOCKS})
 
     def begin(self) -> None:
-        self._started_with: dict[int, tuple[int, int]] = {}
+        self._started_with: dict[int, tuple[int, int, int]] = {}
         self._resident = _Resident()
 
     def read(self, view: View) -> Reading:
-        reading = {"threads": 0, "fds": 0, "heap": view.own_heap, "mapped": 0}
+        reading = {"threads": 0, "fds": 0, "heap": view.own_heap, "mapped": 0, "blocks": 0}
         known, self._started_with = self._started_with, {}
         for index, process in enumerate(view.processes):
             status, gauge = process.status, process.gauge or Gauge()
             heap, mapped = gauge.heap, 1024 * field(status, b"VmSize") - gauge.held_by_malloc
+            blocks = gauge.blocks
             # A new worker comes with a copy of its parent's heap and address space, which is no
             # growth. Workers that pile up show as threads, and in resident memory.
             if index and mapped > 0:
-                first = self._started_with[process.pid] = known.get(process.pid, (heap, mapped))
-                heap, mapped = heap - first[0], mapped - first[1]
+                first = known.get(process.pid, (heap, mapped, blocks))
+                self._started_with[process.pid] = first
+                heap, mapped, blocks = heap - first[0], mapped - first[1], blocks - first[2]
             reading["threads"] += field(status, b"Threads")
             reading["fds"] += len(process.descriptors)
             reading["heap"] += heap
             reading["mapped"] += mapped
+            reading["blocks"] += blocks
         return {**reading, "resident": self._resident.read(view)}
 
     def near_limit(self, view: View, soon: Reading, grown: Reading) -> bool:
@@ -85,3 +88,5 @@ class Host(Reader):
         if not (view.own_heap or any(process.gauge for process in view.processes[:1])):
             why = "the program is static or cleared LD_PRELOAD, and reports no heap"
             coverage.blind["heap"] = why
+        if view.own_heap or "heap" in coverage.blind:  # its blocks are not malloc's
+            coverage.no_reach.add("blocks")

@@ -45,6 +45,7 @@ class Told(Reader):
 
     def cover(self, view: View, coverage: Coverage) -> None:
         coverage.proven.update(meter for meter in TOLD if view.told.get(meter))
+        coverage.absent.update(meter for meter in ("pool", "handles") if not view.told.get(meter))
         failed, gaps = view.told.get("unproven", {}), view.told.get("gaps", {})
         if failed:
             coverage.blind["pool"] = "; ".join(f"{name}: {why}" for name, why in failed.items())

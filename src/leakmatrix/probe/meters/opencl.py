@@ -64,6 +64,11 @@ class Layer(Reader):
 
     def cover(self, view: View, coverage: Coverage) -> None:
         self.loaders = []
+        files = {file for process in view.processes for file in process.mapped_files}
+        if self.read(view)["cl-objects"]:
+            coverage.proven.update(KNOWN)
+        elif not any(LOADER.search(file) or ICD.search(file) for file in files):
+            coverage.absent.update(KNOWN)
         for process in view.processes:
             if any(map(ICD.search, process.mapped_files)):
                 self.loaders += sorted(filter(LOADER.search, process.mapped_files))

@@ -14,6 +14,10 @@ struct counts {
 HIDDEN extern struct counts cl_counts, cuda_counts;
 HIDDEN extern int64_t ledger_heap; /* that the ledger itself holds */
 HIDDEN extern int64_t object_bytes; /* of a free-threaded Python */
+HIDDEN extern _Atomic int64_t live_blocks;
+
+/* The function that one of ours with the same name stands in front of. */
+HIDDEN void *next_function(void **cache, const char *name);
 
 /* A handle, and what it adds to its counts while it lives. */
 struct holding {

@@ -1,9 +1,8 @@
 /* Preloaded into every process of a scenario: a thread that answers the probe's datagrams with
  * the process's heap, and its OpenCL and CUDA counts.
  *
- * It asks glibc rather than wrapping malloc, because a wrapper misses whoever looks malloc up in
- * libc directly (ctypes, RTLD_DEEPBIND). It is linked with -nostdlib, so that its symbols carry no
- * version and it loads under a glibc older than the one it was built on. */
+ * The library is linked with -nostdlib, so that its symbols carry no version and it loads under a
+ * glibc older than the one it was built on. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
@@ -34,7 +33,7 @@ static char prefix[64];
 static int channel = -1;
 
 /* Fills in a reply, after its serial. A process that measures itself calls this directly. */
-void leakmatrix_read(int64_t reply[9]) {
+void leakmatrix_read(int64_t reply[10]) {
     int64_t used, held;
     if (mallinfo2) {
         struct wide heap = mallinfo2();
@@ -46,6 +45,7 @@ void leakmatrix_read(int64_t reply[9]) {
     reply[1] = used - ledger_heap + object_bytes, reply[2] = held;
     reply[3] = cl_counts.attached, reply[4] = cl_counts.objects, reply[5] = cl_counts.bytes;
     reply[6] = cuda_counts.attached, reply[7] = cuda_counts.objects, reply[8] = cuda_counts.bytes;
+    reply[9] = live_blocks;
 }
 
 static void *answer(void *unused) {
@@ -57,7 +57,7 @@ static void *answer(void *unused) {
             if (errno == EINTR) continue;
             return unused;
         }
-        int64_t reply[9] = {serial};
+        int64_t reply[10] = {serial};
         void *data = reply;
         size_t length = sizeof reply;
         if (serial < 0) { /* asks for the objects' origins */

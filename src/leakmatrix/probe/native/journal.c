@@ -18,12 +18,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "counts.h"
+
 /* Before glibc 2.34 dlsym is in libdl, which a program need not load. These two are in libc. */
 #pragma weak dlsym
 extern void *__libc_dlopen_mode(const char *, int) __attribute__((weak));
 extern void *__libc_dlsym(void *, const char *) __attribute__((weak));
 
-static void *next(void **cache, const char *name) {
+void *next_function(void **cache, const char *name) {
     if (!*cache) {
         void *(*find)(void *, const char *) = dlsym;
         if (!find) find = __libc_dlsym(__libc_dlopen_mode("libdl.so.2", RTLD_NOW), "dlsym");
@@ -32,8 +34,7 @@ static void *next(void **cache, const char *name) {
     return *cache;
 }
 
-/* The function that ours of the same name stands in front of. */
-#define REAL(name) ({ static void *cache; (__typeof__(&name))next(&cache, #name); })
+#define REAL(name) ({ static void *cache; (__typeof__(&name))next_function(&cache, #name); })
 
 static char journal[PATH_MAX];
 

@@ -40,6 +40,7 @@ static void tally(struct entry *entry, int sign) {
     held->counts->objects += sign * held->objects;
     held->counts->bytes += sign * held->bytes;
     ledger_heap += sign * (int64_t)(malloc_usable_size(entry) + sizeof(size_t));
+    live_blocks -= sign;
 }
 
 static void drop(struct entry **link) {

@@ -52,7 +52,7 @@ static void *enter(void *block, size_t size) {
     take();
     if (block && (2 * used < capacity || grow())) {
         slots[find((word)block)] = (struct slot){(word)block, size};
-        used++, object_bytes += size;
+        used++, live_blocks++, object_bytes += size;
     }
     give();
     return block;
@@ -62,7 +62,7 @@ static size_t leave(void *block) {
     take();
     size_t hole = block && slots ? find((word)block) : 0, size = 0, mask = capacity - 1;
     if (block && slots && slots[hole].address) {
-        size = slots[hole].size, used--, object_bytes -= size;
+        size = slots[hole].size, used--, live_blocks--, object_bytes -= size;
         for (size_t at = (hole + 1) & mask; slots[at].address; at = (at + 1) & mask)
             if (((at - home(slots[at].address)) & mask) >= ((at - hole) & mask))
                 slots[hole] = slots[at], hole = at;

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import _thread
 import contextlib
+import ctypes
 import importlib
 import mmap
 import os
@@ -13,6 +14,7 @@ from collections.abc import Callable
 from leakmatrix.probe.worker import loop
 
 SIZE, COUNT, FILE_SIZE = 4 << 20, 4, 3 << 17
+BLOCKS = 1 << 14
 STACK = max(1 << 16, os.sysconf("SC_THREAD_STACK_MIN"))  # 128 KiB on arm64
 
 
@@ -31,10 +33,13 @@ def host() -> Callable[[], object]:
     shared = "/dev/shm" if os.access("/dev/shm", os.W_OK) else own
     nameless, path = _new_file(own)
     os.unlink(path)
+    calloc = ctypes.CDLL("libc.so.6").calloc  # as it is looked up past a preloaded library
 
     def step() -> None:
         # Small objects, which would hide in Python's own allocator were it in use.
-        kept.append([bytes(256 - 48) for _ in range(SIZE // 256)])
+        kept.append([bytes(SIZE // BLOCKS - 48) for _ in range(BLOCKS // 2)])
+        for _ in range(BLOCKS // 2):
+            calloc(1, SIZE // BLOCKS - 16)
         kept.append(mmap.mmap(-1, SIZE))
         for _ in range(COUNT):
             _thread.start_new_thread(never.acquire, ())
