@@ -75,6 +75,34 @@ def test_each_hiding_place_shows_on_its_meter(judge):
     assert "a private allocator" in found["arena"].unseen
 
 
+def test_blocks_are_counted_however_malloc_is_looked_up(judge):
+    found = judge(
+        """
+        DIRECT = ctypes.CDLL("libc.so.6")
+        for library in (LIBC, DIRECT):
+            library.malloc.restype = library.realloc.restype = ctypes.c_void_p
+
+        def free(library, block):
+            library.free(ctypes.c_void_p(block))
+
+        @scenario(steps=60)
+        def lost():
+            return lambda: (DIRECT.malloc(8), ctypes.pythonapi.Py_IncRef(ctypes.py_object([])))
+
+        @scenario(steps=60)
+        def crossed():
+            return lambda: (free(DIRECT, LIBC.malloc(8)), free(DIRECT, LIBC.realloc(None, 8)))
+        """,
+        quick=False,
+    )
+    assert {each.meter: round(each.per_step) for each in found["lost"].findings}["blocks"] == 2
+    assert found["crossed"].verdict == "clean"
+    assert 0 < found["crossed"].reach["blocks"] < 1
+    for outcome in found.values():
+        assert outcome.reach["threads"] > 0
+        assert [outcome.reach[meter] for meter in ("pool", "cl-objects", "handles")] == [0, 0, 0]
+
+
 def test_a_page_counts_once_until_a_forked_worker_copies_it(judge):
     (copies,) = judge(
         """

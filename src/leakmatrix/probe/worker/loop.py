@@ -99,7 +99,8 @@ def serve(step: Callable[[], object]) -> None:
                     gc.freeze()  # what imports and the first step made need not be walked again
             if failures:
                 raise failures[0]
-            os.write(CHANNEL, json.dumps(inside.read()).encode() + b"\n0\n")
+            reply = json.dumps(inside.read()).encode() + b"\n0\n"
+            os.write(CHANNEL, reply)  # it stays alive, since the probe may already be reading
 
 
 def conclude(work: Callable[[], object]) -> None:
