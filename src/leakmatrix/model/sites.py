@@ -1,0 +1,54 @@
+"""What `explain` asks of the probe, and what it finds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """How to watch a known leak for the places that make it."""
+
+    warm_up: int  # steps, at most
+    window: int
+    collect: bool  # false where the leak is garbage that waits for the collector
+    meters: tuple[str, ...] = ()  # that show the leak, the first one best
+    rate: float = 0  # per step, on the first of them
+    memray: str | None = None  # its folder, as seen inside the cell
+
+
+SiteKind = Literal[
+    "holder",
+    "reference",
+    "cuda",
+    "pool",
+    "type",
+    "line",
+    "opencl",
+    "fd",
+    "thread",
+    "mapping",
+    "native",
+]
+
+
+@dataclass(frozen=True)
+class Site:
+    """Something that grows, and where it was made. Its words come from code, never from data."""
+
+    kind: SiteKind
+    what: str
+    count: float  # per step
+    size: float = 0  # bytes per step
+    stack: tuple[str, ...] = ()  # the innermost call first
+    holder: str | None = None  # the path alone, such as `_store.SEEN`
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """An installed package."""
+
+    name: str
+    modules: tuple[str, ...]  # at the top level
+    direct_url: str | None = None  # the text of its direct_url.json, which may hold a secret
