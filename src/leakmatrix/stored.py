@@ -14,6 +14,7 @@ from leakmatrix.errors import UsageError
 
 T = TypeVar("T")
 Fields = dict[str, Any]
+PARTIAL = ".leakmatrix-partial-"  # starts the name of a file that is being written
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Format(Generic[T]):
 def write_whole(path: Path, data: bytes) -> None:
     """Replace a file in one step, so that a kill or a full disk leaves the old one."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex}")
     try:
         partial.write_bytes(data)
         os.replace(partial, path)

@@ -19,7 +19,7 @@ from leakmatrix.results import store
 from leakmatrix.results.status import MEASURED
 from leakmatrix.results.store import CellResult
 from leakmatrix.runners.measure import Resume
-from leakmatrix.stored import write_whole
+from leakmatrix.stored import PARTIAL, write_whole
 
 
 class Output:
@@ -136,7 +136,7 @@ def open_output(folder: Path, narrowed: str = "") -> Iterator[Output]:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
         except OSError:
             pass  # NFS cannot lock a folder; each file is still written whole
-        for partial in (folder / "cells").glob(".*.partial"):
+        for partial in (folder / "cells").glob(f"{PARTIAL}*"):
             partial.unlink(missing_ok=True)
         yield Output(folder, narrowed)
     finally:
