@@ -16,8 +16,8 @@ from leakmatrix.explain import causes, earlier, explanation, other_cells, reprod
 from leakmatrix.explain.explanation import Explanation
 from leakmatrix.explain.write_up import write_up
 from leakmatrix.model.axes import Axes
-from leakmatrix.model.protocol import Site
 from leakmatrix.model.records import Finding, Identity, Outcome
+from leakmatrix.model.sites import Site
 from leakmatrix.probe.sites import stacks
 from leakmatrix.runners.probing import Judged, in_environment
 from leakmatrix.text import fenced

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from leakmatrix.explain.explanation import Explanation
-from leakmatrix.model.protocol import Site, SiteKind
+from leakmatrix.model.sites import Site, SiteKind
 
 NATIVE_FRAMES = 3  # the innermost is often an allocator that many callers share
 PYTHON_LINE = re.compile(r"\.py:\d+$")

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from leakmatrix.environments.tools import MEMRAY, tool_folder
 from leakmatrix.errors import BuildError
 from leakmatrix.model.meters import HOST_MEMORY, row_of
-from leakmatrix.model.protocol import Inspection, Job, Site, SiteKind
+from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Identity, Outcome
+from leakmatrix.model.sites import Inspection, Site, SiteKind
 from leakmatrix.model.units import format_bytes, format_number, format_rate
 from leakmatrix.results.status import control_effect
 from leakmatrix.runners.probing import Judged, Place

@@ -3,24 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 from leakmatrix.model.meters import KIB
 from leakmatrix.model.records import Identity, Outcome, Proof
+from leakmatrix.model.sites import Distribution, Inspection, Site
 
 STREAM_FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Inspection:
-    """How to watch a known leak for the places that make it."""
-
-    warm_up: int  # steps, at most
-    window: int
-    collect: bool  # false where the leak is garbage that waits for the collector
-    meters: tuple[str, ...] = ()  # that show the leak, the first one best
-    rate: float = 0  # per step, on the first of them
-    memray: str | None = None  # its folder, as seen inside the cell
 
 
 @dataclass(frozen=True)
@@ -59,32 +47,6 @@ class Job:
     inspection: Inspection | None = None  # find the sites of `scenario`, and judge nothing
 
 
-SiteKind = Literal[
-    "holder",
-    "reference",
-    "cuda",
-    "pool",
-    "type",
-    "line",
-    "opencl",
-    "fd",
-    "thread",
-    "mapping",
-    "native",
-]
-
-
-@dataclass(frozen=True)
-class Site:
-    """Something that grows, and where it was made if that is known."""
-
-    kind: SiteKind
-    what: str
-    count: float  # per step
-    size: float = 0  # bytes per step
-    stack: tuple[str, ...] = ()  # the innermost call first
-
-
 @dataclass(frozen=True)
 class Record:
     """One line of the probe's stream. It sets one field beside `format`, or none as a pulse."""
@@ -97,6 +59,7 @@ class Record:
     finished: str | None = None  # a file, all of whose outcomes have been sent
     end: bool = False
     sites: tuple[Site, ...] = ()
+    distributions: tuple[Distribution, ...] = ()  # in an inspection
     note: str | None = None  # what an inspection could not do
     deferred: str | None = None  # what freed the leak after all, in an inspection
     in_program: bool = False  # the scenario is a program of its own, so there are no stacks

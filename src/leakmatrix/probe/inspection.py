@@ -16,7 +16,8 @@ from importlib import metadata
 from itertools import chain
 
 from leakmatrix.model.meters import Reading, row_of
-from leakmatrix.model.protocol import Inspection, Job, Site
+from leakmatrix.model.protocol import Job
+from leakmatrix.model.sites import Inspection, Site
 from leakmatrix.probe.files import worker_for
 from leakmatrix.probe.identity import identify
 from leakmatrix.probe.lab import Lab

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
-from leakmatrix.model.protocol import Site, SiteKind
+from leakmatrix.model.sites import Site, SiteKind
 
 MOST = 8  # sites of one kind
 LEAST_SHARE = 0.01  # of the largest of the kind

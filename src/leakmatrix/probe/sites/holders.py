@@ -14,7 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from leakmatrix.model.protocol import Site
+from leakmatrix.model.sites import Site
 from leakmatrix.model.units import format_number
 from leakmatrix.probe.sites.census import largest
 from leakmatrix.probe.sites.heap import Entries, Heap, Root, Shape, items_of, name_of

@@ -17,7 +17,7 @@ from types import FrameType
 from typing import Any
 
 from leakmatrix.model.meters import HOST_MEMORY, row_of
-from leakmatrix.model.protocol import Inspection, Site
+from leakmatrix.model.sites import Inspection, Site
 from leakmatrix.probe.meters.gauges import SITE_BYTES
 from leakmatrix.probe.sites import holders, lines, pools, queues, stacks
 from leakmatrix.probe.sites.census import is_ours, place

@@ -6,7 +6,7 @@ import tracemalloc
 from collections.abc import Callable
 from itertools import takewhile
 
-from leakmatrix.model.protocol import Site
+from leakmatrix.model.sites import Site
 from leakmatrix.probe.sites.census import Census, Key, grown, is_ours, place, thrice
 
 DEPTH = 4  # frames

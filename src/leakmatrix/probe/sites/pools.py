@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import Any
 
 from leakmatrix.model.meters import MIB
-from leakmatrix.model.protocol import Site
+from leakmatrix.model.sites import Site
 from leakmatrix.probe.sites.census import Census, Key, growing, is_ours, place
 
 DEPTH = 4  # frames outside the framework

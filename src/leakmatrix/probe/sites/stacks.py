@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from itertools import takewhile
 from typing import Any
 
-from leakmatrix.model.protocol import Site
+from leakmatrix.model.sites import Site
 from leakmatrix.probe.sites.census import Census, Key, is_ours, largest, place
 
 MOST_RECORDS = 3000  # to look up symbols for, the largest first
