@@ -60,7 +60,7 @@ REFUSED = {
     "two documents": (f"{CLEAN}---\n{CLEAN}", ":9: a second YAML document"),
     "bare >=": (CLEAN + "exclude:\n  version: >=1\n", ":8: .*in quotes"),
     "bare !=": (CLEAN + "exclude:\n  version: !=1\n", ":8: .*in quotes"),
-    "alias of itself": ("icds: &a [*a]", ":1: .*anchor &a"),
+    "alias of itself": ("icds: &a [*a]", ":1: .*alias's anchor"),
     "aliases that double": (LAUGHS, "limit of 200,000 values"),
     "aliases of a long text": (f"x-a: &a {'a' * 10**5}\nicds: [{'*a, ' * 300}]", "200,000 values"),
     "deep": ("icds: " + "[" * 30, "limit of 20 levels"),

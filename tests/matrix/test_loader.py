@@ -7,11 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leakmatrix.errors import UsageError
-from leakmatrix.matrix import libraries, loader
+from leakmatrix.matrix import keys, loader
 from leakmatrix.matrix.cells import Driver, GitRef, LocalPath, Package, Release
 from leakmatrix.matrix.icds import parse_icd
 from leakmatrix.matrix.ids import cell_id
 from leakmatrix.matrix.versions import parse_source
+from leakmatrix.secret import reveal
 
 REFERENCE = (Path(__file__).parents[2] / "docs/matrix.md").read_text()
 
@@ -112,7 +113,7 @@ def test_a_model_installs_nothing_and_its_labels_stay_text(load_text):
     label, quoted = "a'\n$(b)", '"a\'\\n$(b)"'
     text = one_library("package: none", f"versions: {quoted}", f"env: {{A: {quoted}}}")
     [cell] = load_text(text).cells
-    assert (cell.packages, cell.axes.version, cell.env) == ((), label, {"A": label})
+    assert (cell.packages, cell.axes.version, reveal(cell.env["A"])) == ((), label, label)
     assert re.fullmatch("lib_a-b_none_[0-9a-f]{8}", cell.axes.id)
 
 
@@ -148,7 +149,6 @@ def test_git_refs(project, text, url, ref):
         ("versions: ['>=1']", "is not one release"),
         ("versions: ['1.0$(id)']", "is not one release"),
         ("versions: git+https://example.org/a@--help", "not the name of a branch"),
-        ("versions: git+https://me:secret@example.org/a@v1", "holds a password"),
         ("package: a b", "not the name of a package"),
         ("conda: true", "name on conda-forge"),
         ("with: [numpy>=1,<2]", "comma in quotes"),
@@ -161,7 +161,6 @@ def test_git_refs(project, text, url, ref):
         ("gpu: maybe", "true or false"),
         ("must-see: 0", "more than 0"),
         ("index: pypi", "not the address"),
-        ("index: https://me:secret@example.org/simple", "holds a password"),
         ("timeout: 0", "more than 0"),
         ("timeout: nan", "not a plain number"),
         ("memory: 4096", "too little"),
@@ -245,4 +244,5 @@ def test_the_documented_examples_load(load_text, project):
 
 
 def test_every_key_is_documented():
-    assert [key for key in (*loader.KEYS, *libraries.KEYS) if f"`{key}`" not in REFERENCE] == []
+    kinds = keys.MatrixKeys, keys.LibraryKeys, keys.DriverKeys, keys.KnownLeakKeys, keys.LimitKeys
+    assert [key for kind in kinds for key in kind.types() if f"`{key}`" not in REFERENCE] == []

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leakmatrix.errors import UsageError
-from leakmatrix.matrix.matcher import FILTERS, Filter, Index, value_matches
+from leakmatrix.matrix.keys import FILTERS
+from leakmatrix.matrix.matcher import CellIndex, Filter, value_matches
 from leakmatrix.matrix.shards import Shard
 from leakmatrix.model.axes import Axes
 
@@ -94,10 +95,10 @@ def test_the_index_agrees_with_the_filter_or_refuses_it(cells, terms):
     wanted = Filter.parse(terms)
     expected = {cell.id for cell in cells if wanted.matches(cell)}
     if expected and all(any(map(Filter.parse([term]).matches, cells)) for term in terms):
-        assert Index(cells).find(wanted) == expected
+        assert CellIndex(cells).find(wanted) == expected
     else:
         with pytest.raises(UsageError, match="no cell has"):
-            Index(cells).find(wanted)
+            CellIndex(cells).find(wanted)
 
 
 @seeded

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from leakmatrix.errors import UsageError
 from leakmatrix.matrix.cells import Cell
+from leakmatrix.matrix.keys import FILTERS
 from leakmatrix.matrix.loader import Matrix, load
-from leakmatrix.matrix.matcher import FILTERS, Filter, Index
+from leakmatrix.matrix.matcher import CellIndex, Filter
 from leakmatrix.matrix.shards import Shard
 from leakmatrix.matrix.tiers import TIERS, tier_of
 
@@ -73,7 +74,7 @@ def _narrowed(cells: Sequence[Cell], args: argparse.Namespace) -> Sequence[Cell]
 def matching(cells: Sequence[Cell], terms: Iterable[str], option: str) -> tuple[Cell, ...]:
     """The cells that a repeated `AXIS=VALUE` option names; with no terms, all of them."""
     try:
-        ids = Index(cell.axes for cell in cells).find(Filter.parse(terms))
+        ids = CellIndex(cell.axes for cell in cells).find(Filter.parse(terms))
     except UsageError as error:
         raise UsageError(f"{option}: {error}") from error
     return tuple(cell for cell in cells if cell.axes.id in ids)

@@ -3,13 +3,14 @@
 import argparse
 import json
 from collections.abc import Mapping, Sequence
-from importlib import resources
 from pathlib import Path
 
 from leakmatrix.commands._options import add_matrix_arguments, select
 from leakmatrix.errors import ExitCode, UsageError
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.jobs import plan_jobs, served
+from leakmatrix.matrix.keys import MatrixKeys
+from leakmatrix.matrix.schema import json_schema
 from leakmatrix.model.axes import AXES
 from leakmatrix.model.units import count
 from leakmatrix.results.store import pipeline
@@ -39,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> ExitCode:
     if args.schema:
-        print((resources.files("leakmatrix.matrix") / "schema.json").read_text(), end="")
+        print(json.dumps(json_schema(MatrixKeys, "leakmatrix's matrix.yaml"), indent=1))
         return ExitCode.OK
     workflow = args.github_output is not None
     if workflow and (args.only or args.shard):

@@ -1,7 +1,7 @@
 """A YAML file as a tree of values that keep their spelling and know their line.
 
 PyYAML's own loaders turn 3.10 into 3.1, drop a repeated key and recurse without a limit, so the
-tree is built from its parser's events.
+tree is built from its parser's events. Any value may be a secret, so errors here quote only keys.
 """
 
 import re
@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import yaml
 
 from leakmatrix.errors import UsageError
-from leakmatrix.matrix.spelling import hint
+from leakmatrix.matrix.spelling import hint, quoted
 from leakmatrix.text import decode
 
 T = TypeVar("T")
@@ -24,15 +24,16 @@ MAX_VALUES = 200_000  # with every alias written out
 MAX_DEPTH = 20
 
 _PLAIN_TAGS = ("str", "int", "float", "bool", "null", "seq", "map", "merge")
-_FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Node:
     """A text, a list, or a mapping as (key, value) pairs."""
 
     place: str  # file:line
+    folder: Path  # the file's, where its paths start
     value: "str | list[Node] | dict[str, tuple[Node, Node]]"
     null: bool = False
     size: int = 1  # the values in it, aliases written out; a long text counts as several
@@ -47,7 +48,7 @@ class Node:
         try:
             yield
         except UsageError as error:
-            raise self.error(str(error)) from error
+            raise self.error(str(error)) from None
 
     def text(self, *, verbatim: bool = False) -> str:
         """One value. `verbatim` keeps the space around it, and allows `""`."""
@@ -69,9 +70,9 @@ class Node:
     def flag(self) -> bool:
         """Yes or no. No value is no."""
         word = "false" if self.null else self.text().lower()
-        if word not in _FLAGS:
-            raise self.error(f"expected true or false, found {self._kind()}")
-        return _FLAGS[word]
+        if word not in FLAGS:
+            raise self.error(f"expected true or false, found {quoted(word)}")
+        return FLAGS[word]
 
     def items(self) -> "list[Node]":
         """A list. One value stands for a list of one."""
@@ -98,7 +99,7 @@ class Node:
                 advice = hint(name, known)
                 if ignore and value.anchored:
                     advice += f" (name a key that only holds an anchor {ignore[0]}{name})"
-                raise key.error(f"unknown key {key.text()!r}{advice}")
+                raise key.error(f"unknown key {quoted(key.text())}{advice}")
             if name in found:
                 raise key.error(f"the key {key.text()!r} is repeated")
             found[name] = value
@@ -106,7 +107,7 @@ class Node:
 
     def _kind(self) -> str:
         if isinstance(self.value, str):
-            return repr(self.value[:60])
+            return "one value"
         return "a list" if isinstance(self.value, list) else "`key: value` pairs"
 
 
@@ -127,7 +128,7 @@ def read_document(path: Path) -> Node:
         events = yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         return _Composer(path, events).document()
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(error, text, path) from error
+        raise _syntax_error(error, text, path) from None  # which may quote the line
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
         raise UsageError(
@@ -152,7 +153,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, path: Path) -> UsageEr
 
 class _Composer:
     def __init__(self, path: Path, events: Iterator[Any]) -> None:
-        self.path = path
+        self.path, self.folder = path, path.parent.resolve()
         self.events = events
         self.anchors: dict[str, Node] = {}
 
@@ -162,7 +163,7 @@ class _Composer:
         filled = (document for document in documents if not document.null)
         first, second = next(filled, None), next(filled, None)
         if first is None:
-            return Node(str(self.path), "", null=True)
+            return Node(str(self.path), self.folder, "", null=True)
         if second is not None:
             raise second.error("a second YAML document starts here; remove the `---` above it")
         return first
@@ -171,18 +172,18 @@ class _Composer:
         place = f"{self.path}:{event.start_mark.line + 1}"
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
-                raise UsageError(
-                    f"{place}: no whole value above has the anchor &{event.anchor}"
-                    + hint(str(event.anchor), self.anchors)
-                )
+                advice = hint(str(event.anchor), self.anchors) or "; put a text with * in quotes"
+                raise UsageError(f"{place}: no whole value above has this alias's anchor{advice}")
             return self.anchors[event.anchor]
         if event.tag and event.tag.removeprefix("tag:yaml.org,2002:") not in _PLAIN_TAGS:
-            raise UsageError(f"{place}: YAML reads {event.tag!r} as a tag; put the value in quotes")
+            raise UsageError(f"{place}: YAML reads ! as a tag; put the value in quotes")
         if isinstance(event, yaml.ScalarEvent):
             if "\0" in event.value:
                 raise UsageError(f"{place}: a value cannot hold the character U+0000")
             null = not event.style and event.value in _NULLS
-            node = Node(place, event.value, null=null, size=1 + len(event.value) // 100)
+            node = Node(
+                place, self.folder, event.value, null=null, size=1 + len(event.value) // 100
+            )
         else:
             node = self.collection(place, isinstance(event, yaml.MappingStartEvent), depth)
         if event.anchor:
@@ -201,10 +202,10 @@ class _Composer:
                     f"{place}: more than the limit of {MAX_VALUES:,} values, aliases written out"
                 )
         if mapping:
-            return Node(place, _mapping(children), size=size)
+            return Node(place, self.folder, _mapping(children), size=size)
         # A list inside a list is spliced in, so that `[*common, extra]` extends one.
         spliced = (c.value if isinstance(c.value, list) else [c] for c in children)
-        return Node(place, [item for items in spliced for item in items], size=size)
+        return Node(place, self.folder, [item for items in spliced for item in items], size=size)
 
 
 def _mapping(children: list[Node]) -> dict[str, tuple[Node, Node]]:
@@ -217,7 +218,9 @@ def _mapping(children: list[Node]) -> dict[str, tuple[Node, Node]]:
                 for pair in source.pairs():
                     merged.setdefault(pair[0].text(), pair)
         elif name in own:
-            raise key.error(f"the key {name!r} is repeated; it is first at {own[name][0].place}")
+            raise key.error(
+                f"the key {quoted(name)} is repeated; it is first at {own[name][0].place}"
+            )
         else:
             own[name] = (key, value)
     return merged | own

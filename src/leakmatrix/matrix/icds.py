@@ -10,15 +10,10 @@ from typing import Self
 from leakmatrix.errors import UsageError
 from leakmatrix.matrix import values
 from leakmatrix.matrix.document import Node, read_document
-from leakmatrix.matrix.paths import existing_path
-from leakmatrix.matrix.spelling import hint
+from leakmatrix.matrix.keys import IcdKeys
+from leakmatrix.matrix.spelling import hint, quoted
 
 PROJECT_FILE = "images/icds.yaml"
-PATTERNS = ("platform", "device", "version")
-KEYS = (
-    *("library", "conda", "conda-before", "apt", "script", "env"),
-    *("vendor", "host-driver-only", "product", *PATTERNS),
-)
 Pairs = tuple[tuple[str, str], ...]
 
 
@@ -39,41 +34,26 @@ class Icd:
     built_in: bool = False
 
     @classmethod
-    def read(cls, key: Node, body: Node, base: Path) -> Self:
-        fields = body.fields(KEYS)
+    def read(cls, key: Node, keys: IcdKeys) -> Self:
         name = key.read(values.icd_name)
-        if name != "none" and (lacking := {"library", "platform"} - fields.keys()):
+        if name != "none" and (lacking := {"library", "platform"} - keys.given.keys()):
             raise key.error(f"the ICD {name!r} needs `{min(lacking)}`")
-        absent = Node(body.place, "", null=True)
-
-        def specs(node: Node) -> tuple[str, ...]:
-            return tuple(item.read(values.conda_spec) for item in node.items())
-
-        def one(key: str) -> str | None:
-            return fields[key].read(values.one_line) if key in fields else None
-
-        icd = cls(
+        patterns = {"platform": keys.platform, "device": keys.device, "version": keys.version}
+        if not keys.version and (packages := keys.conda or keys.apt):
+            patterns["package"] = _package(packages[0])  # whose record then proves a pin
+        return cls(
             name=name,
-            library=one("library"),
-            conda=specs(fields.get("conda", absent)),
-            conda_before=tuple(
-                (version.read(values.dotted), specs(packages))
-                for version, packages in fields.get("conda-before", absent).pairs()
-            ),
-            apt=tuple(item.read(values.apt_package) for item in fields.get("apt", absent).items()),
-            script=fields["script"].read(lambda text: existing_path(text, base))
-            if "script" in fields
-            else None,
-            env=tuple(values.environment(fields.get("env", absent)).items()),
-            vendor=fields["vendor"].read(values.vendor) if "vendor" in fields else None,
-            host_driver_only=fields.get("host-driver-only", absent).flag(),
-            product=one("product") or name,
-            patterns=tuple((k, fields[k].read(values.pattern)) for k in PATTERNS if k in fields),
+            library=keys.library,
+            conda=keys.conda,
+            conda_before=tuple(keys.conda_before.items()),
+            apt=keys.apt,
+            script=keys.script,
+            env=tuple(keys.env.items()),
+            vendor=keys.vendor,
+            host_driver_only=keys.host_driver_only,
+            product=keys.product or name,
+            patterns=tuple((what, pattern) for what, pattern in patterns.items() if pattern),
         )
-        if "version" in fields or not (packages := icd.conda or icd.apt):
-            return icd
-        # Its platform does not tell its version, so the package's record proves a pin.
-        return replace(icd, patterns=(*icd.patterns, ("package", _package(packages[0]))))
 
     @property
     def spelling(self) -> str:
@@ -110,7 +90,7 @@ def _numbers(version: str) -> tuple[int, ...]:
 
 
 def _read_file(path: Path) -> dict[str, Icd]:
-    rows = (Icd.read(key, body, path.parent) for key, body in read_document(path).pairs())
+    rows = (Icd.read(key, IcdKeys(body)) for key, body in read_document(path).pairs())
     return {icd.name: icd for icd in rows}
 
 
@@ -131,7 +111,7 @@ def parse_icd(text: str, known: Mapping[str, Icd] | None = None) -> Icd:
     known = known or built_in()
     name, pinned, pin = (part.strip() for part in text.lower().partition("@"))
     if name not in known:
-        raise UsageError(f"unknown ICD {text!r}{hint(name, known)}")
+        raise UsageError(f"unknown ICD {quoted(name)}{hint(name, known)}")
     if pinned and not (known[name].conda or known[name].apt):
         raise UsageError(f"{text!r}: only an ICD that has `conda` or `apt` takes a version")
     return replace(known[name], pin=values.dotted(pin) if pinned else None)

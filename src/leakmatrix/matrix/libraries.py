@@ -4,108 +4,79 @@ import itertools
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from leakmatrix.matrix import values
 from leakmatrix.matrix.cells import CUDA_VENDOR, Cell, Driver, Package, Release
 from leakmatrix.matrix.document import Node
 from leakmatrix.matrix.icds import Icd, parse_icd
 from leakmatrix.matrix.ids import cell_id
-from leakmatrix.matrix.paths import existing_path
+from leakmatrix.matrix.keys import LibraryKeys
+from leakmatrix.matrix.spelling import public
 from leakmatrix.matrix.suites import read_tests
 from leakmatrix.matrix.versions import LATEST, parse_source
 from leakmatrix.model.axes import AXES, BETWEEN_REQUIREMENTS, Axes
+from leakmatrix.secret import Text
 
 T = TypeVar("T")
 
 MAX_CELLS = 100_000
-INHERITED = ("icds", "python", "timeout", "memory", "must-see")
 
-Changes = Mapping[str, Any]  # to the fields of a cell; packages and variables are added
-Values = Mapping[str | None, Changes]  # of one axis, by their spelling; None where it is not used
-
-
-@dataclass(frozen=True, kw_only=True)
-class Project:
-    """What all libraries of a matrix share."""
-
-    base: Path
-    top: Mapping[str, Node]
-    drivers: tuple[Driver, ...]
-    icds: Mapping[str, Icd]
+# The values of one axis by their spelling, each with the fields that it changes in a cell.
+AxisValues = Mapping[str, Mapping[str, Any]]
 
 
-# The axes that one key spells out: that key, and what reads it.
-_SPELLED: dict[str, tuple[str, Callable[[Node, Project], Values]]] = {
-    "dependency": ("against", lambda node, project: _dependencies(node, project.base)),
-    "variant": ("variants", lambda node, _: _variants(node)),
-    "python": ("python", lambda node, _: _pythons(node)),
-    "icd": ("icds", lambda node, project: _icds(node, project.icds)),
-}
-KEYS = (
-    *("versions", "scenarios", "package", "conda", "with", "conda-with", "apt", "script"),
-    *("env", "tests", "gpu", "base-image", "index", "build-with", "section"),
-    *dict.fromkeys([*(key for key, _ in _SPELLED.values()), *INHERITED]),
-)
-
-
-@dataclass(frozen=True, kw_only=True)
 class Library:
-    name: str
-    common: Cell  # what all of its cells share
-    axes: Mapping[str, Values]  # all but the driver, whose values depend on the ICD
-    drivers: tuple[Driver, ...]
-    section: str
-
-    @classmethod
-    def read(cls, key: Node, body: Node, project: Project) -> Self:
-        base, top = project.base, project.top
-        fields = {name: top[name] for name in INHERITED if name in top} | body.fields(KEYS)
-        if not any(name in fields and fields[name].items() for name in ("scenarios", "tests")):
-            raise key.error(f"the library {key.text()!r} has no `scenarios`")
-        absent = Node(key.place, "", null=True)
-        axes = {"version": _versions(key, fields, base)} | {
-            axis: read(fields.get(name, absent), project) for axis, (name, read) in _SPELLED.items()
+    def __init__(
+        self, name: Node, keys: LibraryKeys, icds: Mapping[str, Icd], drivers: Sequence[Driver]
+    ) -> None:
+        self.name, self._drivers = name, drivers
+        self._common = _common(keys)
+        listed = keys.icds or [replace(name, value="none")]
+        named = ((node, node.read(lambda text: parse_icd(text, icds))) for node in listed)
+        self._icds = distinct((node, icd.spelling, icd) for node, icd in named).values()
+        pythons = [(node, node.read(values.python)) for node in keys.python]
+        axes: dict[str, AxisValues] = {
+            "version": _versions(name, keys),
+            "dependency": _dependencies(keys.against),
+            "variant": distinct((n, n.text(), {"env": env}) for n, env in keys.variants.items()),
+            "python": distinct((node, python, {"python": python}) for node, python in pythons),
         }
-        common = replace(_common(fields, base), proves_python=len(axes["python"]) > 1)
-        section = fields["section"].text() if "section" in fields else ""
-        return cls(
-            name=key.text(), common=common, axes=axes, drivers=project.drivers, section=section
-        )
+        self._axes = {axis: each for axis, each in axes.items() if each}
 
     def count(self) -> int:
-        platforms = sum(len(self._drivers(each["icd"])) for each in self.axes["icd"].values())
-        return platforms * math.prod(map(len, self.axes.values())) // len(self.axes["icd"])
+        return len(self._platforms()) * math.prod(map(len, self._axes.values()))
 
     def cells(self) -> Iterator[Cell]:
-        for chosen in itertools.product(*(axis.items() for axis in self.axes.values())):
-            spelled = {axis: text for axis, (text, _) in zip(self.axes, chosen, strict=True)}
-            changes = self._changes([each for _, each in chosen])
-            for driver in self._drivers(changes["icd"]):
-                axes = self._axes(spelled | {"driver": driver.spelling if driver else None})
-                yield replace(self.common, **changes, axes=axes, driver=driver)
-
-    def _changes(self, chosen: Sequence[Changes]) -> dict[str, Any]:
-        packages = [package for each in chosen for package in each.get("packages", ())]
-        variables = {k: v for each in chosen for k, v in each.get("env", {}).items()}
-        return {name: value for each in chosen for name, value in each.items()} | {
-            "packages": (*packages, *self.common.packages),
-            "env": {**self.common.env, **variables},
-        }
-
-    def _axes(self, spelled: Mapping[str, str | None]) -> Axes:
         """An id holds the Python only where there are several."""
-        named = {"library": self.name, **spelled}
-        in_id = [named[axis] for axis in AXES if axis != "python" or self.common.proves_python]
-        return Axes(id=cell_id(*in_id), **named)
+        common, platforms = self._common, self._platforms()
+        in_id = [axis for axis in AXES if axis != "python" or common.proves_python]
+        for spellings in itertools.product(*self._axes.values()):
+            chosen = dict(zip(self._axes, spellings, strict=True))
+            changes = [self._axes[axis][spelling] for axis, spelling in chosen.items()]
+            packages = [package for each in changes for package in each.get("packages", ())]
+            fields = {name: value for each in changes for name, value in each.items()}
+            fields["packages"] = (*packages, *common.packages)
+            fields["env"] = {**common.env, **fields.get("env", {})}
+            for icd, driver in platforms:
+                spelled = {"library": self.name.text(), "icd": icd.spelling, **chosen}
+                spelled |= {"driver": driver.spelling} if driver else {}
+                axes = Axes(id=cell_id(*map(spelled.get, in_id)), **spelled)
+                yield replace(common, **fields, axes=axes, icd=icd, driver=driver)
 
-    def _drivers(self, icd: Icd) -> Sequence[Driver | None]:
-        if replace(self.common, icd=icd).vendor != CUDA_VENDOR or not self.drivers:
-            return [None]
-        return [driver for driver in self.drivers if not (driver.host and icd.host_driver_only)]
+    def _platforms(self) -> list[tuple[Icd, Driver | None]]:
+        """Drivers multiply only the cells that need an NVIDIA card."""
+        platforms: list[tuple[Icd, Driver | None]] = []
+        for icd in self._icds:
+            if self._drivers and replace(self._common, icd=icd).vendor == CUDA_VENDOR:
+                usable = (d for d in self._drivers if not (d.host and icd.host_driver_only))
+                platforms += [(icd, driver) for driver in usable]
+            else:
+                platforms.append((icd, None))
+        return platforms
 
 
 def distinct(entries: Iterable[tuple[Node, str, T]]) -> dict[str, T]:
@@ -120,115 +91,94 @@ def distinct(entries: Iterable[tuple[Node, str, T]]) -> dict[str, T]:
     return found
 
 
-def _common(fields: Mapping[str, Node], base: Path) -> Cell:
-    def one(key: str, parse: Callable[[str], T], default: T) -> T:
-        return fields[key].read(parse) if key in fields else default
+def _common(keys: LibraryKeys) -> Cell:
+    """What all cells of a library share."""
 
-    def many(key: str, parse: Callable[[str], T]) -> tuple[T, ...]:
-        nodes = fields[key].items() if key in fields else ()
-        return tuple(dict.fromkeys(node.read(parse) for node in nodes))
+    def unique(items: Iterable[T]) -> tuple[T, ...]:
+        return tuple(dict.fromkeys(items))
 
-    def path(text: str) -> Path:
-        return existing_path(text, base)
-
-    def further(text: str) -> str | Package:
-        if found := re.fullmatch(r"([\w.-]+(?:\[.*?\])?)\s*@\s*(?!\s|https?://)(.+)", text):
-            name, extras = _without_extras(found[1], base)
-            source = parse_source(found[2], base)
-            return Package(name=values.package_name(name), source=source, extras=extras)
-        return values.requirement(text)
-
-    script: Path | None = one("script", path, None)
-    if script and not script.is_file():
-        raise fields["script"].error(f"{script} is not a file")
-    requirements = many("with", further)
+    if keys.script and not keys.script.is_file():
+        raise keys.nodes["script"].error(f"{keys.script} is not a file")
+    requirements = unique(map(_requirement, keys.with_))
     return Cell(
         axes=Axes(id=""),
         icd=parse_icd("none"),
-        gpu="gpu" in fields and fields["gpu"].flag(),
-        base_image=one("base-image", values.image, None),
-        index=many("index", values.index),
-        build_with=many("build-with", values.requirement),
-        must_see=one("must-see", values.must_see, Cell.must_see),
+        gpu=keys.gpu,
+        proves_python=len(keys.python) > 1,
+        base_image=keys.base_image,
+        index=unique(keys.index),
+        build_with=unique(keys.build_with),
         packages=tuple(each for each in requirements if isinstance(each, Package)),
-        pip=tuple(each for each in requirements if isinstance(each, str)),
-        conda=many("conda-with", values.conda_spec),
-        apt=many("apt", values.apt_package),
-        script=script,
-        env=values.environment(fields["env"]) if "env" in fields else {},
-        scenarios=many("scenarios", path),
-        tests=read_tests(fields["tests"].items(), base) if "tests" in fields else {},
-        timeout=one("timeout", values.timeout, Cell.timeout),
-        memory=one("memory", values.memory, Cell.memory),
+        pip=tuple(each for each in requirements if not isinstance(each, Package)),
+        conda=unique(keys.conda_with),
+        apt=unique(keys.apt),
+        script=keys.script,
+        env=keys.env,
+        scenarios=unique(keys.scenarios),
+        tests=read_tests(keys.tests),
+        timeout=keys.timeout,
+        memory=keys.memory,
+        must_see=keys.must_see,
     )
 
 
-def _versions(key: Node, fields: Mapping[str, Node], base: Path) -> Values:
-    package = fields.get("package", key)
-    listed = _filled(fields["versions"]) if "versions" in fields else []
-    if "package" in fields and package.text().lower() == "none":
-        if "conda" in fields:
-            raise fields["conda"].error("`package: none` installs nothing; use `conda-with`")
-        labels = distinct((node, node.text(), ()) for node in listed)
-        return {label: {} for label in labels} or {None: {}}
-    if "conda" in fields and fields["conda"].text().lower() in ("true", "false", "yes", "no"):
-        raise fields["conda"].error("`conda` takes the package's name on conda-forge")
-    packages = _packages(listed or [Node(key.place, LATEST)], package, fields.get("conda"), base)
+def _requirement(node: Node) -> Text | Package:
+    """`NAME @ SOURCE` is ours to build. Any other is the installer's."""
+    found = re.fullmatch(r"([\w.-]+(?:\[.*?\])?)\s*@\s*(?!\s|https?://)(.+)", node.text())
+    if not found:
+        return node.read(values.requirement)
+    name, extras = _without_extras(found[1], node.folder)
+    with node.blamed():
+        source = parse_source(found[2], node.folder)
+        return Package(name=values.package_name(name), source=source, extras=extras)
+
+
+def _versions(name: Node, keys: LibraryKeys) -> AxisValues:
+    if "versions" in keys.given and not keys.versions:
+        raise keys.nodes["versions"].error("this list of versions is empty")
+    if keys.package and keys.package.text().lower() == "none":
+        if keys.conda:
+            raise keys.conda.error("`package: none` installs nothing; use `conda-with`")
+        return distinct((node, public(node.text()), {}) for node in keys.versions)
+    if keys.conda and keys.conda.text().lower() in ("true", "false", "yes", "no"):
+        raise keys.conda.error("`conda` takes the package's name on conda-forge")
+    versions = keys.versions or [replace(name, value=LATEST)]
+    packages = distinct(_package(node, keys.package or name, keys.conda) for node in versions)
     return {version: {"packages": (package,)} for version, package in packages.items()}
 
 
-def _dependencies(against: Node, base: Path) -> Values:
+def _dependencies(against: Mapping[Node, Sequence[Node]]) -> AxisValues:
     """Each combination of the dependencies' versions."""
-    choices = []
-    for key, versions in against.pairs():
-        name = Node(key.place, key.text().removeprefix("conda:"))
+    choices, count = [], 1
+    for key, versions in against.items():
+        if not versions:
+            raise key.error("this list of versions is empty")
+        if (count := count * len(versions)) > MAX_CELLS:
+            raise key.error(f"this makes more cells than the limit of {MAX_CELLS:,}")
+        name = replace(key, value=key.text().removeprefix("conda:"))
         conda = name if name.text() != key.text() else None
-        packages = _packages(_filled(versions), name, conda, base)
-        choices.append((key, name.text(), {f"{name.text()}=={v}": p for v, p in packages.items()}))
-    dependencies = distinct(choices).values()
-    if math.prod(map(len, dependencies)) > MAX_CELLS:
-        raise against.error(f"this makes more cells than the limit of {MAX_CELLS:,}")
+        packages = distinct(_package(node, name, conda) for node in versions)
+        choices.append(
+            (key, name.text(), [(f"{name.text()}=={v}", p) for v, p in packages.items()])
+        )
     return {
-        BETWEEN_REQUIREMENTS.join(chosen) or None: {"packages": tuple(chosen.values())}
-        for chosen in map(dict, itertools.product(*(each.items() for each in dependencies)))
+        BETWEEN_REQUIREMENTS.join(chosen): {"packages": tuple(chosen.values())}
+        for chosen in map(dict, itertools.product(*distinct(choices).values()))
+        if chosen
     }
 
 
-def _variants(node: Node) -> Values:
-    variants = distinct((key, key.text(), values.environment(body)) for key, body in node.pairs())
-    return {name: {"env": variables} for name, variables in variants.items()} or {None: {}}
-
-
-def _pythons(node: Node) -> Values:
-    pythons = distinct((item, item.read(values.python), ()) for item in node.items())
-    return {python: {"python": python} for python in pythons} or {None: {}}
-
-
-def _icds(node: Node, known: Mapping[str, Icd]) -> Values:
-    nodes = node.items() or [Node(node.place, "none")]
-    icds = [(item, item.read(lambda text: parse_icd(text, known))) for item in nodes]
-    named = distinct((item, icd.spelling, icd) for item, icd in icds)
-    return {spelling: {"icd": icd} for spelling, icd in named.items()}
-
-
-def _packages(
-    versions: list[Node], name: Node, conda: Node | None, base: Path
-) -> dict[str, Package]:
-    def entry(node: Node) -> tuple[Node, str, Package]:
-        text, extras = _without_extras(node.text(), base)
-        with node.blamed():
-            source = parse_source(text, base, conda=conda is not None)
-        named = conda if conda and isinstance(source, Release) else name
-        if extras and named is conda:
-            raise node.error("a conda-forge package has no extras; use `conda-with`")
-        spelling = LATEST if node.text().lower() == LATEST else node.text()
-        return (
-            node,
-            spelling,
-            Package(name=named.read(values.package_name), source=source, extras=extras),
-        )
-
-    return distinct(map(entry, versions))
+def _package(version: Node, name: Node, conda: Node | None) -> tuple[Node, str, Package]:
+    """A version's node, its spelling on the axis, and the package at that version."""
+    text, extras = _without_extras(version.text(), version.folder)
+    with version.blamed():
+        source = parse_source(text, version.folder, conda=conda is not None)
+    if conda and isinstance(source, Release):
+        if extras:
+            raise version.error("a conda-forge package has no extras; use `conda-with`")
+        name = conda
+    package = Package(name=name.read(values.package_name), source=source, extras=extras)
+    return version, LATEST if version.text().lower() == LATEST else public(version.text()), package
 
 
 def _without_extras(text: str, base: Path) -> tuple[str, tuple[str, ...]]:
@@ -237,9 +187,3 @@ def _without_extras(text: str, base: Path) -> tuple[str, tuple[str, ...]]:
     if not found or os.path.exists(base / text):
         return text, ()
     return found[1], tuple(found[2].replace(",", " ").split())
-
-
-def _filled(node: Node) -> list[Node]:
-    if not node.items():
-        raise node.error("this list of versions is empty")
-    return node.items()

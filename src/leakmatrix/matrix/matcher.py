@@ -11,12 +11,11 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from leakmatrix.errors import UsageError
-from leakmatrix.matrix.spelling import hint
+from leakmatrix.matrix.keys import FILTERS
+from leakmatrix.matrix.spelling import hint, public, quoted
 from leakmatrix.matrix.versions import LATEST, as_version
 from leakmatrix.model.axes import AXES, BETWEEN_REQUIREMENTS, Axes, Form
 from leakmatrix.model.names import spelled
-
-FILTERS = (*AXES, "cell")
 
 _ABSENT = ("none", "null", "~")
 _OPERATORS = ("<", ">", "==", "!=", "~=")
@@ -37,13 +36,13 @@ class Filter:
         for term in terms:
             found = re.fullmatch(r"\s*([\w-]+)\s*(?:=(?!=)|(?=[<>!~]|==))(.+)", term, re.DOTALL)
             if not found:
-                raise UsageError(f"{term!r} is not of the form AXIS=VALUE")
+                raise UsageError(f"{quoted(term)} is not of the form AXIS=VALUE")
             axis = found[1].lower()
             if axis not in (*FILTERS, "scenario"):
                 raise UsageError(f"{found[1]!r} is not an axis{hint(axis, (*FILTERS, 'scenario'))}")
             patterns[axis] = (*patterns.get(axis, ()), found[2].strip())
         scenarios = patterns.pop("scenario", ())
-        return cls(patterns, scenarios)
+        return cls({axis: tuple(map(public, each)) for axis, each in patterns.items()}, scenarios)
 
     def matches(self, axes: Axes) -> bool:
         return all(
@@ -57,7 +56,7 @@ class Filter:
         )
 
 
-class Index:
+class CellIndex:
     """Cells by their axis values, so that a pattern is tried once for each distinct value."""
 
     def __init__(self, cells: Iterable[Axes]) -> None:

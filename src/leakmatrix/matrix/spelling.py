@@ -1,9 +1,22 @@
-"""What to say when a name is not one of those known."""
+"""How messages spell what the user wrote, and what they suggest in its place."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
+from leakmatrix import secret
+
 LISTED = 12
+
+
+def public(text: str) -> str:
+    """With no login and no query in its URLs."""
+    return str(secret.in_url(text))
+
+
+def quoted(text: str) -> str:
+    """A text that was refused. A malformed URL or `NAME=value` cannot be parted from its secret."""
+    return "this text" if re.search(r"[:@?]|\w=(?!=)", text) else repr(text)
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:

@@ -11,13 +11,13 @@ from leakmatrix.model.names import TEST_FILES
 _SETTINGS = ("pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
 
-def read_tests(nodes: Iterable[Node], base: Path) -> dict[Path, tuple[str, ...]]:
+def read_tests(nodes: Iterable[Node]) -> dict[Path, tuple[str, ...]]:
     """Each file, with what follows `::` in its ids. An empty name is the whole file."""
     found: dict[Path, tuple[str, ...]] = {}
     for node in nodes:
         text, _, name = node.text().partition("::")
         with node.blamed():
-            for file in _files(existing_path(text, base), name):
+            for file in _files(existing_path(text, node.folder), name):
                 found[file] = (*found.get(file, ()), name)
     return found
 
