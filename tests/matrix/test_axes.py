@@ -60,6 +60,9 @@ def test_a_project_defines_an_icd(load_text, project):
     rows.write_text("mine:\n  library: libmine.so\n  platform: '('")
     with pytest.raises(UsageError, match=r"icds.yaml:3: .*not a regular expression"):
         one(load_text, versions=1, icds="mine")
+    rows.write_text("mine:\n  library: libmine.so\n  platform: '^My\xa0SDK'", "utf-8")
+    with pytest.raises(UsageError, match=r"icds.yaml:3: .*no-break space"):
+        one(load_text, versions=1, icds="mine")
 
 
 def test_a_path_takes_extras(load_text, project):

@@ -12,6 +12,7 @@ from leakmatrix.matrix.cells import Driver, GitRef, LocalPath, Package, Release
 from leakmatrix.matrix.icds import parse_icd
 from leakmatrix.matrix.ids import cell_id
 from leakmatrix.matrix.versions import parse_source
+from leakmatrix.model.meters import METERS
 from leakmatrix.secret import reveal
 
 REFERENCE = (Path(__file__).parents[2] / "docs/matrix.md").read_text()
@@ -244,5 +245,16 @@ def test_the_documented_examples_load(load_text, project):
 
 
 def test_every_key_is_documented():
-    kinds = keys.MatrixKeys, keys.LibraryKeys, keys.DriverKeys, keys.KnownLeakKeys, keys.LimitKeys
+    kinds = keys.MatrixKeys, keys.LibraryKeys, keys.DriverKeys, keys.KnownLeakKeys
     assert [key for kind in kinds for key in kind.types() if f"`{key}`" not in REFERENCE] == []
+
+
+def test_the_manual_gives_each_meter_its_resource_and_unit():
+    table = REFERENCE.partition("| resource |")[2].partition("\n\n")[0].splitlines()[2:]
+    documented = {
+        meter: (resource.strip(), unit)
+        for _, resource, *columns, _ in (row.split("|") for row in table)
+        for unit, column in zip(("bytes", "count"), columns, strict=True)
+        for meter in re.findall("`(.*?)`", column)
+    }
+    assert documented == {meter: (row.resource, row.unit) for meter, row in METERS.items()}

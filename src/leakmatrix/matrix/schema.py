@@ -51,8 +51,11 @@ class Keys:
             raise node.error(self.if_lacking)
 
     @classmethod
+    @cache
     def types(cls) -> Mapping[str, Any]:
-        return _annotated(cls)
+        hints = get_type_hints(cls, include_extras=True)
+        names = (name for name in hints if name not in vars(Keys))
+        return {name.strip("_").replace("_", "-"): hints[name] for name in names}
 
     def inherit(self, other: "Keys", shared: type["Keys"]) -> None:
         """Take the values of `other` for those of the shared keys that are not given here."""
@@ -62,13 +65,6 @@ class Keys:
 
 def _attribute(key: str) -> str:
     return key.replace("-", "_") + "_" * keyword.iskeyword(key)
-
-
-@cache
-def _annotated(keys: type) -> dict[str, Any]:
-    hints = get_type_hints(keys, include_extras=True)
-    names = (name for name in hints if name not in vars(Keys))
-    return {name.strip("_").replace("_", "-"): hints[name] for name in names}
 
 
 def read(hint: Any, node: Node) -> Any:
@@ -118,7 +114,7 @@ def json_schema(keys: type[Keys], title: str) -> Schema:
             return {"enum": [True, False, None, *FLAGS]}
         if not issubclass(kind, Keys):
             return {"type": ["string", "number", "boolean"]}
-        schema = {
+        schema: Schema = {
             "type": "object" if kind.needs_one_of else ["object", "null"],
             "properties": {key: of(hint) for key, hint in kind.types().items()},
             "patternProperties": {"^" + p.replace(".", "[.]"): {} for p in kind.ignored_prefixes},
