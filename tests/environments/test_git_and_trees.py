@@ -4,7 +4,7 @@ import pytest
 from environments.projects import commit
 from trees import git, write
 
-from leakmatrix.environments.git import check_out, commit_of, date_of, file_at
+from leakmatrix.environments.commits import check_out, commit_of, date_of, file_at
 from leakmatrix.environments.recipe import Recipe
 from leakmatrix.environments.worktree import snapshot
 from leakmatrix.errors import BuildError

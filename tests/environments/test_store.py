@@ -26,7 +26,7 @@ def test_a_folder_that_a_killed_run_left_is_filled_anew(cache):
     killed_while(
         "store.folder('cells', 'k', lambda to: ((to / 'half').touch(), os.kill(os.getpid(), 9)))"
     )
-    assert (cache / "cells/k/half").exists()
+    assert (cache / "cells/leakmatrix-k/half").exists()
     folder = store.folder("cells", "k", lambda to: (to / "all").touch())
     assert {path.name for path in folder.iterdir()} == {"all", store.WHOLE}
 
@@ -58,11 +58,11 @@ def test_those_who_ask_at_once_share_one_fill_and_see_it_whole():
 def test_scratch_sweeps_only_what_a_dead_run_left(cache):
     killed_while("store.scratch_of_run()")
     (left,) = (cache / "scratch").iterdir()
-    (cache / "scratch/thesis").mkdir()
+    (cache / "scratch" / (theirs := "0" * 32)).mkdir()
     with store.scratch() as live, store.scratch():
         assert live.exists()
         assert not left.exists()
-    assert [path.name for path in (cache / "scratch").iterdir()] == ["thesis"]
+    assert [path.name for path in (cache / "scratch").iterdir()] == [theirs]
 
 
 def recall(look_up, max_age):
@@ -70,7 +70,7 @@ def recall(look_up, max_age):
 
 
 def age(cache, seconds):
-    os.utime(cache / "answers/k.json", (time.time() - seconds,) * 2)
+    os.utime(cache / "answers/leakmatrix-k.json", (time.time() - seconds,) * 2)
 
 
 def test_an_answer_stands_until_it_is_too_old(cache):

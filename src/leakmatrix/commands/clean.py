@@ -1,6 +1,7 @@
 """`leakmatrix clean`: remove our own containers, images and caches, and nothing else."""
 
 import argparse
+import re
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
@@ -73,7 +74,7 @@ def _our_tags(client: docker.DockerClient) -> list[str]:
         for tag in sorted(tags)
         for name, _, key in [tag.rpartition(":")]
         if name.removeprefix("localhost/").removeprefix("docker.io/library/") == repository
-        and store.is_entry(Path(key))
+        and re.fullmatch(r"[0-9a-f]{20}|(leakmatrix-)?[0-9a-f]{32}", key)
     ]
 
 
@@ -86,7 +87,4 @@ def _in_cache() -> Iterator[Removal]:
 
 def _remove_entries(entries: list[Path]) -> None:
     for path in entries:
-        if path.is_dir() and not path.is_symlink():
-            store.remove(path)
-        else:
-            path.unlink(missing_ok=True)
+        store.remove(path)

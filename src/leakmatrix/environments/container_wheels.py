@@ -7,7 +7,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from leakmatrix.environments import compiler, git, indexes, store, tarballs
+from leakmatrix.environments import commits, compiler, indexes, store, tarballs
 from leakmatrix.environments.base import Base
 from leakmatrix.environments.image import toolchain
 from leakmatrix.environments.installer import Installer
@@ -42,7 +42,7 @@ class ContainerWheelBuilder:
             **{f"wrappers/{name}": text.encode() for name, text in compiler.WRAPPERS.items()},
         }
         with store.scratch() as scratch:
-            git.stop_borrowing(top)
+            commits.stop_borrowing(top)
             names = (str(path.relative_to(top)) for path in top.rglob("*"))
             tarballs.write_layer(scratch / "source.tar", top, names, "/source")
             with self.layers.ran(

@@ -155,7 +155,7 @@ def _forget_this_machine(folder: Path) -> None:
     """
     root = os.fsencode(cache_dir(""))
     paths = re.compile(
-        re.escape(root) + rb"/(?:tools/\w{20}|scratch/\w{32}|downloads/[\w-]+/[\w-]+/[\w.-]+)"
+        re.escape(root) + rb"/(?:(?:tools|scratch)/[\w-]+|downloads/[\w-]+/[\w-]+/[\w.-]+)"
     )
     for path in folder.rglob("*"):
         if path.is_symlink() or not path.is_file() or root not in (data := path.read_bytes()):

@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 FORMAT = 1  # part of every key, those in lock files too: raising it makes every lock stale
 WHOLE = ".leakmatrix-whole"
+_DOWNLOADS = ("uv", "conda", "repodata")
 _STARTED = time.time()
 _unreachable: set[str] = set()
 _starting = threading.Lock()
@@ -51,24 +52,36 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def entry(part: str, key: str) -> Path:
+    """A path in the cache, under a name that proves it ours."""
+    return cache_dir(part) / f"leakmatrix-{key}"
+
+
 def is_entry(path: Path) -> bool:
-    """Whether we gave this name. The cache may have been pointed at a folder with other files."""
-    return bool(re.fullmatch(r"([a-z]+-)?[0-9a-f]{16,32}(\.json|\.lock)?", path.name))
+    """Whether we made it. The cache may have been pointed at a folder with other files."""
+    named = re.fullmatch(r"leakmatrix-[0-9a-f]{16,32}(\.json)?", path.name)
+    return (
+        bool(named) or path.name in map(_download_name, _DOWNLOADS) or os.path.exists(path / WHOLE)
+    )
 
 
 def tool_cache(tool: str) -> Path:
     """Where uv or rattler keeps its downloads."""
-    return cache_dir("downloads") / f"{tool}-{digest(tool)}"
+    return cache_dir("downloads") / _download_name(tool)
+
+
+def _download_name(tool: str) -> str:
+    return f"{tool}-{digest(tool)}"
 
 
 def exclusively(key: str) -> FileLock:
     """A lock against other threads and processes, which the kernel frees if its holder dies."""
-    return FileLock(cache_dir("locks") / digest(key))
+    return FileLock(entry("locks", digest(key)))
 
 
 def folder(kind: str, key: str, fill: Callable[[Path], object]) -> Path:
     """A cached folder, filled where it stands because environments record their own path."""
-    path = cache_dir(kind) / key
+    path = entry(kind, key)
     if (path / WHOLE).exists():
         return path
     with exclusively(f"{kind}-{key}"):
@@ -88,7 +101,7 @@ def remember(
     key: str, kind: type[T], look_up: Callable[[], T], *, what: str, max_age: float | None
 ) -> T:
     """An answer from the network, kept for `max_age` seconds, and longer if none can be had."""
-    path = cache_dir("answers") / f"{key}.json"
+    path = entry("answers", f"{key}.json")
     with exclusively(f"answers-{key}"):
         try:
             kept, date = msgspec.json.decode(path.read_bytes(), type=kind), path.stat().st_mtime
@@ -123,7 +136,7 @@ class Unreachable(BuildError):
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A temporary folder on the cache's disk. Those that a killed run left go first."""
-    path = cache_dir("scratch") / uuid.uuid4().hex
+    path = entry("scratch", uuid.uuid4().hex)
     with ExitStack() as stack:
         with exclusively("scratch"):
             for other in filter(is_entry, path.parent.iterdir()):
@@ -173,9 +186,10 @@ def _held(path: Path, how: int = fcntl.LOCK_EX | fcntl.LOCK_NB) -> Iterator[None
 
 
 def remove(path: Path) -> None:
-    """Remove a folder if it is there, read-only subfolders too (Go leaves such)."""
-    with suppress(FileNotFoundError, NotADirectoryError):
-        (path / WHOLE).unlink()
+    """Remove it if it is there, with read-only subfolders too (Go leaves such)."""
+    if path.is_symlink() or path.is_file():
+        return path.unlink()
+    (path / WHOLE).unlink(missing_ok=True)
     shutil.rmtree(path, ignore_errors=True)
     if path.exists():
         for parent, names, _ in os.walk(path):

@@ -12,7 +12,7 @@ from typing import Protocol, Self
 
 from packaging.utils import canonicalize_name
 
-from leakmatrix.environments import git, store, worktree
+from leakmatrix.environments import commits, store, worktree
 from leakmatrix.environments.environment import Installed
 from leakmatrix.environments.installer import Installer
 from leakmatrix.environments.recipe import project_of
@@ -56,7 +56,7 @@ class Source:
     ) -> Self:
         origin = package.source
         if isinstance(origin, GitRef):
-            return cls(package, commit or git.commit_of(origin, refresh=refresh))
+            return cls(package, commit or commits.commit_of(origin, refresh=refresh))
         assert isinstance(origin, LocalPath)
         if origin.path.is_dir():
             snapshot = worktree.snapshot(origin.path)
@@ -120,7 +120,7 @@ class Source:
 
     def _copy(self, to: Path) -> Path:
         if isinstance(origin := self.package.source, GitRef):
-            return git.check_out(origin.url, self.state, to / "source")
+            return commits.check_out(origin.url, self.state, to / "source")
         if self.snapshot:
             return self.snapshot.copy(to / "source")
         assert isinstance(origin, LocalPath)

@@ -5,13 +5,16 @@ import shutil
 import threading
 import uuid
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from leakmatrix import folders
 from leakmatrix.environments import store
-from leakmatrix.environments.git import ask, borrow, git
+from leakmatrix.environments.commits import borrow
 from leakmatrix.errors import BuildError
+from leakmatrix.git import Repository
 from leakmatrix.matrix.cells import Cell, LocalPath
 from leakmatrix.matrix.icds import PROJECT_FILE
 from leakmatrix.matrix.loader import Matrix
@@ -125,8 +128,7 @@ def snapshot(tree: Path) -> Snapshot:
 def _take(tree: Path, names: list[str], top: Path | None, head: Head | None) -> Snapshot:
     to, project = store.scratch_of_run() / uuid.uuid4().hex, Path()
     if top and head:
-        borrow(top, head.commit, to)
-        git("-C", to, "read-tree", "HEAD")
+        borrow(Repository(tree), head.commit, to).run("read-tree", "HEAD")
         project = tree.resolve().relative_to(top)
     (to / project).mkdir(parents=True, exist_ok=True)
     for name in names:
@@ -140,14 +142,15 @@ def _take(tree: Path, names: list[str], top: Path | None, head: Head | None) -> 
 
 
 def _head(tree: Path, names: list[str]) -> Head:
+    repository = Repository(tree)
     # `git diff` would write to the index.
-    status = git("-C", tree, "status", "-z", "--no-renames", "--untracked-files=all", "--", ".")
-    prefix = ask(tree, "rev-parse", "--show-prefix") or ""
+    status = repository.run("status", "-z", "--no-renames", "--untracked-files=all", "--", ".")
+    prefix = repository.ask("rev-parse", "--show-prefix")
     changes = {entry[3:].removeprefix(prefix): entry[:2] for entry in status.split("\0")[:-1]}
     counted = set(names)
     return Head(
-        commit=git("-C", tree, "rev-parse", "HEAD").strip(),
-        branch=ask(tree, "symbolic-ref", "--short", "HEAD"),
+        commit=repository.find("HEAD"),
+        branch=repository.ask("symbolic-ref", "--short", "HEAD") or None,
         edited=frozenset(name for name, how in changes.items() if how != "??" or name in counted),
     )
 
@@ -165,9 +168,9 @@ def _files(tree: Path, *, in_git: bool) -> list[str]:
     tracked: set[str] = set()
     ignored: set[str] = set()
     if in_git:
-        listing = ("-C", tree, "ls-files", "-z")
-        tracked = set(git(*listing, "--recurse-submodules").split("\0"))
-        others = git(*listing, "--others", "--ignored", "--exclude-standard", "--directory")
+        listing = partial(Repository(tree).run, "ls-files", "-z")
+        tracked = set(listing("--recurse-submodules").split("\0"))
+        others = listing("--others", "--ignored", "--exclude-standard", "--directory")
         ignored = {name.rstrip("/") for name in others.split("\0")}
 
     def is_ignored(path: Path) -> bool:
@@ -183,12 +186,10 @@ def _files(tree: Path, *, in_git: bool) -> list[str]:
 
 def _repository(tree: Path) -> Path | None:
     """The top of the git repository that has commits and tracks something in `tree`."""
-    try:
-        git("-C", tree, "rev-parse", "--verify", "HEAD")
-        if git("-C", tree, "ls-files"):
-            return Path(git("-C", tree, "rev-parse", "--show-toplevel").removesuffix("\n"))
-    except BuildError:
-        pass
+    repository = Repository(tree)
+    with suppress(BuildError):  # there is no git
+        if repository.find("HEAD") and repository.ask("ls-files"):
+            return Path(repository.ask("rev-parse", "--show-toplevel"))
     return None
 
 

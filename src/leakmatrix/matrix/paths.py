@@ -6,7 +6,11 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from leakmatrix.errors import UsageError
+from leakmatrix.git import project_name
+from leakmatrix.git import top_of as git_top
 from leakmatrix.matrix.spelling import nearest
+
+__all__ = ["existing_path", "git_top", "project_name"]
 
 
 def existing_path(text: str, base_dir: Path) -> Path:
@@ -21,13 +25,3 @@ def existing_path(text: str, base_dir: Path) -> Path:
     close = nearest(missing.name, (sibling.name for sibling in missing.parent.glob("*")))
     advice = f"; did you mean {close!r} for {missing.name!r}?" if close else ""
     raise UsageError(f"{text!r} does not exist (looked for {path}){advice}")
-
-
-def git_top(folder: Path) -> Path | None:
-    """The top of the git repository that a folder is in."""
-    return next((f for f in (folder, *folder.parents) if os.path.exists(f / ".git")), None)
-
-
-def project_name(folder: Path) -> str:
-    """A folder's name in every checkout of its git repository. Outside one it has none."""
-    return folder.relative_to(top).as_posix() if (top := git_top(folder)) else ""
