@@ -4,8 +4,13 @@ import logging
 import sys
 import unittest
 import warnings
+from unittest import mock
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+CLIENT = mock.Mock()
 
 
 @pytest.fixture(scope="session")
@@ -22,6 +27,8 @@ def narrow(wide):
 
 
 def test_fixtures(narrow, request, record_property):
+    CLIENT.files.send(narrow[0])
+    CLIENT.files.send.assert_called_once()
     request.applymarker(pytest.mark.filterwarnings("default"))
     request.addfinalizer(lambda: None)
     record_property("key", "value")
@@ -49,9 +56,15 @@ def test_files_and_patches(tmp_path, monkeypatch, recwarn, capfd):
 
 
 class TestClass:
-    def test_new_self(self):
+    @pytest.fixture(autouse=True)
+    def new_self(self):
         assert not hasattr(self, "mark")
         self.mark = bytearray(1000)
+
+    @settings(max_examples=3)
+    @given(st.lists(st.integers()))
+    def test_examples(self, numbers):
+        assert sum(numbers) == sum(reversed(numbers))
 
 
 class Case(unittest.TestCase):

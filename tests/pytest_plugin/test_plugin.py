@@ -67,8 +67,15 @@ def test_a_marked_test_fails_unless_it_is_clean(tmp_path):
 
 @pytest.mark.slow
 def test_what_pytest_remembers_is_no_leak(tmp_path):
-    marked = BOOKKEEPING + "\npytestmark = pytest.mark.leakmatrix(budget=3)\n"
+    marked = f"""{BOOKKEEPING}
+pytestmark, KEPT = pytest.mark.leakmatrix(steps=100), []
+
+@settings(max_examples=3)
+@given(st.integers())
+def test_keeps(number): KEPT.append(object())
+"""
     out = run_pytest(write(tmp_path, {"test_kept.py": marked}))
+    assert re.search(r"FAILED test_kept.py::test_keeps - Failed: leaks", out), out
     assert len(re.findall(r"^test_kept.py::\S+: clean after", out, re.MULTILINE)) == 5, out
 
 
@@ -86,7 +93,7 @@ def test_the_flag_takes_every_test_with_the_options_of_the_run(tmp_path):
 def test_the_survey_names_the_planted_tests_and_no_other(tmp_path, arguments):
     planted = re.sub(r"@pytest.mark.leakmatrix.*\n", "", PLANTED)
     write(tmp_path, {"test_kept.py": BOOKKEEPING, "test_planted.py": planted})
-    out = run_pytest(tmp_path, "--leakmatrix-survey", *arguments)
+    out = run_pytest(tmp_path, "--leakmatrix-survey", "-k", "not examples", *arguments)
     named = dict(re.findall(r"^\S+::(\w+): (\+.*)", out, re.MULTILINE))
     assert named.keys() == {"test_leaks", "test_fixture_leaks"}, out
     assert float(named["test_leaks"].removesuffix(" MiB heap")) == pytest.approx(1, abs=0.09)

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
@@ -66,6 +67,7 @@ def run(
         import pytest
     except ImportError:
         raise loop.Misfit("the cell has no pytest, and none could be fetched for it") from None
+    from leakmatrix.probe.suites.pytest.missing import Startup, before_tests
     from leakmatrix.probe.suites.pytest.steps import Repeater
 
     own = ["-o", f"cache_dir={scratch}/cache"]
@@ -77,8 +79,11 @@ def run(
             write_imports(imports)
 
     repeater = Repeater(path, names, entry, scratch, devices, serve_and_list)
-    code = pytest.main([*own, *arguments], plugins=[*plugins, repeater])
-    raise loop.Misfit(f"pytest exited with {int(code)} before it came to the test")
+    startup, code = Startup(), 1
+    with suppress(ImportError):  # of a plugin, which `startup` has noted
+        code = int(pytest.main([*own, *arguments], plugins=[*plugins, repeater, startup]))
+    why = " ".join(startup.error.split())[:300] or f"it exited with {code}"
+    raise loop.Misfit(before_tests(startup.error) or f"pytest did not come to the test: {why}")
 
 
 def main(serve: Serve = loop.serve) -> None:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pytest
 from _pytest.runner import runtestprotocol
+from _pytest.skipping import evaluate_skip_marks
 
-from leakmatrix.probe.suites.pytest.ledger import Ledger
+from leakmatrix.probe.suites.pytest import missing
 from leakmatrix.probe.suites.pytest.names import (
     MARKER,
     MARKER_HELP,
@@ -17,12 +20,13 @@ from leakmatrix.probe.suites.pytest.names import (
     name_in_file,
     row_names,
 )
+from leakmatrix.probe.suites.pytest.state import RunnerState
 from leakmatrix.probe.worker import loop
 from leakmatrix.probe.worker.loading import Serve, place_of
 from leakmatrix.probe.worker.scenarios import Unmet
 
 LIMITS = {"budget", "timeout", "memory", "steps"}
-# What the run that asks has switched on, and that would split, halt or overwrite this one.
+# What a suite's settings may switch on, and that would split, halt, trace or overwrite this run.
 SWITCHED_OFF: dict[str, object] = {
     "capture": "no",
     "dist": "no",
@@ -30,6 +34,11 @@ SWITCHED_OFF: dict[str, object] = {
     "tx": [],
     "looponfail": False,
     "no_cov": True,
+    "memray": False,
+    "codspeed": False,
+    "benchmark_disable": True,
+    "benchmark_enable": False,
+    "benchmark_only": False,
     "usepdb": False,
     "trace": False,
     "xmlpath": None,
@@ -55,7 +64,6 @@ class Repeater:
         self._collected: list[pytest.Item] = []
         self._path, self._names, self._entry = path, names, entry
         self._temporary = os.path.join(scratch, "pytest")
-        self._ledger = Ledger(self._temporary)
         self._reports: list[Any] = []
         self._runs = 0
 
@@ -82,9 +90,6 @@ class Repeater:
         if isinstance(item, pytest.Function):
             self._collected.append(item)
 
-    def pytest_fixture_setup(self, fixturedef: Any) -> None:
-        self._ledger.fixtures.add(fixturedef)
-
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item) -> bool:
         self._reports += runtestprotocol(item, log=False, nextitem=nextitem)
@@ -101,19 +106,30 @@ class Repeater:
         loop.tell(entries=entries)
         item = [*items.values()][place_of(self._entry, entries)]
         self._reports.clear()
-        self._ledger.open(item)
+        self._stop_recording(session.config)
+        session.config.pluginmanager.register(state := RunnerState(item, self._temporary))
+        run = item.ihook.pytest_runtest_protocol
 
         def step() -> None:
             self._runs += 1
             # With the parent as the next item, fixtures of any wider scope stay.
-            item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
-            self._check(f"the test failed in run {self._runs:,}")
-            self._ledger.forget(item)
+            run(item=item, nextitem=item.parent)
+            self._check(f"the test failed in run {self._runs:,}", missing.in_test)
+            state.restore()
 
         try:
             self._serve_steps(step)
         finally:
             session._setupstate.teardown_exact(None)
+
+    def _stop_recording(self, config: Any) -> None:
+        """No other plugin hears of a report or a warning, and coverage that has begun ends."""
+        for hook in (config.hook.pytest_runtest_logreport, config.hook.pytest_warning_recorded):
+            for plugin in {each.plugin for each in hook.get_hookimpls()} - {self}:
+                hook._remove_plugin(plugin)
+        coverage = getattr(sys.modules.get("coverage"), "Coverage", None)
+        if running := coverage and coverage.current():
+            running.stop()
 
     def _chosen(self, selected: Sequence[pytest.Item]) -> dict[str, pytest.Item]:
         """The tests that are named, by row. `-k` and `-m` may leave none."""
@@ -127,20 +143,21 @@ class Repeater:
                 if name in (row, name_in_file(item)) or row.startswith(starts)
             }
             if not found:
-                self._check("pytest could not collect the file")
+                self._check("pytest could not collect the file", missing.before_tests)
                 raise loop.Misfit(f"pytest finds no test {name}".strip() + " in this file")
             chosen |= found
         chosen &= set(selected)
         return {row: item for item, row in rows.items() if item in chosen}
 
-    def _check(self, failure: str) -> None:
+    def _check(self, failure: str, lacking: Callable[[str], str | None]) -> None:
         reports, self._reports = self._reports, []
         for report in reports:
             if report.failed and not report.longreprtext.startswith("[XPASS"):
                 print(report.longreprtext)
                 crash = getattr(report.longrepr, "reprcrash", None)
                 words = crash.message if crash else report.longreprtext.strip().split("\n")[-1]
-                raise loop.Misfit(f"{failure}: {' '.join(words.split())[:300]}")
+                reason = f"{failure}: {' '.join(words.split())[:300]}"
+                raise loop.Misfit(lacking(report.longreprtext) or reason)
         for report in reports:
             if hasattr(report, "wasxfail") and report.skipped:
                 raise Unmet("the test fails, as it is expected to")
@@ -153,4 +170,8 @@ def _entry(row: str, item: pytest.Item) -> dict[str, object]:
     limits = dict(marker.kwargs) if marker else {}
     if marker and (marker.args or limits.keys() - LIMITS):
         raise loop.Misfit(f"the marker takes only the keywords {', '.join(sorted(LIMITS))}")
-    return {"scenario": f"{item.path.name}::{row}", **limits}
+    entry = {"scenario": f"{item.path.name}::{row}", **limits}
+    with suppress(pytest.fail.Exception):  # a condition that fails is that test's own error
+        if skip := evaluate_skip_marks(item):
+            return {**entry, "skipped": skip.reason}
+    return {**entry, "lacks": reason} if (reason := missing.expected(item)) else entry
