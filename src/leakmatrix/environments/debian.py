@@ -1,4 +1,8 @@
-"""A Debian root from the archive alone: it takes no registry, no tool and no privilege here."""
+"""A Debian root from the archive alone: it takes no registry, no tool and no privilege here.
+
+mmdebstrap and debootstrap need apt or dpkg, Perl, and root or user namespaces on the host. Here the
+packages are only unpacked into a tar file, and the engine runs their scripts.
+"""
 
 import base64
 import io
@@ -10,8 +14,10 @@ import tarfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+from leakmatrix import secret
 from leakmatrix.environments import conda, store
 from leakmatrix.environments.downloads import download
 from leakmatrix.environments.processes import call
@@ -58,6 +64,7 @@ dpkg --force-depends --skip-same-version --unpack *.deb
 dpkg --force-depends --configure --pending
 rm -rf /debs /var/log/*.log /var/cache/debconf/*-old /var/lib/dpkg/*-old
 """
+_kept_secret = cache(secret.in_index)  # so that a token in it stays masked in what apt prints
 
 
 @dataclass(frozen=True)
@@ -67,14 +74,18 @@ class Deb:
 
 
 def mirror() -> str:
-    return os.environ.get("LEAKMATRIX_DEBIAN_MIRROR", ARCHIVE).rstrip("/")
+    return _setting("LEAKMATRIX_DEBIAN_MIRROR") or ARCHIVE
 
 
 def security_mirror() -> str:
     """Mirrors and snapshots keep security updates beside the archive, as Debian does."""
     beside = re.sub(r"^(\w+://[^/]*.*/debian)(?=/|$)", r"\1-security", mirror())
     default = f"{ARCHIVE}-security" if beside == mirror() else beside
-    return os.environ.get("LEAKMATRIX_DEBIAN_SECURITY_MIRROR", default).rstrip("/")
+    return _setting("LEAKMATRIX_DEBIAN_SECURITY_MIRROR") or default
+
+
+def _setting(variable: str) -> str:
+    return secret.reveal(_kept_secret(os.environ.get(variable, "").rstrip("/")))
 
 
 def signed_text(message: bytes) -> str:

@@ -17,6 +17,7 @@ from leakmatrix.runners.watch import Broken
 
 BATCH = 200  # files for one probe, whose job must fit in one argument
 _TICK = 0.2  # seconds between two looks for an idle core
+_NO_VERDICT = "the probe ended with no verdict on this file"
 
 Part = tuple[int, int]
 Blame = Callable[[str, Exception], Outcome]  # a scenario's name and what broke: its outcome
@@ -33,7 +34,17 @@ def spread(
     added, and is not used with a card, whose readings two probes would disturb.
     """
     with place.holding_card() as held:
-        yield from _Spread(held, job, blame, None if held.gpu else idle).records()
+        probes = _Probes(held, job, blame, (not held.gpu and idle) or threading.Semaphore(0))
+        with closing(probes.records()) as records:
+            yield from _joined(records, job)
+
+
+def size_of(file: str, job: Job) -> int:
+    """A guess at how many scenarios a file has. A wrong one costs only time."""
+    if job.scenario:
+        return 1
+    names = job.tests.get(file, ("",))
+    return len(names) if all(names) else count_in(Path(file))
 
 
 @dataclass(eq=False)
@@ -45,30 +56,19 @@ class _Batch:
     shortened: bool = False  # another probe took its last files
 
 
-@dataclass(frozen=True)
-class _End:
-    """A probe is done with its part of a file."""
+class _Probes:
+    """A thread for each probe. Each ends its part of a file with one record that has `finished`,
+    and if it broke off there, the outcome that says so."""
 
-    file: str
-    whole: bool
-    modules: tuple[str, ...] = ()
-
-
-class _Spread:
-    def __init__(
-        self, place: Place, job: Job, blame: Blame, idle: threading.Semaphore | None
-    ) -> None:
-        self._place, self._job, self._blame = place, job, blame
-        self._idle = idle or threading.Semaphore(0)
+    def __init__(self, place: Place, job: Job, blame: Blame, idle: threading.Semaphore) -> None:
+        self._place, self._job, self._blame, self._idle = place, job, blame, idle
         self._lock = threading.Lock()
         self._waiting: list[_Batch] = []
         self._running: list[_Batch] = []
         self._failure: BaseException | None = None
-        self._inbox: queue.SimpleQueue[tuple[Part, Record | _End] | None] = queue.SimpleQueue()
-        self._outcomes: defaultdict[str, dict[Part, list[Outcome]]] = defaultdict(dict)
-        self._ends: defaultdict[str, list[_End]] = defaultdict(list)
+        self._inbox: queue.SimpleQueue[tuple[Part, Record] | None] = queue.SimpleQueue()
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Generator[tuple[Part, Record], None, None]:
         sizes = {file: size_of(file, self._job) for file in self._job.files}
         workers = 1
         while workers < sum(sizes.values()) and self._idle.acquire(blocking=False):
@@ -83,7 +83,7 @@ class _Spread:
                     threading.Thread(target=self._work, daemon=True).start()
                 with suppress(queue.Empty):
                     if item := self._inbox.get(timeout=_TICK):
-                        yield from self._join(*item)
+                        yield item
                     elif workers := workers - 1:
                         self._idle.release()
         except BaseException as error:
@@ -99,7 +99,7 @@ class _Spread:
 
     def _work(self) -> None:
         try:
-            while batch := self._take():
+            while not self._failure and (batch := self._take()):
                 self._judge(batch)
         except BaseException as error:
             self._failure = self._failure or error
@@ -110,8 +110,6 @@ class _Spread:
         """A batch that waits, or else the later half of the longest one that runs."""
         with self._lock:
             longest = max(self._running, key=lambda batch: len(batch.files), default=None)
-            if self._failure:
-                return None
             if self._waiting:
                 batch = self._waiting.pop(0)
             elif longest and (half := len(longest.files) // 2):
@@ -138,59 +136,50 @@ class _Spread:
                     elif identified and record.finished in batch.files:
                         with self._lock:
                             batch.files.remove(record.finished)
-                        self._inbox.put((batch.part, _End(record.finished, True, modules)))
+                        self._inbox.put((batch.part, replace(record, modules=modules)))
                         modules = ()
                     if self._failure or (batch.shortened and not batch.files):
                         return
-            if not identified:
-                raise Broken("the probe sent no identity")
-            if batch.files:
-                raise Broken("the probe ended with no verdict on this file")
+            if batch.files or not identified:
+                raise Broken(_NO_VERDICT if identified else "the probe sent no identity")
         except Exception as error:
             if not (identified and batch.files) or self._place.launcher.fault():
                 raise
             file = batch.files[0]
             outcome = replace(self._blame(scenario or Path(file).stem, error), file=file)
-            self._inbox.put((batch.part, Record(STREAM_FORMAT, outcome=outcome)))
-            self._inbox.put((batch.part, _End(file, False)))
+            self._inbox.put((batch.part, Record(STREAM_FORMAT, outcome=outcome, finished=file)))
         finally:
             with self._lock:
                 self._running.remove(batch)
                 if rest := batch.files[1:]:
                     self._waiting.append(_Batch(rest, batch.part))
 
-    def _join(self, part: Part, item: Record | _End) -> Iterator[Record]:
-        """The outcomes of a file in parts are held back, to come in the file's own order."""
-        if isinstance(item, Record):
-            if item.outcome:
-                self._outcomes[item.outcome.file].setdefault(part, []).append(item.outcome)
-            if not item.end and (part == WHOLE or not item.outcome):
-                yield item
-            return
-        ends = self._ends[item.file]
-        ends.append(item)
-        if len(ends) < part[1]:
-            return
-        job, parts = self._job, self._outcomes.pop(item.file, {})
-        if part != WHOLE:
-            for outcome in _interleave([parts[each] for each in sorted(parts)]):
-                yield Record(STREAM_FORMAT, outcome=outcome)
+
+def _joined(records: Iterator[tuple[Part, Record]], job: Job) -> Iterator[Record]:
+    """The outcomes of a file in parts are held back, to come in the file's own order."""
+    outcomes: defaultdict[str, dict[Part, list[Outcome]]] = defaultdict(dict)
+    ends: defaultdict[str, list[Record]] = defaultdict(list)
+    for part, record in records:
+        if record.outcome:
+            outcomes[record.outcome.file].setdefault(part, []).append(record.outcome)
+            if part == WHOLE:
+                yield replace(record, finished=None)
+        elif not (record.finished or record.end):
+            yield record
+        if not (file := record.finished):
+            continue
+        ends[file].append(record)
+        if len(ends[file]) < part[1]:
+            continue
+        parts = outcomes.pop(file, {})
+        for outcome in _interleave([parts[each] for each in sorted(parts) if each != WHOLE]):
+            yield Record(STREAM_FORMAT, outcome=outcome)
         if not (parts or job.only or job.pytest_options):
-            reason = "the probe ended with no verdict on this file"
-            silent = Outcome(Path(item.file).stem, "error", file=item.file, reason=reason)
+            silent = Outcome(Path(file).stem, "error", file=file, reason=_NO_VERDICT)
             yield Record(STREAM_FORMAT, outcome=silent)
-        elif all(end.whole for end in ends):
-            modules = tuple(sorted({module for end in ends for module in end.modules}))
-            yield Record(STREAM_FORMAT, finished=item.file, modules=modules)
-
-
-def size_of(file: str, job: Job) -> int:
-    """A guess at how many scenarios a file has. A wrong one costs only time."""
-    if job.scenario:
-        return 1
-    if all(names := job.tests.get(file, ("",))):
-        return len(names)
-    return count_in(Path(file))
+        elif not any(end.outcome for end in ends[file]):
+            modules = tuple(sorted({module for end in ends[file] for module in end.modules}))
+            yield Record(STREAM_FORMAT, finished=file, modules=modules)
 
 
 def _batches(sizes: dict[str, int], workers: int) -> list[_Batch]:
