@@ -20,8 +20,8 @@ from pathlib import Path
 from leakmatrix import secret
 from leakmatrix.environments import conda, store
 from leakmatrix.environments.downloads import download
-from leakmatrix.environments.processes import call
 from leakmatrix.errors import BuildError
+from leakmatrix.programs import call
 
 ARCHIVE = "https://deb.debian.org/debian"
 SUITE = "bookworm"
