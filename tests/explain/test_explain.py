@@ -1,28 +1,27 @@
 """`leakmatrix explain` on planted leaks, and the reproducers that it writes."""
 
-import platform
+import fractions
 import subprocess
-import sys
 import textwrap
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 from environments.projects import cell, leakmatrix
+from explain.support import FDS, explain_known, explained, growth, leak_of
 from trees import write
 
 from leakmatrix.commands._target import Target
-from leakmatrix.explain import causes, earlier, explanation, other_cells, reproducer
-from leakmatrix.explain.explanation import Explanation
-from leakmatrix.explain.write_up import write_up
+from leakmatrix.commands.explain import _is_in_matrix
+from leakmatrix.explain import causes, other_cells, reproducer
+from leakmatrix.explain.write_up import add_since
 from leakmatrix.model.axes import Axes
-from leakmatrix.model.records import Finding, Identity, Outcome
-from leakmatrix.model.sites import Site
+from leakmatrix.model.records import Finding, Outcome
+from leakmatrix.model.sites import Distribution, Site
 from leakmatrix.probe.sites import stacks
-from leakmatrix.runners.probing import Judged, in_environment
+from leakmatrix.results import ownership
 from leakmatrix.text import fenced
 
-FDS = Finding("fds", 1, "count", 1, 1)
+CLEAN = Outcome("loop", "clean", steps=100, reach={"fds": 0.01})
 PLANTED = """
 #include <stdlib.h>
 void *volatile last;
@@ -63,16 +62,6 @@ def explain(file, code=1):
     return leakmatrix("explain", file, "--out", out, code=code)[0], out
 
 
-def growth(script, meter):
-    """A meter's growth a step, by a reproducer that can import nothing but the standard library."""
-    printed = subprocess.check_output(
-        [sys.executable, "-S", script], cwd=script.parent, env={"PYTHONMALLOC": "malloc"}, text=True
-    )
-    _, names, *_, last = printed.replace(",", "").splitlines()
-    row = dict(zip(names.split(), map(int, last.split()), strict=True))
-    return row[meter] / row["steps"]
-
-
 @pytest.mark.slow
 def test_it_names_the_c_function_and_the_reproducer_grows(tmp_path):
     source = (
@@ -82,8 +71,9 @@ def test_it_names_the_c_function_and_the_reproducer_grows(tmp_path):
     subprocess.run(["cc", "-g", "-shared", "-fPIC", "planted.c", "-o", "planted.so"], cwd=tmp_path)
     text, out = explain(tmp_path / "case.py")
     assert "1, 3.91 KiB: make_scratch at planted.c:4\n      compute at planted.c:5" in text
-    assert {path.name for path in out.iterdir()} == {"planted.so", "report.md", "reproduce.py"}
-    assert growth(out / "reproduce.py", "heap") == pytest.approx(4016, rel=0.05)
+    assert {path.name for path in out.iterdir()} == {"report.md", "reproduce.py"}
+    assert "It needs planted.so," in text
+    assert growth(out, "heap", tmp_path / "case.py") == pytest.approx(4016, rel=0.05)
     report = (out / "report.md").read_text()
     assert "make_scratch" in report
     assert "growth since the first step, in bytes or as a count\n " in report
@@ -91,7 +81,7 @@ def test_it_names_the_c_function_and_the_reproducer_grows(tmp_path):
 
 
 def test_a_native_stack_tells_whose_code_it_is_or_else_its_line_of_python():
-    unknown, line = ("<unknown>", "<unknown>", 0), ("step", "case.py", 7)
+    unknown, line = ("<unknown>", "<unknown>", 0), ("step", fractions.__file__, 7)
 
     def record(*native):
         return SimpleNamespace(
@@ -105,8 +95,8 @@ def test_a_native_stack_tells_whose_code_it_is_or_else_its_line_of_python():
     interpreter = record(("PyObject_Malloc", "Objects/obmalloc.c", 801), unknown)
     bound = record(("make", "wrap.cpp", 3), ("_FUN", "nanobind/nb_func.h", 286))
     assert stacks._sites([wheel, interpreter, bound], 10) == [
-        Site("native", "native code without symbols", 1, 8, ("step at case.py:7",)),
-        Site("native", "make at wrap.cpp:3", 1, 8, ("step at case.py:7",)),
+        Site("native", "native code without symbols", 1, 8, ("step at fractions.py:7",)),
+        Site("native", "make at wrap.cpp:3", 1, 8, ("step at fractions.py:7",)),
     ]
 
 
@@ -114,7 +104,7 @@ def test_a_native_stack_tells_whose_code_it_is_or_else_its_line_of_python():
 def test_it_names_the_holder_the_type_the_line_the_call_and_the_control(tmp_path):
     text, _ = explain(write(tmp_path, {"case.py": HOARD}) / "case.py")
     for line in (
-        ": case.REGISTRY.caches['notes'], a list of case.Note",
+        ": case.REGISTRY.caches[<str>], a list of case.Note",
         "1, 4 KiB: clCreateBuffer\n      step at case.py:21",
         "1: case.Note",
         " B: case.py:20",
@@ -139,27 +129,17 @@ def step():
     assert "(per step):\n  1, 1 MiB: malloc, through ctypes\n      step at case.py:7\n\n" in text
 
 
-def explain_known(target, scenario, rate, steps):
-    """As the command does once it has the verdict."""
-    found = (Finding("heap", rate, "bytes", rate, rate),)
-    leak = Outcome(scenario, "leak", file=str(target.file), steps=steps, findings=found)
-    place = in_environment(sys.executable)
-    job = target.job(place.job)
-    judged = Judged(identity=Identity(python=platform.python_version()), outcomes=(leak,))
-    explained = explanation.explain(place, job, judged, leak)
-    return write_up(place, job, None, explained, [], "", target.file.parent / "out")
-
-
 @pytest.mark.slow
-def test_a_test_is_explained_by_its_id(tmp_path):
-    source = "KEPT = []\ndef test_other(): pass\ndef test_keeps(): KEPT.append(bytearray(1 << 20))"
-    file = write(tmp_path, {"test_it.py": source}) / "test_it.py"
-    target = Target.parse(f"{file}::test_keeps", None)
-    text = explain_known(target, "test_it.py::test_keeps", 1 << 20, steps=20)
-    assert ": test_it.KEPT, a list of bytearray" in text
-    report = (tmp_path / "out/report.md").read_text()
-    assert "growth since the first step, in bytes or as a count\n " in report
-    assert str(tmp_path) not in report
+def test_one_lost_object_a_step_is_found_from_a_count_of_blocks_alone(tmp_path):
+    source = (
+        "import ctypes\ndef step():\n    ctypes.pythonapi.Py_IncRef(ctypes.py_object(bytes(9)))"
+    )
+    file = write(tmp_path, {"case.py": source}) / "case.py"
+    text = explain_known(file, "case", Finding("blocks", 1, "count", 1, 1), steps=40)
+    assert "1, 42 B: case.py:3" in text
+    assert "spread thin" not in text
+    assert "# case leaks 1 blocks per step\n" in (tmp_path / "out/report.md").read_text()
+    assert growth(tmp_path / "out", "heap") >= 32
 
 
 @pytest.mark.slow
@@ -176,35 +156,80 @@ def step():
     LAST[0] = time.monotonic()
     JOBS.put(bytearray(100_000))
 """
-    file = write(tmp_path, {"case.py": source, "out/report.md": "stale"}) / "case.py"
-    text = explain_known(Target.parse(str(file), None), "case", 100_000, steps=400)
+    file = write(tmp_path, {"case.py": source}) / "case.py"
+    ownership.write({tmp_path / "out/report.md": b"stale"})
+    text = explain_known(file, "case", Finding("heap", 1e5, "bytes", 1e5, 1e5), steps=400)
     assert "only deferred: the memory is given back by letting the queued work finish" in text
     assert not list((tmp_path / "out").iterdir())
 
 
 def test_leaks_that_share_a_site_are_one_cause():
     def leak(name, *sites):
-        outcome = Outcome(name, "leak", file="/project/sweep.py")
-        return Explanation(outcome=outcome, identity=Identity(), sites=sites)
+        return explained(leak_of("/project/sweep.py", name), sites=sites)
+
+    def holder(path, items):
+        return Site("holder", f"{path}, a list of {items}", 1, holder=path)
 
     def native(line, *frames):
         return Site("native", frames[0], 1, 64, (*frames[1:], f"<lambda> at sweep.py:{line}"))
 
     groups = causes.group(
         [
-            leak("a", Site("holder", "lib.CACHE, a list of int", 1)),
+            leak("a", holder("lib.CACHE", "int")),
             leak("b", native(2, "grab at x.c:1", "make at x.c:9")),
-            leak("c", Site("holder", "lib.CACHE, a list of str", 1)),
+            leak("c", holder("lib.CACHE", "str")),
             leak("d", native(4, "grab at x.c:1", "make at x.c:9")),
             leak("e", native(5, "grab at x.c:1", "copy at x.c:30")),
             leak("f", native(6, "malloc, through ctypes")),
             leak("g", native(7, "malloc, through ctypes")),
-            leak("h", Site("holder", "step.<closure>.kept, a list of int", 1)),
-            leak("i", Site("holder", "step.<closure>.kept, a list of int", 1)),
+            leak("h", holder("step.<closure>.kept", "int")),
+            leak("i", holder("step.<closure>.kept", "int")),
         ]
     )
     names = ["".join(each.outcome.scenario for each in group) for group in groups]
     assert names == ["ac", "bd", "e", "f", "g", "h", "i"]
+
+
+NNLS = Site("native", "solve at nnls.c:9", 1, 8000, ("nnls at scipy/optimize/_nnls.py:93",))
+ONES = ("ones at numpy/_core/numeric.py:5", "run at yaml/x.py:1", "step at case.py:6")
+
+
+@pytest.mark.parametrize(
+    ("sites", "library"),
+    [
+        ([NNLS], "scipy"),
+        ([Site("holder", "psutil._cache, a list of int", 1, 32), NNLS], "scipy"),
+        ([Site("holder", "yaml.SEEN, a list of numpy.ndarray", 1, 8000), NNLS], "pyyaml"),
+        ([Site("native", "calloc at alloc.c:1", 1, 80, ONES)], "pyyaml"),
+        ([Site("native", "native code without symbols", 1, 80, ("step at case.py:4",))], "scipy"),
+        ([Site("native", "malloc, through ctypes", 1, 80, ("step at case.py:6",))], None),
+        ([Site("line", "case.py:6", 1, 80, ("_pytest/python.py:1",))], None),
+        ([], None),
+    ],
+)
+def test_the_library_is_the_one_that_the_sites_name(tmp_path, sites, library):
+    source = "import psutil as p\nfrom scipy.a import b as f\ndef step():\n f()\n p.pids()\n g()"
+    file = write(tmp_path, {"case.py": source}) / "case.py"
+    modules = {"pyyaml": "yaml", "pytest": "_pytest"} | {n: n for n in ("numpy", "psutil", "scipy")}
+    installed = {name: Distribution(name, (module,)) for name, module in modules.items()}
+    leak = leak_of(file, "case", Finding("heap", 8000, "bytes", 8000, 8000))
+    assert causes.library_of(explained(leak, sites=sites, distributions=installed)) == library
+
+
+def test_a_control_is_compared_as_everywhere_else():
+    def control(label, rate=None, reach=0.01):
+        found = (Finding("fds", rate, "count", rate, rate),) if rate else ()
+        verdict = "leak" if rate else "clean"
+        return Outcome(f"loop[{label}]", verdict, steps=100, reach={"fds": reach}, findings=found)
+
+    controls = [control("a"), control("b", reach=5), control("c", 0.5), control("d", 1)]
+    assert [*explained(leak_of("loop.py"), controls=[*controls, control("e", 2)]).effects()] == [
+        "a: stops it",
+        "b: could not tell (clean)",
+        "c: reduces it (0.5 fds per step)",
+        "d: no effect (1 fds per step)",
+        "e: leaks more (2 fds per step)",
+    ]
 
 
 def test_other_cells_are_judged_nearest_first_until_one_is_clean():
@@ -217,18 +242,44 @@ def test_other_cells_are_judged_nearest_first_until_one_is_clean():
 
     def judge(each):
         asked.append(each.axes.id)
-        return [Outcome("loop", "clean") if each.axes.version == "2" else leak]
+        return [CLEAN if each.axes.version == "2" else leak]
 
-    text = other_cells.nearest_clean(cells[0], leak, cells, {}, judge, 4)
-    assert text == "The same loop is clean with version 2 in place of 1 (2-3.12)."
+    text = other_cells.nearest_clean(cells[0].axes, leak, cells, {}, judge, 4)
+    assert text == "The same loop is clean with version 2 in place of 1."
     assert asked == ["1-3.13", "2-3.12"]
-    assert "also leaks in 1-3.13" in other_cells.nearest_clean(cells[0], leak, cells, {}, judge, 1)
+    assert "also leaks with Python 3.13." in other_cells.nearest_clean(
+        cells[0].axes, leak, cells, {}, judge, 1
+    )
 
 
 def test_a_clean_scenario_has_nothing_to_explain(tmp_path):
     text, out = explain(write(tmp_path, {"idle.py": "def step(): pass"}) / "idle.py", code=0)
     assert "nothing to explain" in text
     assert not out.exists()
+
+
+def test_an_error_is_not_called_no_leak_and_its_text_is_not_shown(tmp_path):
+    source = "def step(): print('hunter' + '2'); raise KeyError('hunter' + '3')"
+    said = "".join(leakmatrix("explain", write(tmp_path, {"a.py": source}) / "a.py", code=3))
+    assert "KeyError" in said
+    assert "Could not tell" in said
+    assert "No leak" not in said
+    assert "hunter" not in said
+
+
+def test_the_folders_matrix_is_used_if_it_has_the_file(tmp_path, monkeypatch):
+    matrix = "drivers: [100]\nlibraries: {card: {package: none, gpu: true, scenarios: a.py}}"
+    monkeypatch.chdir(write(tmp_path, {"matrix.yaml": matrix, "a.py": "", "b.py": ""}))
+    assert "card_" in leakmatrix("explain", "a.py", code=3)[1]  # which cannot run here
+    assert not _is_in_matrix(Target.parse("b.py", None))
+
+
+def test_a_report_that_is_not_ours_is_neither_replaced_nor_added_to(tmp_path):
+    write(tmp_path, {"a.py": "", "out/report.md": "mine"})
+    said = leakmatrix("explain", tmp_path / "a.py", "--out", tmp_path / "out", code=2)[1]
+    assert "out/report.md" in said
+    assert not add_since(tmp_path / "out", "since 1.0")
+    assert (tmp_path / "out/report.md").read_text() == "mine"
 
 
 def test_an_unknown_scenario_is_named(tmp_path):
@@ -285,31 +336,29 @@ def test_each_form_of_scenario_runs_without_leakmatrix(tmp_path, name, source):
         "import os\nfrom leakmatrix import require\nrequire(1, '')\nopen_one = lambda: os.dup(0)"
     )
     write(tmp_path, {"case.py": textwrap.dedent(source), "_helper.py": helper})
-    outcome = Outcome(name, "leak", findings=(FDS,))
-    files = reproducer.files_for(
-        tmp_path / "case.py", outcome, steps=50, in_program="Program" in source
-    )
-    write(tmp_path / "out", {path: data.decode() for path, data in files.items()})
-    assert growth(tmp_path / "out" / "reproduce.py", "fds") == 1
+    leak = explained(leak_of(tmp_path / "case.py", name), in_program="Program" in source)
+    write(tmp_path / "out", reproducer.files_for(leak, is_test=False))
+    assert growth(tmp_path / "out", "fds", tmp_path / "case.py") == 1
 
 
 def test_the_nearest_clean_cell_differs_on_the_fewest_axes():
     def axes(library, version, icd):
         return Axes(id=f"{library}_{version}_{icd}", library=library, version=version, icd=icd)
 
-    seen = {}
-    for where, verdict in [
-        (axes("a", "1", "pocl"), "clean"),
-        (axes("a", "2", "pocl"), "inconclusive"),
-        (axes("b", "2", "nvidia"), "clean"),
-    ]:
-        earlier.add(seen, where, [Outcome("loop", verdict)])
-    leaking, leak = axes("a", "2", "nvidia"), Outcome("loop", "leak", findings=(FDS,))
-    assert earlier.nearest_clean(seen, leaking, leak).id == "a_1_pocl"
-    earlier.add(seen, axes("a", "0", "nvidia"), [Outcome("loop", "clean", blind={"fds": "no"})])
-    earlier.add(seen, axes("a", "3", "nvidia"), [Outcome("loop", "clean")])
-    assert earlier.nearest_clean(seen, leaking, leak).id == "a_3_nvidia"
-    assert earlier.nearest_clean(seen, leaking, replace(leak, scenario="another")) is None
+    def nearest(scenario="loop"):
+        leak = leak_of("loop.py", scenario)
+        return other_cells.nearest_clean(axes("a", "2", "nvidia"), leak, [], measured, None, 4)
+
+    measured = {}
+    other_cells.add(measured, axes("a", "1", "pocl"), [CLEAN])
+    other_cells.add(measured, axes("a", "2", "pocl"), [Outcome("loop", "inconclusive")])
+    other_cells.add(measured, axes("b", "2", "nvidia"), [CLEAN])
+    blind = Outcome("loop", "clean", reach={"heap": 1}, blind={"fds": "no"})
+    other_cells.add(measured, axes("a", "0", "nvidia"), [blind])
+    assert nearest().endswith("with version 1 in place of 2, ICD pocl in place of nvidia.")
+    other_cells.add(measured, axes("a", "/home/me/a", "nvidia"), [CLEAN])
+    assert nearest().endswith("with version a source build in place of 2.")
+    assert nearest("another") == ""
 
 
 def test_no_text_closes_its_code_block():

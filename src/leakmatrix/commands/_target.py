@@ -7,6 +7,7 @@ from typing import Self
 
 from leakmatrix.errors import UsageError
 from leakmatrix.matrix.cells import Cell
+from leakmatrix.matrix.scenario_names import names_in
 from leakmatrix.model.names import selects
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Outcome
@@ -78,7 +79,4 @@ def _is_same(given: Path, file: Path) -> bool:
 
 
 def _holds(file: Path, name: str) -> bool:
-    word = re.escape(re.split(r"\[|::", name)[0])
-    definition = rf"""^((def|class) {word}\b|{word} *=)|["']{re.escape(name)}["']\s*:"""
-    text = file.read_text("utf-8", "replace")
-    return file.stem == name or bool(re.search(definition, text, re.M))
+    return not names_in(file).isdisjoint([name, re.split(r"\[|::", name)[0]])

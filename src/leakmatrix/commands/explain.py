@@ -11,9 +11,11 @@ from leakmatrix import console
 from leakmatrix.commands._options import matching
 from leakmatrix.commands._target import Target
 from leakmatrix.errors import BuildError, ExitCode, LeakmatrixError, UsageError
-from leakmatrix.explain import causes, earlier, other_cells
+from leakmatrix.explain import causes, other_cells
 from leakmatrix.explain.explanation import explain
-from leakmatrix.explain.write_up import default_folder, write_up
+from leakmatrix.explain.other_cells import Measured
+from leakmatrix.explain.shown import shown, shown_name
+from leakmatrix.explain.write_up import check_folder, default_folder, write_up
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.loader import load
 from leakmatrix.matrix.matcher import Filter
@@ -27,21 +29,25 @@ from leakmatrix.runners.choice import add_runner_arguments, choose_runner
 from leakmatrix.runners.machine import why_not
 from leakmatrix.runners.probing import Judged, Place, Status, gather, in_environment
 
+MATRIX = Path("matrix.yaml")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Suspect:
+    """A place where the leak may show."""
+
     place: Place
     target: Target
     cell: Cell | None = None
     runner: Runner | None = None
-    others: Sequence[Cell] = ()  # of the matrix, that have the same file and can run here
+    others: Sequence[Cell] = ()  # all that have the file and can be built here
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("target", metavar="FILE|FILE::TEST|NAME", help="a scenario file, a test, or either's name")
     add("--scenario", metavar="NAME", help="one of the file's (default: all that leak)")
-    add("-f", "--file", type=Path, help="a matrix; without it FILE runs as under `check`")
+    add("-f", "--file", type=Path, help=f"the matrix (default: {MATRIX}, if it has the target)")
     add("--only", action="append", default=[], metavar="AXIS=VALUE", help="chooses the cell")
     add("--results", type=Path, metavar="DIR", help="earlier runs (default: the matrix's reports)")
     add(
@@ -58,61 +64,74 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> ExitCode:
     if args.other_cells < 0:
         raise UsageError(f"--other-cells must be 0 or more, not {args.other_cells}")
-    seen: earlier.Seen = {}
+    if args.out:
+        check_folder(args.out)
+    measured: Measured = {}
     outcomes: list[Outcome] = []
     with ExitStack() as stack:
         status = stack.enter_context(stack.enter_context(console.Progress(1)).task("explain"))
-        for suspect in _suspects(args, seen, stack, status):
+        for suspect in _suspects(args, measured, stack, status):
             only = Filter.parse(args.only).scenarios
             job = replace(suspect.target.job(suspect.place.job), only=only)
-            judged = gather(suspect.place.records(job), status)
+            judged = _judge(suspect.place, job)
             own = [outcome for outcome in judged.outcomes if outcome.control_of is None]
-            if any(outcome.verdict == "leak" for outcome in own):
-                text = "\n\n\n".join(_explain_all(args, suspect, job, judged, seen))
+            outcomes += own
+            leaks = [outcome for outcome in own if outcome.verdict == "leak"]
+            where = f"{suspect.cell.axes.id}: " if suspect.cell else ""
+            for outcome in own:
+                if not leaks or outcome.verdict not in ("leak", "clean"):
+                    console.say(where + describe(shown(outcome), None))
+            if leaks:
+                text = "\n\n\n".join(_explain_all(args, suspect, job, judged, leaks, measured))
                 stack.close()
                 console.answer(text)
                 return ExitCode.LEAK
-            outcomes += own
-            where = f"{suspect.cell.axes.id}: " if suspect.cell else ""
-            console.say("\n".join(where + describe(outcome, None) for outcome in own))
             if suspect.cell:
-                earlier.add(seen, suspect.cell.axes, own)
-    console.answer("No leak showed, so there is nothing to explain.")
-    return exit_code(outcomes)
+                other_cells.add(measured, suspect.cell.axes, own)
+    if (code := exit_code(outcomes)) == ExitCode.OK:
+        console.answer("No leak showed, so there is nothing to explain.")
+    else:
+        console.answer(
+            "Could not tell whether it leaks, so nothing was explained. explain shows none of a "
+            f"program's own words: `leakmatrix {'run' if measured else 'check'}` gives the whole "
+            "reason, and what it printed."
+        )
+    return code
+
+
+def _judge(place: Place, job: Job) -> Judged:
+    return gather(place.records(job), lambda text: place.status(shown_name(text)))
 
 
 def _suspects(
-    args: argparse.Namespace, seen: earlier.Seen, stack: ExitStack, status: Status
+    args: argparse.Namespace, measured: Measured, stack: ExitStack, status: Status
 ) -> Iterator[Suspect]:
-    """Where to look for the leak, the likeliest place first. Fills `seen` from earlier runs."""
+    """Where to look for the leak, the likeliest place first. Fills `measured` from earlier runs."""
     target = Target.parse(args.target, args.scenario)
-    by_row = target.is_test and target.file and not target.file.is_file()
-    if target.file and not (by_row and Path(args.file or "matrix.yaml").exists()):
+    needs_matrix = args.file or args.only or args.image or args.results or not target.file
+    is_row = target.is_test and target.file and not target.file.is_file()
+    if target.file and not (is_row and (args.file or MATRIX).exists()):
         target = target.existing()
-        if not (args.file or args.only or args.image or args.results):
+        if not needs_matrix and (args.python or not _is_in_matrix(target)):
             if args.runner == "docker":
                 raise UsageError("--runner docker needs a cell to build: name a matrix with -f")
-            yield Suspect(
-                place=in_environment(args.python or sys.executable, status), target=target
-            )
+            place = in_environment(args.python or sys.executable, status)
+            yield Suspect(place=place, target=target)
             return
 
-    matrix = load(args.file or "matrix.yaml")
+    matrix = load(args.file or MATRIX)
     if args.results and not args.results.is_dir():
         raise UsageError(f"--results {args.results} is not a folder")
-    seen.update(earlier.stored([args.results or matrix.path.parent / "reports"]))
+    measured.update(other_cells.measured_in(args.results or matrix.path.parent / "reports"))
     chosen = matching(matrix.cells, args.only, "--only")
     if not (found := [(cell, each) for cell in chosen for each in target.in_cell(cell)]):
-        raise UsageError(f"none of these cells has the scenario or test {args.target}")
+        raise UsageError(f"none of these cells has the scenario or test {shown_name(args.target)}")
     if not (here := [(cell, each) for cell, each in found if args.image or not why_not(cell)]):
         raise LeakmatrixError(f"{found[0][0].axes.id} {why_not(found[0][0])}")
 
     def promise(pair: tuple[Cell, Target]) -> int:
-        verdicts = {
-            outcome.verdict
-            for outcome in seen.get(pair[0].axes, {}).values()
-            if pair[1].covers(outcome)
-        }
+        earlier = measured.get(pair[0].axes, {}).values()
+        verdicts = {outcome.verdict for outcome in earlier if pair[1].covers(outcome)}
         return 0 if "leak" in verdicts else 2 if verdicts else 1
 
     runner = choose_runner(args.runner, matrix, python=args.python, image=args.image)
@@ -129,31 +148,41 @@ def _suspects(
         yield Suspect(place=place, target=each, cell=cell, runner=runner, others=others)
 
 
+def _is_in_matrix(target: Target) -> bool:
+    if not MATRIX.exists():
+        return False
+    if not (found := any(map(target.in_cell, load(MATRIX).cells))):
+        console.say(f"no cell of {MATRIX} has this file, so it runs as under `check`")
+    return found
+
+
 def _explain_all(
-    args: argparse.Namespace, suspect: Suspect, job: Job, judged: Judged, seen: earlier.Seen
+    args: argparse.Namespace,
+    suspect: Suspect,
+    job: Job,
+    judged: Judged,
+    leaks: Sequence[Outcome],
+    measured: Measured,
 ) -> Iterator[str]:
     """What the terminal should show of each cause."""
-    leaks = [o for o in judged.outcomes if o.verdict == "leak" and o.control_of is None]
-    if args.out and args.out.resolve() == Path(job.files[0]).parent.resolve():
-        raise UsageError(
-            f"--out {args.out} would overwrite the scenario's neighbours: name another"
-        )
-    groups = causes.group(explain(suspect.place, job, judged, leak) for leak in leaks)
+    is_built = bool(suspect.others)
+    groups = causes.group(explain(suspect.place, job, judged, leak, is_built) for leak in leaks)
     if len(leaks) > 1:
         yield f"{len(leaks):,} leaks, with {count(len(groups), 'cause')}."
     folders: list[Path] = []
-    for first, *rest in groups:
-        out = default_folder(first.outcome.scenario)
+    for group in groups:
+        out = default_folder(group[0].outcome.scenario)
         if args.out:
             out = args.out / out.name if folders else args.out
         folders.append(out.with_name(f"{out.name}-{len(folders)}") if out in folders else out)
-        wanted = suspect.cell and not first.deferred
-        nearest = _nearest(suspect, first.outcome, seen, args.other_cells) if wanted else ""
-        same = [each.outcome for each in rest]
-        yield write_up(suspect.place, job, suspect.cell, first, same, nearest, folders[-1])
+        check_folder(folders[-1])
+    for group, out in zip(groups, folders, strict=True):
+        wanted = suspect.cell and not group[0].deferred
+        nearest = _nearest(suspect, group[0].outcome, measured, args.other_cells) if wanted else ""
+        yield write_up(suspect.place, suspect.cell, group, nearest, out, is_test=bool(job.tests))
 
 
-def _nearest(suspect: Suspect, leak: Outcome, seen: earlier.Seen, most: int) -> str:
+def _nearest(suspect: Suspect, leak: Outcome, measured: Measured, most: int) -> str:
     status, target = suspect.place.status, suspect.target.narrowed(leak.scenario)
 
     def judge(cell: Cell) -> Sequence[Outcome]:
@@ -162,10 +191,10 @@ def _nearest(suspect: Suspect, leak: Outcome, seen: earlier.Seen, most: int) -> 
         try:
             place = in_cell(target.cell(cell), suspect.runner, status)
             job = replace(target.job(place.job), controls=False, known=(("*", {}),))
-            return gather(place.records(job), status).outcomes
+            return _judge(place, job).outcomes
         except LeakmatrixError as error:
             console.warn(f"{cell.axes.id} gave no verdict: {error}")
             return ()
 
     assert suspect.cell
-    return other_cells.nearest_clean(suspect.cell, leak, suspect.others, seen, judge, most)
+    return other_cells.nearest_clean(suspect.cell.axes, leak, suspect.others, measured, judge, most)

@@ -1,16 +1,19 @@
 """Reruns one leak, and gathers all that can be said of it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
+from leakmatrix.environments.environment import Environment
+from leakmatrix.environments.recipe import project_of
 from leakmatrix.environments.tools import MEMRAY, tool_folder
 from leakmatrix.errors import BuildError
+from leakmatrix.explain.shown import shown, shown_name
+from leakmatrix.model.growth import growth_of, order
 from leakmatrix.model.meters import HOST_MEMORY, row_of
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Identity, Outcome
-from leakmatrix.model.sites import Inspection, Site, SiteKind
+from leakmatrix.model.sites import Distribution, Inspection, Site, SiteKind
 from leakmatrix.model.units import format_bytes, format_number, format_rate
-from leakmatrix.results.status import control_effect
 from leakmatrix.runners.probing import Judged, Place
 
 # Shares of the verdict's steps. With the tools' overhead they keep within twice its time.
@@ -18,6 +21,7 @@ WARM_UP, WINDOW, REPRODUCER = 1 / 2, 1 / 50, 1 / 5
 WINDOW_STEPS = (3, 2000)
 SMALLEST_BLOCK = 32  # bytes that malloc takes, however few are asked for
 COLLECTOR = "the collector"
+EFFECTS = {"below": "reduces it", "alike": "no effect", "above": "leaks more"}
 
 HEADINGS: dict[SiteKind, str] = {
     "holder": "Who holds the Python objects that accumulate",
@@ -28,31 +32,53 @@ HEADINGS: dict[SiteKind, str] = {
     "reference": "Objects that gain references which no object holds",
     "line": "Python memory, by the line that allocated it",
     "type": "Python objects, by type",
-    "fd": "Descriptors, by what they lead to",
-    "thread": "Threads, by name",
-    "mapping": "Mapped files",
+    "fd": "Descriptors, by kind",
+    "thread": "Threads, by the function that they run",
+    "mapping": "Mappings, by kind",
 }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
-    outcome: Outcome
+    outcome: Outcome  # as it was measured, with the program's own words: print `shown`
     controls: tuple[Outcome, ...] = ()
     identity: Identity
-    origin: str = ""
+    environment: Environment
+    is_built: bool = False  # from its cell, and not one that was already there
+    distributions: Mapping[str, Distribution] = field(default_factory=dict)  # by canonical name
     sites: tuple[Site, ...] = ()
     notes: tuple[str, ...] = ()
     in_program: bool = False
     deferred: str | None = None  # what frees it after all
 
-    def effects(self) -> list[str]:
-        return [f"{label}: {effect}" for label, effect in map(self._effect, self.controls)]
+    @property
+    def shown(self) -> Outcome:
+        return shown(self.outcome, pools=not self.in_program)
 
-    def _effect(self, control: Outcome) -> tuple[str, str]:
-        label = control.scenario.removeprefix(self.outcome.scenario)[1:-1]
-        effect = control_effect(control, self.outcome) or f"could not tell ({control.verdict})"
-        rate = f" ({format_rate(control.findings[0])})" if control.findings else ""
-        return label, effect + rate
+    @property
+    def commits(self) -> dict[str, str]:
+        """For each package that is built from a repository or a working tree."""
+        installed = {name: each.commit for name, each in self.distributions.items()}
+        installed |= {project_of(each.name): each.commit for each in self.environment.installed}
+        return {name: at for name, at in installed.items() if at and name != "leakmatrix"}
+
+    def built_from(self, name: str) -> str:
+        edited = any(e.edited and project_of(e.name) == name for e in self.environment.installed)
+        return self.commits.get(name, "") + " with edits" * edited
+
+    def providers(self, module: str) -> list[str]:
+        """The installed packages that have this top-level module."""
+        found = (name for name, each in self.distributions.items() if module in each.modules)
+        return [name for name in found if name != "leakmatrix"]
+
+    def effects(self) -> Iterator[str]:
+        for control in self.controls:
+            label = control.scenario.removeprefix(self.outcome.scenario)[1:-1]
+            effect = EFFECTS.get(order(growth_of(control), growth_of(self.outcome)))
+            if is_free_of(self.outcome, control):
+                effect = "stops it"
+            rate = "".join(f" ({format_rate(first)})" for first in shown(control).findings[:1])
+            yield f"{label}: {effect or f'could not tell ({control.verdict})'}{rate}"
 
     def where(self) -> Iterator[str]:
         for kind, heading in HEADINGS.items():
@@ -67,7 +93,12 @@ class Explanation:
         yield from self.notes
 
 
-def explain(place: Place, job: Job, judged: Judged, leak: Outcome) -> Explanation:
+def is_free_of(leak: Outcome, other: Outcome) -> bool:
+    """Whether another run is clean, and would have shown this leak."""
+    return other.verdict == "clean" and order(growth_of(other), growth_of(leak)) == "below"
+
+
+def explain(place: Place, job: Job, judged: Judged, leak: Outcome, is_built: bool) -> Explanation:
     """`job` is the one that gave the verdict."""
     asked = _plan(leak)
     try:
@@ -76,7 +107,7 @@ def explain(place: Place, job: Job, judged: Judged, leak: Outcome) -> Explanatio
         asked = replace(asked, memray=f"{place.launcher.root}{memray}")
     except BuildError as error:
         place.status(str(error))  # the environment may have it; if not, the probe says so
-    place.status(f"looking for the places that make {leak.scenario} leak")
+    place.status(f"looking for the places that make {shown_name(leak.scenario)} leak")
     timeout = max(job.timeout, 4 * leak.seconds)  # the scenario may have a longer one of its own
     job = replace(job, scenario=leak.scenario, inspection=asked, timeout=timeout)
     records = list(place.records(job))
@@ -92,7 +123,9 @@ def explain(place: Place, job: Job, judged: Judged, leak: Outcome) -> Explanatio
         outcome=leak,
         controls=tuple(each for each in judged.outcomes if each.control_of == leak.scenario),
         identity=next((r.identity for r in records if r.identity), judged.identity),
-        origin=place.origin,
+        environment=place.environment,
+        is_built=is_built,
+        distributions={project_of(d.name): d for r in records for d in reversed(r.distributions)},
         sites=tuple(sites),
         notes=tuple(notes),
         in_program=in_program,
@@ -131,7 +164,8 @@ def _plan(leak: Outcome) -> Inspection:
 
 
 def _unaccounted(leak: Outcome, sites: Sequence[Site]) -> list[str]:
-    heap = next((finding.per_step for finding in leak.findings if finding.meter == "heap"), 0)
+    rates = {finding.meter: finding.per_step for finding in leak.findings}
+    heap = rates.get("heap") or rates.get("blocks", 0) * SMALLEST_BLOCK
     made = [site for site in sites if site.kind in ("native", "line")]
     seen = sum(max(site.size, site.count * SMALLEST_BLOCK) for site in made)
     on_host = row_of(leak.findings[0].meter).resource == HOST_MEMORY
@@ -140,8 +174,8 @@ def _unaccounted(leak: Outcome, sites: Sequence[Site]) -> list[str]:
     if not heap:
         return ["No place was found."]
     note = (
-        f"These stacks hold {format_bytes(seen)} of the heap's {format_bytes(heap)} per step. The "
-        "rest is spread thin, or in a child process, or from a malloc that was looked up at run "
-        "time (as by cffi), which memray cannot see."
+        f"These stacks hold {seen / heap:.0%} of what the heap gains. The rest is spread thin, or "
+        "in a child process, or from a malloc that was looked up at run time (as by cffi), which "
+        "memray cannot see."
     )
     return [note]

@@ -12,5 +12,5 @@ def render(template: str, **values: object) -> str:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters["fenced"] = fenced
+    environment.filters.update(fenced=fenced, repr=repr)
     return environment.get_template(template).render(values)

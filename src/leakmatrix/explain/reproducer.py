@@ -1,181 +1,116 @@
-"""A scenario as a script that shows its growth with the standard library alone."""
+"""A scenario as a script that shows its growth with the standard library alone.
+
+The script holds the scenario's source and no other file of the user's, since any may hold a secret.
+"""
 
 import ast
 import importlib.util
+import io
 import re
-from collections.abc import Iterator
+import tempfile
+import tokenize
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
+from leakmatrix import secret
+from leakmatrix.errors import LeakmatrixError
+from leakmatrix.explain.explanation import Explanation, steps_to_show
 from leakmatrix.explain.render import render
 from leakmatrix.matrix.imports import imported, parse
+from leakmatrix.matrix.suites import root_of
 from leakmatrix.model.meters import CUDA, DEVICE_MEMORY, row_of
-from leakmatrix.model.records import Outcome
 from leakmatrix.probe.worker import pools
+from leakmatrix.runners.probing import Place
 
 NAME = "reproduce.py"
 POOLS = "pool_readers.py"
 ROWS = 10
-TABLE = re.compile(r"growth since the first step|(?: +[-\w,]+){4,}$")  # the lines that it prints
-LARGEST_NEIGHBOUR = 1 << 20
-
-_RESTART = """\
-import os, sys
-
-if os.environ.get("PYTHONMALLOC") != "malloc":  # puts Python's own objects on the C heap
-    os.environ["PYTHONMALLOC"] = "malloc"
-    os.execv(sys.executable, [sys.executable, *sys.argv])
-"""
-_STAND_INS = {
-    "scenario": """\
-def scenario(setup=None, **options):
-    def mark(setup):
-        setup.raises = options.get("raises")
-        return setup
-
-    return mark(setup) if setup else mark
-""",
-    "sweep": """\
-def sweep(table, **options):
-    for name, step in table.items():
-        setup = globals().setdefault("SWEPT", {})[name] = lambda step=step: step
-        setup.raises = options.get("raises")
-""",
-    "drain": """\
-def drain(finish):
-    vars(__import__("__main__")).setdefault("DRAINS", []).append(finish)
-""",
-    "require": """\
-def require(condition, reason):
-    if not condition:
-        raise SystemExit(reason)
-""",
-    "Program": '''\
-def Program(run, *, build=()):
-    """Start a program that runs as many steps as it is told on descriptor 3."""
-    import socket, subprocess
-
-    if build:
-        subprocess.run(build, check=True)
-    ours, theirs = socket.socketpair()
-    subprocess.Popen(["sh", "-c", 'exec "$@" 3<&0 </dev/null', "sh", *run], stdin=theirs)
-    return lambda: (ours.sendall(b"1\\n"), ours.recv(64))
-''',
-}
+LOST_BLOCKS = 200  # the script reads bytes, and malloc's caches hide the first few dozen blocks
+CODE = (tokenize.NAME, tokenize.OP, tokenize.NUMBER)
 
 
-def files_for(file: Path, outcome: Outcome, steps: int, in_program: bool) -> dict[str, bytes]:
-    """The script, then the scenario's neighbours that it imports or names, by relative path."""
-    helpers = {str(h.relative_to(file.parent)): _standalone(h) for h in sorted(imported(file)[1])}
-    source = _standalone(file, _RESTART).strip()
-    script = _script(
-        outcome, steps, source, heap=not in_program, setup=_setup(file, outcome.scenario)
-    )
-    found = {name: text.encode() for name, text in {NAME: script, **helpers}.items()}
-    others = [path for path in sorted(file.parent.iterdir()) if path.suffix != ".py"]
-    others = [p for p in others if p.is_file() and p.stat().st_size <= LARGEST_NEIGHBOUR]
-    while named := [path for path in others if path.name not in found and _names(found, path)]:
-        found |= {path.name: path.read_bytes() for path in named}
-    return found | _pools(outcome)
+@dataclass(frozen=True, kw_only=True)
+class Reproducer:
+    files: dict[str, str]  # by name
+    needs: list[str]  # the user's files that it reads
+    output: str  # when it was tried; empty if it failed
+
+    @classmethod
+    def tried(cls, place: Place, explanation: Explanation, *, is_test: bool) -> Self:
+        file, root = Path(explanation.outcome.file), place.launcher.root
+        if place.job.tools:
+            variables = {**place.variables, "PYTHONPATH": root + place.job.tools}
+            place = replace(place, variables=variables)
+        with tempfile.TemporaryDirectory(prefix="leakmatrix-") as folder:
+            for name, text in files_for(explanation, is_test, trial=f"{root}{file}").items():
+                Path(folder, name).write_text(text, "utf-8")
+            try:
+                output = place.script(Path(folder, NAME))
+            except LeakmatrixError:  # whose text is the program's
+                output = ""
+        case = re.search(r"^case (\d+)$", output, re.M)
+        return cls(
+            files=files_for(explanation, is_test, case=int(case[1]) if case else 0),
+            needs=[str(file.relative_to(root_of(file)))] if is_test else _neighbours(file),
+            output="\n".join(output.splitlines()[-ROWS - 2 :]),
+        )
 
 
-def for_test(path: str, outcome: Outcome, steps: int) -> dict[str, bytes]:
-    """A script that repeats a test of the project in which it is run."""
-    row = outcome.scenario.partition("::")[2]
-    name, bracket, case = row.partition("[")
+def files_for(
+    explanation: Explanation, is_test: bool, *, trial: str | None = None, case: int = 0
+) -> dict[str, str]:
+    """A `trial` knows the scenario's path and a test's parameters, so it is never written out."""
+    leak, file = explanation.outcome, Path(explanation.outcome.file)
+    meters = {finding.meter for finding in leak.findings}
+    name, bracket, parameters = leak.scenario.partition("::")[2].partition("[")
     # A row has `device` and no addresses, where the test's id has this machine's.
-    pattern = re.escape(name + bracket) + ".*".join(map(re.escape, re.split("device|(?=>)", case)))
-    test = {"id": repr(f"{path}::{name}"), "pattern": repr(f"::{pattern}$")}
-    return {NAME: _script(outcome, steps, _RESTART.strip(), test=test).encode(), **_pools(outcome)}
-
-
-def _pools(outcome: Outcome) -> dict[str, bytes]:
-    """The probe's own readers, which need nothing but the standard library."""
-    needed = any(finding.meter == "pool" for finding in outcome.findings)
-    return {POOLS: Path(pools.__file__).read_bytes()} if needed else {}
-
-
-def _script(
-    outcome: Outcome,
-    steps: int,
-    source: str,
-    *,
-    heap: bool = True,  # false for a program: the script could read only its own
-    setup: str | None = None,
-    test: dict[str, str] | None = None,
-) -> str:
-    kinds = {
-        row_of(finding.meter).resource for finding in outcome.findings if finding.meter != "pool"
-    }
-    return render(
+    pattern = ".*".join(map(re.escape, re.split("device|(?=>)", parameters)))
+    lost = [LOST_BLOCKS / f.per_step for f in leak.findings[:1] if f.meter == "blocks"]
+    future, source = ("", "") if is_test else _source(file)
+    script = render(
         "reproduce.py.j2",
-        scenario=source,
-        setup=setup,
-        test=test,
-        steps=max(1, steps // ROWS) * ROWS,
-        collect=outcome.findings[0].kind == "growth",
-        device=bool(kinds & {DEVICE_MEMORY, CUDA}),
-        heap=heap,
-        pools=bool(_pools(outcome)),
+        future=future,
+        source=source,
+        stand_in=not is_test and "leakmatrix" in imported(file)[0],
+        scenario=leak.scenario,
+        test=is_test and f"{trial or file.relative_to(root_of(file))}::{name}",
+        case=case,
+        trial=trial,
+        pattern=f"::{re.escape(name + bracket)}{pattern}$",
+        steps=max(1, steps_to_show(leak) // ROWS, *(round(n / ROWS) for n in lost)) * ROWS,
+        collect=leak.findings[0].kind == "growth",
+        device=any(row_of(meter).resource in (DEVICE_MEMORY, CUDA) for meter in meters - {"pool"}),
+        heap=not explanation.in_program,  # the script could read only its own
+        pools="pool" in meters,
     )
+    readers = {POOLS: Path(pools.__file__).read_text("utf-8")} if "pool" in meters else {}
+    return {NAME: script, **readers}
 
 
-def _names(texts: dict[str, bytes], path: Path) -> bool:
-    quoted = rb"""["'/]%b["']""" % re.escape(path.name.encode(errors="replace"))
-    return not path.name.startswith(".") and any(re.search(quoted, t) for t in texts.values())
+def _source(file: Path) -> tuple[str, str]:
+    """The imports that must come first, and the rest with no `__main__` block or known secret."""
+    lines = importlib.util.decode_source(file.read_bytes()).split("\n")
+    future = ""
+    for node in reversed(parse(file).body):
+        is_main = isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
+        if is_main or getattr(node, "module", None) == "__future__":
+            future += "" if is_main else f"{ast.unparse(node)}\n"
+            kept = [*map(ast.unparse, getattr(node, "orelse", ()))]
+            lines[node.lineno - 1 : node.end_lineno] = kept
+    source = "\n".join(lines).strip()
+    tokens = tokenize.generate_tokens(io.StringIO(source).readline)
+    for text in {token.string for token in tokens if token.type not in CODE}:
+        if text.strip():
+            source = source.replace(text, secret.mask(text))
+    return future, source
 
 
-def _setup(file: Path, scenario: str) -> str | None:
-    """The expression for the scenario's set-up function; None where the file has `step` itself."""
-    tree = parse(file)
-    marked = {n.name for n in tree.body if isinstance(n, ast.FunctionDef) and n.decorator_list}
-    if scenario in marked:
-        return scenario
-    if scenario in (file.stem, "step"):
-        return None
-    return f'{{**globals(), **globals().get("SWEPT", {{}})}}[{scenario!r}]'
-
-
-def _standalone(file: Path, opening: str = "") -> str:
-    """The source with stand-ins for what it imports from leakmatrix, and no `__main__` block."""
-    lines = [f"{line}\n" for line in importlib.util.decode_source(file.read_bytes()).split("\n")]
-    lines[:2] = [re.sub(r"^\s*#.*coding[:=].*", "", line) for line in lines[:2]]  # now UTF-8
-    tree = parse(file)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.stmt) and (text := _replacement(node)) is not None:
-            start, end = node.lineno - 1, node.end_lineno or node.lineno
-            indent = lines[start][: node.col_offset]
-            new = "".join(indent * bool(line.strip()) + line for line in text.splitlines(True))
-            lines[start:end] = [new, *[""] * (end - start - 1)]
-    if opening:
-        first = ast.get_docstring(tree) is not None
-        head = [node for place, node in enumerate(tree.body) if _is_future(node) or place < first]
-        lines.insert(head[-1].end_lineno or 0 if head else 0, "\n" * bool(head) + opening + "\n")
-    return "".join(lines)
-
-
-def _is_future(node: ast.stmt) -> bool:
-    return isinstance(node, ast.ImportFrom) and node.module == "__future__"
-
-
-def _replacement(node: ast.stmt) -> str | None:
-    if isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'":
-        return "" if node.col_offset == 0 and not node.orelse else None
-    if isinstance(node, ast.ImportFrom) and node.module == "leakmatrix":
-        return "\n".join(_stand_ins(node.names))
-    if isinstance(node, ast.Import) and any(alias.name == "leakmatrix" for alias in node.names):
-        return "\n".join(map(_import, node.names))
-    return None
-
-
-def _stand_ins(names: list[ast.alias]) -> Iterator[str]:
-    for alias in names:
-        for name, text in _STAND_INS.items():
-            if alias.name in (name, "*"):
-                yield text.replace(name, alias.asname or name, 1)
-
-
-def _import(alias: ast.alias) -> str:
-    if alias.name != "leakmatrix":
-        return f"import {ast.unparse(alias)}\n"
-    body = "\n".join(_STAND_INS.values())
-    return f"class {alias.asname or alias.name}:\n" + re.sub(r"(?m)^(?=.)", "    ", body)
+def _neighbours(file: Path) -> list[str]:
+    """What lies beside the scenario, and is imported or named by it or by what it imports."""
+    helpers = imported(file)[1]
+    nodes = (node for each in (file, *helpers) for node in ast.walk(parse(each)))
+    texts = (n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str))
+    named = {part for text in texts for part in text.split("/")}
+    named |= {helper.relative_to(file.parent).parts[0] for helper in helpers}
+    return sorted(path.name for path in file.parent.iterdir() if path.name in named - {file.name})

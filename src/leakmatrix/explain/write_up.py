@@ -1,24 +1,19 @@
-"""Writes the reproducer and the bug report of one cause."""
+"""Writes the reproducer and the bug report of one cause, and tells of them."""
 
+import hashlib
 import re
-import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from leakmatrix import console
 from leakmatrix.bisect import answers
-from leakmatrix.errors import LeakmatrixError
-from leakmatrix.explain import reproducer
-from leakmatrix.explain.bug_report import bug_report, commits_of, with_since
-from leakmatrix.explain.explanation import COLLECTOR, Explanation, steps_to_show
+from leakmatrix.explain.bug_report import bug_report, with_since
+from leakmatrix.explain.explanation import COLLECTOR, Explanation
+from leakmatrix.explain.reproducer import NAME, POOLS, Reproducer
+from leakmatrix.explain.shown import shown_name
 from leakmatrix.matrix.cells import Cell
-from leakmatrix.matrix.suites import root_of
-from leakmatrix.model.protocol import Job
-from leakmatrix.model.records import Outcome
 from leakmatrix.reports.outcome import describe
+from leakmatrix.results import ownership
 from leakmatrix.runners.probing import Place
-from leakmatrix.stored import write_whole
 from leakmatrix.text import listed, printable
 
 REPORT = "report.md"
@@ -26,98 +21,76 @@ LONGEST_NAME = 100  # characters of a folder's; a test's id may be longer than a
 
 
 def default_folder(scenario: str) -> Path:
-    return Path("reports", "explain", re.sub(r"[^\w-]+", "-", scenario)[:LONGEST_NAME])
+    """A test's cases are told apart by four digits, which do not give their parameters away."""
+    name = re.sub(r"[^\w-]+", "-", shown_name(scenario))[:LONGEST_NAME]
+    if shown_name(scenario) != scenario:
+        name += hashlib.sha256(scenario.encode(errors="replace")).hexdigest()[:4]
+    return Path("reports", "explain", name)
+
+
+def check_folder(out: Path) -> None:
+    ownership.check([out / REPORT, out / NAME])
 
 
 def write_up(
     place: Place,
-    job: Job,
     cell: Cell | None,
-    explanation: Explanation,
-    same_cause: Sequence[Outcome],
+    same_cause: Sequence[Explanation],
     nearest: str,
     out: Path,
+    *,
+    is_test: bool,
 ) -> str:
-    """Gives what the terminal should show."""
-    leak, file = explanation.outcome, Path(job.files[0])
-    others = listed([outcome.scenario for outcome in same_cause], 20) if same_cause else ""
-    commits = commits_of(place.environment)
+    """The first of `same_cause` stands for all. Gives what the terminal should show."""
+    first, *rest = same_cause
+    file, others = Path(first.outcome.file), listed([each.shown.scenario for each in rest], 20)
     parts = [
-        (f"{cell.axes.id}: " if cell else "") + describe(leak, None),
-        "\n".join(f"{name} is built from commit {commit}." for name, commit in commits.items()),
+        (f"{cell.axes.id}: " if cell else "") + describe(first.shown, None),
+        "\n".join(f"{n} is built from commit {first.built_from(n)}." for n in first.commits),
         others and f"These share its site, and so its cause: {others}",
-        "\n".join(explanation.where()).strip(),
-        "\n".join(f"Control {effect}" for effect in explanation.effects()),
+        "\n".join(first.where()).strip(),
+        "\n".join(f"Control {effect}" for effect in first.effects()),
         nearest,
     ]
-    steps = steps_to_show(leak)
-    if job.tests:
-        files = reproducer.for_test(str(file.relative_to(root_of(file))), leak, steps)
-    else:
-        files = reproducer.files_for(file, leak, steps, explanation.in_program)
-    if explanation.deferred in (None, COLLECTOR):
-        for name, data in files.items():
-            write_whole(out / name, data)
-    if explanation.deferred:
-        (out / REPORT).unlink(missing_ok=True)  # an earlier one must not be sent
-        remedy = (
-            f"Break the cycle, or free it explicitly. {out / reproducer.NAME} shows the peak."
-            if explanation.deferred == COLLECTOR
-            else "To do that before each reading, give the scenario a leakmatrix.drain(FUNCTION)."
-        )
+    files: dict[str, str] = {}
+    if first.deferred:
         parts.append(
-            f"The free is only deferred: the memory is given back by {explanation.deferred}, "
-            f"so no bug report was written.\n{remedy}"
+            f"The free is only deferred: the memory is given back by {first.deferred}, so no bug "
+            "report was written.\n"
+            + (
+                f"Break the cycle, or free it explicitly. {out / NAME} shows the peak."
+                if first.deferred == COLLECTOR
+                else "To do that before each reading, give the scenario a leakmatrix.drain()."
+            )
         )
-        return "\n\n".join(filter(None, parts))
-
-    place.status("trying the reproducer")
-    try:
-        output = _try_test(place, file, leak, steps) if job.tests else _try(place, out)
-    except LeakmatrixError as error:
-        console.warn(f"the reproducer failed: {error}")
-        output = ""
-    report = bug_report(
-        explanation,
-        file,
-        cell,
-        commits,
-        files=files,
-        output=output,
-        nearest=nearest,
-        same_cause=others,
-    )
-    if since := answers.recall(file, leak.scenario):
-        report = with_since(report, since)
-        parts.append(since)
-    write_whole(out / REPORT, printable(report).encode())
-    parts.append(f"The bug report is {out / REPORT}, and the reproducer {out / reproducer.NAME}")
+    if first.deferred in (None, COLLECTOR):
+        place.status("trying the reproducer")
+        reproducer = Reproducer.tried(place, first, is_test=is_test)
+        files |= reproducer.files
+        if not first.deferred:
+            files[REPORT] = printable(bug_report(first, cell, reproducer, nearest, others))
+            if since := answers.recall(file, first.outcome.scenario):
+                files[REPORT] = with_since(files[REPORT], printable(since))
+                parts.append(since)
+            parts.append(f"The bug report is {out / REPORT}, and the reproducer {out / NAME}")
+        parts.append(_advice(reproducer, "" if is_test else file.name))
+    ownership.write({out / name: text.encode() for name, text in files.items()})
+    ownership.remove(out / name for name in {REPORT, NAME, POOLS} - files.keys())  # now outdated
     return "\n\n".join(filter(None, parts))
 
 
+def _advice(reproducer: Reproducer, source: str) -> str:
+    failed = "" if reproducer.output else "It failed when it was tried."
+    holds = source and f"The reproducer holds the source of {source}."
+    needs = listed(reproducer.needs, 20)
+    needs = needs and f"It needs {needs}, which you may add once you have checked for secrets."
+    return " ".join(filter(None, [holds, needs, failed]))
+
+
 def add_since(out: Path, since: str) -> bool:
-    """Put a bisection's answer into the bug report in this folder, if there is one."""
-    if not (path := out / REPORT).is_file():
+    """Put a bisection's answer into our bug report in this folder, if there is one."""
+    if not ((path := out / REPORT).is_file() and ownership.is_ours(path)):
         return False
-    report = path.read_text("utf-8", "surrogateescape")
-    write_whole(path, with_since(report, since).encode(errors="surrogateescape"))
+    report = ownership.body(path).decode()
+    ownership.write({path: with_since(report, printable(since)).encode()})
     return True
-
-
-def _try(place: Place, folder: Path) -> str:
-    """The table that it prints, without what the scenario prints between its rows."""
-    lines = printable(place.script((folder / reproducer.NAME).absolute())).splitlines()
-    return "\n".join(
-        [line for line in lines if reproducer.TABLE.match(line)][-reproducer.ROWS - 2 :]
-    )
-
-
-def _try_test(place: Place, file: Path, leak: Outcome, steps: int) -> str:
-    """With the test's whole path, which the script that is sent must not hold."""
-    root = place.launcher.root
-    if place.job.tools:
-        place = replace(place, variables={**place.variables, "PYTHONPATH": root + place.job.tools})
-    with tempfile.TemporaryDirectory(prefix="leakmatrix-") as folder:
-        for name, data in reproducer.for_test(f"{root}{file}", leak, steps).items():
-            Path(folder, name).write_bytes(data)
-        return _try(place, Path(folder))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -51,4 +52,10 @@ class Distribution:
 
     name: str
     modules: tuple[str, ...]  # at the top level
-    direct_url: str | None = None  # the text of its direct_url.json, which may hold a secret
+    url: str | None = None  # as pip takes it, unless it is from an index; it may hold a secret
+    commit: str | None = None
+
+
+def kind_of_failure(reason: str) -> str:
+    """A reason's opening words, such as an exception's class. The rest may quote the program."""
+    return re.split(r"[^\w ,.()'-]| b?'", reason)[0].strip()

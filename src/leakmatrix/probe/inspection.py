@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import math
 import os
-import re
 import tempfile
 import time
 from collections.abc import Iterator
@@ -17,7 +15,7 @@ from itertools import chain
 
 from leakmatrix.model.meters import Reading, row_of
 from leakmatrix.model.protocol import Job
-from leakmatrix.model.sites import Inspection, Site
+from leakmatrix.model.sites import Distribution, Inspection, Site, kind_of_failure
 from leakmatrix.probe.files import worker_for
 from leakmatrix.probe.identity import identify
 from leakmatrix.probe.lab import Lab
@@ -26,10 +24,10 @@ from leakmatrix.probe.meters.opencl import Layer
 from leakmatrix.probe.meters.readers import Meters
 from leakmatrix.probe.process.outlet import keep_alive, send
 from leakmatrix.probe.process.subject import Failed, Skipped, Subject, python_command
-from leakmatrix.probe.process.tree import mappings, read_proc
 from leakmatrix.probe.proofs import Proofs
-from leakmatrix.probe.sites.census import Census, Key, growing
+from leakmatrix.probe.sites.census import growing
 from leakmatrix.probe.sites.inspected import Mode
+from leakmatrix.probe.sites.outside import take_census
 
 PAUSE, LONGEST_WAIT = 0.3, 20  # seconds, for work that frees memory in the background
 GIVEN_BACK = 0.25  # of the growth that the verdict's rate predicts; less is a step's own memory
@@ -52,7 +50,7 @@ class Watched:
         """Tracing makes a step tens of times slower, so it runs only until each call shows."""
 
         def watch(mode: Mode, steps: int) -> list[Site]:
-            return growing(partial(_census, self._meters), partial(self.order, mode), steps)
+            return growing(partial(take_census, self._meters), partial(self.order, mode), steps)
 
         sites = watch(Mode.RUN, self._asked.window)
         if not (calls := [site for site in sites if site.kind in CALLS and site.count]):
@@ -67,7 +65,9 @@ class Watched:
         first, expected = asked.meters[0], asked.rate * asked.warm_up
         freed, before = self._release()
         remedy = max(freed, key=freed.__getitem__)
-        if sum(freed.values()) < max(GIVEN_BACK * expected, 2 * asked.rate):
+        if sum(freed.values()) < max(
+            GIVEN_BACK * expected, 2 * asked.rate, row_of(first).floor.total
+        ):
             return None
         self.order(Mode.RUN, asked.warm_up)
         _, after = self._release()
@@ -134,15 +134,16 @@ def inspect(job: Job, asked: Inspection, lab: Lab) -> None:
             try:
                 _watch(Watched(subject, switch.fileno(), lab.meters, asked), subject, asked)
                 lab.meters.coverage()  # which finds the OpenCL loaders in use
-            except (Failed, Skipped) as failure:
-                send(note=f"The inspection stopped early: {failure}.")
+            except Failed as failure:
+                send(note=f"The inspection stopped early: {kind_of_failure(str(failure))}.")
+            except Skipped:
+                send(note="The inspection stopped early, since the scenario skipped itself.")
             send(sites=tuple(Site(**site) for site in subject.told.get("sites", ())))
             send(note=subject.told.get("note"))
     if layer.loaders and not job.icd:  # then nothing has asked for the platform's name yet
         layer.prove_with(proofs, layer.loaders[0])
         send(identity=identify(job, card, layer.platforms))
-    for note in _commits():
-        send(note=note)
+    send(distributions=tuple(_distributions()))
     send(end=True)
 
 
@@ -158,40 +159,22 @@ def _watch(watched: Watched, subject: Subject, asked: Inspection) -> None:
         watched.order(Mode.LOOK)
 
 
-def _commits() -> Iterator[str]:
-    """Of packages that pip or uv installed from a repository."""
+def _distributions() -> Iterator[Distribution]:
     for package in metadata.distributions():
-        with contextlib.suppress(ValueError, KeyError, TypeError):
-            commit = json.loads(package.read_text("direct_url.json") or "")["vcs_info"]["commit_id"]
-            yield f"{package.metadata['Name']} was built from commit {commit}."
+        if name := package.metadata["Name"]:
+            listed = (package.read_text("RECORD") or "", package.read_text("top_level.txt") or "")
+            tops = {line.partition("/")[0].partition(".")[0] for line in "\n".join(listed).split()}
+            modules = tuple(filter(str.isidentifier, {*tops, name.replace("-", "_")}))
+            yield Distribution(name, modules, *_origin(package.read_text("direct_url.json")))
 
 
-def _census(meters: Meters) -> Census:
-    census = Census()
-    for pid in meters.tree.pids():
-        for call, site, objects, size in meters.gauges.origins(pid):
-            stack = tuple(filter(None, site.split("\n")))
-            call = f"cl{call}" if call[:1].isupper() else call or "other calls"
-            census.add(
-                Key("cuda" if call.startswith("cu") else "opencl", call, stack), objects, size
-            )
-        for line in mappings(pid):
-            span, _, _, _, _, *name = line.split(maxsplit=5)
-            if name and name[0].startswith("/"):
-                start, end = (int(address, 16) for address in span.split("-"))
-                census.add(Key("mapping", _kind_of(name[0].strip())), 1, end - start)
-        with contextlib.suppress(OSError):  # it has ended
-            for task in os.listdir(f"/proc/{pid}/task"):
-                comm = read_proc(pid, f"task/{task}/comm").decode(errors="replace")
-                census.add(Key("thread", _kind_of(comm.strip())))
-            for descriptor in os.listdir(f"/proc/{pid}/fd"):
-                with contextlib.suppress(OSError):
-                    census.add(Key("fd", _kind_of(os.readlink(f"/proc/{pid}/fd/{descriptor}"))))
-    return census
-
-
-def _kind_of(name: str) -> str:
-    """A name without what sets one of a kind apart from the next, or tells of this machine."""
-    if name.startswith("/") and not name.startswith(("/dev/", "/proc/", "/sys/")):
-        name = re.sub(r"^tmp\w{8}", "tmp*", os.path.basename(name))
-    return re.sub(r"\d+", "N", name)
+def _origin(direct_url: str | None) -> tuple[str | None, str | None]:
+    """A package's URL and commit, by the record that its installer left."""
+    try:
+        found = json.loads(direct_url or "")
+        folder = f"#subdirectory={found['subdirectory']}" if "subdirectory" in found else ""
+        if vcs := found.get("vcs_info"):
+            return f"{vcs['vcs']}+{found['url']}@{vcs['commit_id']}{folder}", vcs["commit_id"]
+        return found["url"] + folder, None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return None, None

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
@@ -14,7 +12,6 @@ MOST = 8  # sites of one kind
 LEAST_SHARE = 0.01  # of the largest of the kind
 # Kinds whose sizes leave out the memory behind an object, so that a small one may matter most.
 BY_COUNT = ("opencl", "cuda", "holder")
-PROBE = os.path.dirname(os.path.dirname(__file__))
 
 T = TypeVar("T")
 
@@ -76,14 +73,3 @@ def _matters(site: Site, top: Site) -> bool:
     if top.size and site.size >= LEAST_SHARE * top.size:
         return True
     return (site.kind in BY_COUNT or not top.size) and site.count >= LEAST_SHARE * top.count
-
-
-def place(file: str, line: int) -> str:
-    """A line of source, without the folders that are this machine's."""
-    roots = [root for root in sys.path if root and file.startswith(root + "/")]
-    short = file[len(max(roots, key=len)) + 1 :] if roots else os.path.basename(file)
-    return f"{short}:{line}" if line else short
-
-
-def is_ours(file: str) -> bool:
-    return file.startswith(PROBE + "/")

@@ -15,9 +15,9 @@ from array import array
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, compress, count, filterfalse, repeat
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from leakmatrix.probe.sites.census import is_ours
+from leakmatrix.probe.sites.names import is_ours
 
 NO_PARENT = -1
 CONTAINERS: tuple[Any, ...] = (dict, list, set, deque, tuple, frozenset)
@@ -28,9 +28,9 @@ _sizers: dict[int, Callable[[Any], int]] = {}  # by the type's address, for one 
 
 
 class Root(NamedTuple):
-    name: str
+    kind: Literal["module", "step", "thread", "native", "garbage"]
+    name: Any  # a module's name, a thread's function and its variable, or the type of what is held
     held: Sequence[object]
-    kind: str = "named"  # or "native", or "garbage"
 
 
 class Entries(NamedTuple):
@@ -50,11 +50,6 @@ class Shape(NamedTuple):
     sizes: array[int]
     types: array[int]  # by address
     unexplained: array[int]  # references to it that no object has
-
-
-def name_of(kind: type) -> str:
-    module = getattr(kind, "__module__", "builtins")
-    return kind.__qualname__ if module == "builtins" else f"{module}.{kind.__qualname__}"
 
 
 def items_of(container: Any) -> list[object] | None:
@@ -104,15 +99,14 @@ def _entries(table: Any) -> Iterable[tuple[object, ...]]:
 
 def _named_roots(step: object) -> list[Root]:
     modules = [*sys.modules.items()]
-    roots = [Root(name, [module]) for name, module in modules if not _is_our_module(name)]
-    roots.append(Root("step", [step]))
-    names = {thread.ident: thread.name for thread in threading.enumerate()}
+    roots = [Root("module", name, [module]) for name, module in modules if not _is_our_module(name)]
+    roots.append(Root("step", None, [step]))
     for thread, top in sys._current_frames().items():
         frame: types.FrameType | None = top
         while frame and thread != threading.get_ident():
-            where = f"{frame.f_code.co_name}() in the thread {names.get(thread, thread)}"
             if frame.f_locals is not frame.f_globals and not is_ours(frame.f_code.co_filename):
-                roots += [Root(f"<{where}>.{k}", [v]) for k, v in [*frame.f_locals.items()]]
+                function, variables = frame.f_code.co_name, [*frame.f_locals.items()]
+                roots += [Root("thread", (function, name), [value]) for name, value in variables]
             frame = frame.f_back
     return roots
 
@@ -167,7 +161,7 @@ class Heap:
         below: list[Sequence[object]] = []
         for parent, start in starts:
             keys = shape.keys
-            name = start.name if isinstance(start, Root) else (keys[parent], keys[start.table])
+            name = start[:2] if isinstance(start, Root) else (keys[parent], keys[start.table])
             row = hash(name), parent, NO_PARENT, len(start.held), 0, id(type(start))
             for column, value in zip(shape, row):
                 column.append(value)
@@ -223,8 +217,10 @@ def _unexplained(objects: list[object], *holders: list[object]) -> list[int]:
     return [found - own - seen.get(at, 0) for found, at in zip(counts, map(id, objects))]
 
 
-def _by_type(objects: Iterable[object], kind: str) -> list[tuple[int, Root]]:
+def _by_type(
+    objects: Iterable[object], kind: Literal["native", "garbage"]
+) -> list[tuple[int, Root]]:
     groups: dict[type, list[object]] = {}
     for each in objects:
         groups.setdefault(type(each), []).append(each)
-    return [(NO_PARENT, Root(f"<{name_of(t)}>", held, kind)) for t, held in groups.items()]
+    return [(NO_PARENT, Root(kind, found, held)) for found, held in groups.items()]

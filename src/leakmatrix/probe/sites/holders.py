@@ -12,12 +12,14 @@ import re
 import types
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from leakmatrix.model.sites import Site
 from leakmatrix.model.units import format_number
-from leakmatrix.probe.sites.census import largest
-from leakmatrix.probe.sites.heap import Entries, Heap, Root, Shape, items_of, name_of
+from leakmatrix.probe.sites.census import MOST, largest
+from leakmatrix.probe.sites.heap import Entries, Heap, Root, Shape, items_of
+from leakmatrix.probe.sites.names import type_name
 from leakmatrix.probe.sites.paths import Paths, cycle
 
 SAMPLE = 20  # of a container's items, to say what it holds
@@ -105,31 +107,33 @@ class Comparison:
         self._walks = [Walk(shape, lasting) for shape in shapes]
         self._last, self._objects, self._steps = self._walks[-1], heap.objects, steps
         self._paths = Paths(heap)
-        self._names = {id(kind): name_of(kind) for kind in {*map(type, heap.objects)}}
-        for own in (Root, Entries):
-            self._names.pop(id(own), None)
+        self._types = {id(kind): kind for kind in {*map(type, heap.objects)} - {Root, Entries}}
 
     def types(self) -> Iterator[Site]:
-        counts = [Counter(walk.shape.types) for walk in self._walks]
-        for kind, name in self._names.items():
-            if rise := _rise([each[kind] for each in counts]):
-                yield Site("type", name, rise / self._steps)
+        for name, rate in self._gains([Counter(walk.shape.types) for walk in self._walks], MOST):
+            yield Site("type", name, rate)
+
+    def _gains(self, counts: Sequence[Counter[int]], most: int) -> list[tuple[str, float]]:
+        """The types that gain most objects, and how many per step."""
+        rises = Counter({at: _rise([each[at] for each in counts]) for at in self._types})
+        found = (+rises).most_common(most)
+        return [(type_name(self._types[at]), rise / self._steps) for at, rise in found]
 
     def holders(self) -> Iterator[Site]:
         """Holders that differ only in a subscript count as one, such as the lists in a dict."""
         groups: dict[str, dict[int, str]] = defaultdict(dict)
         for key in self._changed():
             path = self._paths.spell(self._paths.line(self._last.nodes[key]))
-            groups[re.sub(r"\[[^][]*\]", "[*]", path)][key] = path
+            groups[re.sub(r"\[\d+\]", "[*]", path)][key] = path
         for general, paths in groups.items():
             keys = [*paths]
             grown = _growth([walk.load(keys) for walk in self._walks])
             if grown and not _is_stray(grown):
                 key = max(keys, key=self._change)
-                exact = len({*paths.values()}) == 1 or self._change(key).size >= grown.size > 0
+                shown = general if len({*paths.values()}) > 1 else paths[key]
                 for site in self._sites(keys, key, grown):
-                    what = site.what if exact else site.what.replace(paths[key], general, 1)
-                    yield Site("holder", what, site.count, site.size, site.stack)
+                    holder = site.holder and site.holder.replace(paths[key], shown, 1)
+                    yield replace(site, what=site.what.replace(paths[key], shown, 1), holder=holder)
 
     def lost_references(self) -> Iterator[Site]:
         first, middle, last = self._walks
@@ -140,7 +144,8 @@ class Comparison:
                 rise, kind = _rise(values, STEADY_SIZE), type(self._objects[node])
                 if rise >= EACH_STEP * self._steps and not issubclass(kind, SHARED):
                     path = self._paths.spell(self._paths.line(node))
-                    yield Site("reference", f"{path}, a {name_of(kind)}", rise / self._steps)
+                    what = f"{path}, a {type_name(kind)}"
+                    yield Site("reference", what, rise / self._steps, holder=path)
 
     def _changed(self) -> Iterator[int]:
         first, _, last = self._walks
@@ -195,21 +200,17 @@ class Comparison:
     def _site(self, line: list[int], grown: Load, roots: Sequence[Sequence[int]]) -> Site:
         found = self._objects[line[-1]]
         kinds = [walk.types_below(nodes) for walk, nodes in zip(self._walks, roots)]
-        rises = {name: _rise([k[kind] for k in kinds]) for kind, name in self._names.items()}
-        held = [
-            f"{format_number(rise / self._steps)} {name}"
-            for name, rise in Counter(rises).most_common(TYPES)
-            if rise
-        ]
+        held = [f"{format_number(rate)} {name}" for name, rate in self._gains(kinds, TYPES)]
         items = grown.references // (1 + issubclass(type(found), dict))  # a key and its value
         heights = [len([*walk.levels(nodes)]) for walk, nodes in zip(self._walks, roots)]
         chain = self._chain(line) if _rise(heights) else None
-        what = chain or self._container(line)
+        holder, what = chain or self._container(line)
         count = (grown.objects if chain or not items else items) / self._steps
         stack = (f"gains {', '.join(held)}",) if held else ()
-        return Site("holder", what, count, grown.size / self._steps, stack)
+        what = f"{holder}, {what}" if holder else what
+        return Site("holder", what, count, grown.size / self._steps, stack, holder)
 
-    def _chain(self, line: list[int]) -> str | None:
+    def _chain(self, line: list[int]) -> tuple[str, str] | None:
         objects, paths = self._objects, self._paths
         links = [(type(objects[above]), type(objects[node])) for above, node in zip(line, line[1:])]
         new = [at for at, node in enumerate(line[1:]) if not self._lasts(node)]
@@ -226,23 +227,24 @@ class Comparison:
             at for at, node in enumerate(line) if type(objects[node]) is kind and at >= start
         )
         through = paths.spell(line[first + 1 : second + 1])
-        return f"{paths.spell(line[: first + 1])}, a chain of {name_of(kind)} through {through}"
+        return paths.spell(line[: first + 1]), f"a chain of {type_name(kind)} through {through}"
 
-    def _container(self, line: list[int]) -> str:
+    def _container(self, line: list[int]) -> tuple[str | None, str]:
+        """Its path, unless no Python object holds what grows, and what it is."""
         found, path = self._objects[line[-1]], self._paths.spell(line)
         if type(found) is Root:
-            name = found.name[1:-1]
+            name = path[1:-1]
             if found.kind == "native":
-                return f"native code, or a reference that was lost: {name}"
+                return None, f"native code, or a reference that was lost: {name}"
             way = next(filter(None, map(cycle, found.held[-SAMPLE:])), None)
-            return f"garbage: {name}" + (f" in a cycle through {way}" if way else "")
+            return None, f"garbage: {name}" + (f" in a cycle through {way}" if way else "")
         if type(found) is Entries:
-            return f"{path}, a weak table whose entries keep themselves alive"
-        kind, items = name_of(type(found)), items_of(found)
+            return path, "a weak table whose entries keep themselves alive"
+        kind, items = type_name(type(found)), items_of(found)
         if not items:
-            return f"{path}, a {kind}"
-        usual = Counter(name_of(type(item)) for item in items[-SAMPLE:]).most_common(1)[0][0]
-        return f"{path}, a {kind} {'keyed by' if issubclass(type(found), dict) else 'of'} {usual}"
+            return path, f"a {kind}"
+        usual = type_name(Counter(map(type, items[-SAMPLE:])).most_common(1)[0][0])
+        return path, f"a {kind} {'keyed by' if issubclass(type(found), dict) else 'of'} {usual}"
 
 
 def find(step: object, advance: Callable[[int], object], steps: int, garbage: bool) -> list[Site]:

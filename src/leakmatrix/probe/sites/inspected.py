@@ -12,6 +12,8 @@ import importlib
 import json
 import mmap
 import sys
+import threading
+import traceback
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -20,7 +22,8 @@ from leakmatrix.model.meters import HOST_MEMORY, row_of
 from leakmatrix.model.sites import Inspection, Site
 from leakmatrix.probe.meters.gauges import SITE_BYTES
 from leakmatrix.probe.sites import holders, lines, pools, queues, stacks
-from leakmatrix.probe.sites.census import is_ours, place
+from leakmatrix.probe.sites.census import Census, Key, growing
+from leakmatrix.probe.sites.names import call, is_ours
 from leakmatrix.probe.worker import loop
 from leakmatrix.probe.worker.scenarios import drains
 
@@ -47,7 +50,7 @@ def _traced(step: Step) -> Step:
         while at and len(stack) < lines.DEPTH:
             code, line = at.f_code, at.f_lineno
             if (key := (code.co_filename, line)) not in spelled:
-                text = f"{code.co_name} at {place(code.co_filename, line)}"
+                text = call(code.co_name, code.co_filename, line)
                 spelled[key] = b"" if is_ours(code.co_filename) else text.encode(errors="replace")
             if not spelled[key]:
                 break
@@ -69,12 +72,24 @@ def _collect() -> None:
     gc.collect()
 
 
+def _threads() -> Census:
+    """By the function that each runs, since a thread's name may be data."""
+    census = Census()
+    for top in sys._current_frames().values():
+        codes = [frame.f_code for frame, _ in traceback.walk_stack(top)]
+        theirs = [code for code in codes if code.co_filename != threading.__file__]
+        code = (theirs or codes)[-1]
+        census.add(Key("thread", call(code.co_name, code.co_filename, code.co_firstlineno)))
+    return census
+
+
 def _python_explains(found: list[Site], asked: Inspection) -> bool:
     """Objects with no holder were lost by native code, which only memray can name."""
     held = [site for site in found if site.kind == "holder" and site.size]
-    if row_of(asked.meters[0]).resource != HOST_MEMORY:  # the host's memory only goes with the leak
+    row = row_of(asked.meters[0])
+    if row.resource != HOST_MEMORY:  # the host's memory only goes with the leak
         return sum(site.count for site in held) >= holders.EACH_STEP
-    in_python = sum(site.size for site in found if site.kind == "line")
+    in_python = sum(s.size if row.unit == "bytes" else s.count for s in found if s.kind == "line")
     return bool(held) and in_python >= ENOUGH * asked.rate
 
 
@@ -94,6 +109,8 @@ def _look(step: Step, asked: Inspection) -> None:
         found.extend(sites)
         loop.tell(sites=[vars(site) for site in found])
 
+    if "threads" in asked.meters:
+        tell(growing(_threads, advance, asked.window))
     tell(pools.find(advance, asked.window))
     tell(lines.find(advance, asked.window))
     gc.unfreeze()  # frozen objects are in no list
@@ -103,8 +120,8 @@ def _look(step: Step, asked: Inspection) -> None:
         sys.path += filter(None, [asked.memray])
         try:
             tell(stacks.find(advance, asked.window))
-        except ImportError as error:
-            loop.tell(note=f"There are no native stacks, since memray is missing: {error}.")
+        except ImportError:
+            loop.tell(note="There are no native stacks, since memray cannot be imported.")
 
 
 def main() -> None:

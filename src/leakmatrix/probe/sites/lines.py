@@ -7,7 +7,8 @@ from collections.abc import Callable
 from itertools import takewhile
 
 from leakmatrix.model.sites import Site
-from leakmatrix.probe.sites.census import Census, Key, grown, is_ours, place, thrice
+from leakmatrix.probe.sites.census import Census, Key, grown, thrice
+from leakmatrix.probe.sites.names import is_ours, place
 
 DEPTH = 4  # frames
 

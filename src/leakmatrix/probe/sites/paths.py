@@ -1,19 +1,18 @@
-"""The way from a root to an object, as Python would spell it."""
+"""The way from a root to an object, as Python would spell it, with a key's type for the key."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import gc
-import reprlib
 import types
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from leakmatrix.probe.sites.heap import NO_PARENT, Entries, Heap, Root, name_of
+from leakmatrix.probe.sites.heap import NO_PARENT, Entries, Heap, Root
+from leakmatrix.probe.sites.names import identifier, module_name, type_name
 
-PLAIN_KEYS = (str, int, bytes, float, bool, type(None))  # whose repr runs no code of the library's
 # Attributes that C types compute, and that only hand out a reference which the object has.
 COMPUTED: dict[type, tuple[str, ...]] = {
     types.FunctionType: ("__defaults__", "__kwdefaults__"),
@@ -29,10 +28,22 @@ FRAMES = {
 }
 
 
+class Link(NamedTuple):
+    """One step of a path. Its name is checked only if it is shown, since that takes time."""
+
+    form: str
+    name: str | type = ""
+
+    def __str__(self) -> str:
+        name = self.name
+        shown = (name and identifier(name)) if isinstance(name, str) else type_name(name)
+        return self.form.format(shown)
+
+
 class Paths:
     def __init__(self, heap: Heap) -> None:
         self._objects, self._parents = heap.objects, heap.shape.parents
-        self._labels: dict[int, dict[int, str]] = {}  # by parent's node and child's address
+        self._labels: dict[int, dict[int, Link]] = {}  # by parent's node and child's address
 
     def line(self, node: int) -> list[int]:
         """The nodes from a root to this one. The entries of a weak table are below the table."""
@@ -50,33 +61,41 @@ class Paths:
         """From a node's parent to it."""
         child, above = self._objects[node], self._parents[node]
         if type(child) is Root:
-            return child.name
+            return _root(child)
         parent = self._objects[above]
         if type(child) is Entries:
-            return f"[<{name_of(type(parent))}>]" if above != child.table else ""
+            return f"[<{type_name(type(parent))}>]" if above != child.table else ""
         if type(parent) in (Root, Entries):
             return ""
         if above not in self._labels:
             owner = self._objects[self._parents[above]]
             self._labels[above] = {id(part): label for label, part in _labelled(owner, parent)}
-        return self._labels[above].get(id(child), f".<{name_of(type(child))}>")
+        return str(self._labels[above].get(id(child), Link(".<{}>", type(child))))
+
+
+def _root(root: Root) -> str:
+    if root.kind == "module":
+        return module_name(root.name)
+    if root.kind == "thread":
+        return "<{}() in a thread>.{}".format(*map(identifier, root.name))
+    return "step" if root.kind == "step" else f"<{type_name(root.name)}>"
 
 
 def cycle(start: object, most: int = 10_000) -> str | None:
     """The shortest way from an object back to itself, looked for among so many objects."""
-    ways: dict[int, str] = {}
-    waiting: deque[tuple[object, object, str]] = deque([(None, start, "")])
-    while waiting and len(ways) < most:
+    seen: set[int] = set()
+    waiting: deque[tuple[object, object, tuple[Link, ...]]] = deque([(None, start, ())])
+    while waiting and len(seen) < most:
         owner, parent, way = waiting.popleft()
         labels = {id(part): label for label, part in _labelled(owner, parent)}
         for child in gc.get_referents(parent):
-            further = way + labels.get(id(child), f".<{name_of(type(child))}>")
+            further = (*way, labels.get(id(child), Link(".<{}>", type(child))))
             if child is start:
-                return further
+                return "".join(map(str, further))
             shared = issubclass(type(child), (type, types.ModuleType))
             shared |= type(parent) is types.FunctionType and type(child) is dict  # its globals
-            if id(child) not in ways and not shared:
-                ways[id(child)] = further
+            if id(child) not in seen and not shared:
+                seen.add(id(child))
                 waiting.append((parent, child, further))
     return None
 
@@ -91,32 +110,34 @@ def _namespace(owner: object) -> object:
         return None
 
 
-def _labelled(owner: Any, parent: Any) -> Iterator[tuple[str, object]]:
+def _labelled(owner: Any, parent: Any) -> Iterator[tuple[Link, object]]:
     """What `parent`, which `owner` holds, refers to. Of two names for one object the last wins."""
     kind = type(parent)
     if issubclass(kind, dict):
-        attributes = _namespace(owner) is parent
-        for key, value in [*dict.items(parent)]:
-            shown = reprlib.repr(key) if type(key) in PLAIN_KEYS else f"<{name_of(type(key))}>"
-            yield ".<key>", key
-            yield f".{key}" if attributes and type(key) is str else f"[{shown}]", value
+        yield from _entries(parent, are_attributes=_namespace(owner) is parent)
     elif type(owner) is types.FunctionType and id(parent) == id(owner.__closure__ or owner):
-        yield from zip((f".{name}" for name in owner.__code__.co_freevars), parent)
+        yield from zip((Link(".{}", name) for name in owner.__code__.co_freevars), parent)
     elif base := next((base for base in (list, tuple, deque) if issubclass(kind, base)), None):
-        yield from ((f"[{at}]", item) for at, item in enumerate([*base.__iter__(parent)]))
-    elif kind is types.CellType:
-        yield from (("", content) for content in gc.get_referents(parent))
-    elif kind is functools._lru_cache_wrapper:
-        yield from ((".<cache>", part) for part in gc.get_referents(parent))
+        yield from ((Link(f"[{at}]"), item) for at, item in enumerate([*base.__iter__(parent)]))
+    elif kind in (types.CellType, functools._lru_cache_wrapper):
+        link = Link("" if kind is types.CellType else ".<cache>")
+        yield from ((link, part) for part in gc.get_referents(parent))
     elif frame := _frame_of(parent):
-        yield "", frame
-        yield from ((f".<locals>.{name}", value) for name, value in [*frame.f_locals.items()])
+        yield Link(""), frame
+        yield from ((Link(".<locals>.{}", name), held) for name, held in [*frame.f_locals.items()])
     yield from _fields(parent)
     if kind is types.FunctionType:
-        yield ".<closure>", parent.__closure__
+        yield Link(".<closure>"), parent.__closure__
     if type(namespace := _namespace(parent)) is dict:
-        yield from ((f".{name}", value) for name, value in [*namespace.items()])
-        yield "", namespace
+        yield from _entries(namespace, are_attributes=True)
+        yield Link(""), namespace
+
+
+def _entries(table: Any, *, are_attributes: bool) -> Iterator[tuple[Link, object]]:
+    for key, value in [*dict.items(table)]:
+        yield Link(".<key>"), key
+        is_name = are_attributes and type(key) is str
+        yield Link(".{}", key) if is_name else Link("[<{}>]", type(key)), value
 
 
 def _frame_of(found: object) -> types.FrameType | None:
@@ -125,10 +146,11 @@ def _frame_of(found: object) -> types.FrameType | None:
     return getattr(found, FRAMES[type(found)]) if type(found) in FRAMES else None
 
 
-def _fields(parent: object) -> Iterator[tuple[str, object]]:
+def _fields(parent: object) -> Iterator[tuple[Link, object]]:
     """Slots, and the members of C types."""
     for base in type(parent).__mro__:
         for name, field in [*vars(base).items()]:
             if type(field) is types.MemberDescriptorType or name in COMPUTED.get(base, ()):
                 with contextlib.suppress(AttributeError):  # the slot is empty
-                    yield f".{name}", field.__get__(parent)
+                    is_slot = "__slots__" in vars(base)  # any other is named in C
+                    yield Link(".{}", name) if is_slot else Link(f".{name}"), field.__get__(parent)

@@ -12,7 +12,8 @@ from typing import Any
 
 from leakmatrix.model.meters import MIB
 from leakmatrix.model.sites import Site
-from leakmatrix.probe.sites.census import Census, Key, growing, is_ours, place
+from leakmatrix.probe.sites.census import Census, Key, growing
+from leakmatrix.probe.sites.names import call, is_ours
 
 DEPTH = 4  # frames outside the framework
 
@@ -78,7 +79,7 @@ def _stack(package: str, frames: Iterable[Frame]) -> tuple[str, ...]:
     """The caller's lines, which the framework's own deep stack would crowd out."""
     inside = takewhile(lambda frame: not is_ours(frame[1]), frames)
     callers = [frame for frame in inside if not frame[1].startswith(package)]
-    return tuple(f"{name} at {place(file, line)}" for name, file, line in callers[:DEPTH])
+    return tuple(call(*frame) for frame in callers[:DEPTH])
 
 
 def find(advance: Callable[[int], object], steps: int) -> list[Site]:

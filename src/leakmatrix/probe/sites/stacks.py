@@ -12,7 +12,8 @@ from itertools import takewhile
 from typing import Any
 
 from leakmatrix.model.sites import Site
-from leakmatrix.probe.sites.census import Census, Key, is_ours, largest, place
+from leakmatrix.probe.sites.census import Census, Key, largest
+from leakmatrix.probe.sites.names import call, is_ours
 
 MOST_RECORDS = 3000  # to look up symbols for, the largest first
 RELAY = "leakmatrix_relay_"
@@ -22,7 +23,7 @@ INNER_DEPTH, OUTER_DEPTH, PYTHON_DEPTH = 4, 4, 3
 LEDGER = "ledger_"  # native/ledger.c, which allocates a record for each object that it counts
 LAYER = re.compile(r"(Enqueue|Create|Retain|SVM)[A-Z]\w*$")  # native/layer.c's names for cl calls
 # The allocator's frames and the interpreter's, which say nothing of whose memory it is.
-ALLOCATOR = re.compile(r"operator new|std::|__gnu_cxx::")
+ALLOCATOR = re.compile(r"operator new|std::|__gnu_cxx::|counted_")
 PLUMBING = re.compile(
     rf"{ALLOCATOR.pattern}|_?Py|ffi_call|_ctypes_|_call_function_pointer|<unknown>$|"
     r"cfunction_|method_vectorcall|slot_|type_call|nanobind::|pybind11::|memray::|start_thread|_*clone"
@@ -72,7 +73,7 @@ def _sites(records: Iterable[Any], steps: int) -> list[Site]:
         if any(function.startswith(LEDGER) for function, _, _ in inner):
             continue
         native = [_spell(frame) for frame in inner if _tells_whose(frame)] or _stripped(inner)
-        callers = [_spell(frame) for frame in takewhile(_is_theirs, python)][:PYTHON_DEPTH]
+        callers = [call(*frame) for frame in takewhile(_is_theirs, python)][:PYTHON_DEPTH]
         if native and (callers or not _is_housekeeping(python)):
             if len(native) > INNER_DEPTH + OUTER_DEPTH + 1:
                 native[INNER_DEPTH:-OUTER_DEPTH] = ["..."]
@@ -119,4 +120,5 @@ def _spell(frame: Frame) -> str:
     if function.startswith(RELAY):
         return f"{function.removeprefix(RELAY)}, through ctypes"
     name = f"cl{function}" if LAYER.match(function) else _bare(function)
-    return name if file == "<unknown>" else f"{name} at {place(file, line)}"
+    at = os.path.basename(file) + f":{line}" * bool(line)
+    return name if file == "<unknown>" else f"{name} at {at}"

@@ -6,14 +6,15 @@ import sys
 from pathlib import Path
 
 import pytest
-from explain.holder_cases import CASES
+from probe.sites.cases import CASES
 
 # One small process, forked for each case, so that each has a heap of its own.
 DRIVER = """
 import gc, os, sys, types
 sys.path[:0] = sys.argv[2:]
 cases = sys.modules["cases"] = types.ModuleType("cases")
-exec(compile(open(sys.argv[1]).read(), "cases.py", "exec"), vars(cases))
+cases.__file__ = sys.argv[1]
+exec(compile(open(sys.argv[1]).read(), sys.argv[1], "exec"), vars(cases))
 from leakmatrix.probe.sites import heap, holders
 heap._is_our_module = lambda name: name != "cases"  # the others only make each walk slow
 gc.collect()
@@ -29,7 +30,7 @@ for name in cases.CASES:
 @pytest.fixture(scope="module")
 def found():
     here = Path(__file__).parent
-    command = [sys.executable, "-S", "-c", DRIVER, here / "holder_cases.py", here / "../../src"]
+    command = [sys.executable, "-S", "-c", DRIVER, here / "cases.py", here / "../../../src"]
     lines = subprocess.check_output(command, text=True).splitlines()
     return dict(zip(CASES, map(json.loads, lines), strict=True))
 

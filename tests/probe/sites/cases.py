@@ -123,7 +123,7 @@ def dead_weak_references():
 
 @case
 def full_caches_nearer_than_the_holder():
-    """cases.STATE.deep['a']['b'], a list of cases.Node"""
+    """cases.STATE.deep[<str>][<str>], a list of cases.Node"""
     STATE.recent, STATE.deep = collections.deque(maxlen=25), {"a": {"b": []}}
     STATE.cached = functools.lru_cache(25)(Node)
     numbers = itertools.count(1000)
@@ -145,9 +145,25 @@ def list_deep_in_a_model():
 
 @case
 def many_small_lists():
-    """cases.STATE.buckets[*], a list of cases.Node"""
+    """cases.STATE.buckets[<int>], a list of cases.Node"""
     STATE.buckets, chance = {number: [] for number in range(200)}, random.Random(1)
     return lambda: STATE.buckets[chance.randrange(200)].append(Node())
+
+
+@case
+def lists_in_a_list():
+    """cases.STATE.layers[*].link, a list of int"""
+    STATE.layers = [Node([]) for _ in range(3)]
+    return lambda: [layer.link.append(1) for layer in STATE.layers]
+
+
+@case
+def names_that_are_made_from_data():
+    """cases.STATE.<name>.<name>, a list of subclass of cases.Node"""
+    slot, kind, attribute = "hunter2", type("hunter3", (Node,), {}), "hunter4"
+    setattr(STATE, attribute, type("Login", (), {"__slots__": [slot]})())
+    setattr(getattr(STATE, attribute), slot, [])
+    return lambda: getattr(getattr(STATE, attribute), slot).append(kind())
 
 
 @case
@@ -178,7 +194,7 @@ def generator():
 
 @case
 def local_of_a_thread():
-    """<work() in the thread keeper>.done, a list of cases.Node"""
+    """<work() in a thread>.done, a list of cases.Node"""
     jobs = queue.Queue()
 
     def work():
