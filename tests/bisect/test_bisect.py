@@ -9,12 +9,15 @@ from environments.projects import cell, commit, leakmatrix
 from environments.servers import serving
 from trees import git, write
 
+from leakmatrix import cli
 from leakmatrix.bisect import answers
-from leakmatrix.bisect.bisection import default_cell
+from leakmatrix.bisect.bisection import Bisection, default_cell
 from leakmatrix.bisect.points import best_python, icd_points, points_between
 from leakmatrix.environments import conda
 from leakmatrix.errors import UsageError
 from leakmatrix.matrix.icds import Icd, built_in
+from leakmatrix.model.records import Identity, Outcome
+from leakmatrix.runners.probing import Judged
 
 PROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
 BACKEND = """
@@ -150,9 +153,9 @@ def test_an_icd_has_the_versions_of_the_packages_in_its_row(monkeypatch):
 
 
 @pytest.mark.slow
-def test_it_finds_a_small_old_leak_and_a_large_new_one(tmp_path):
+def test_it_finds_a_new_leak_and_then_a_larger_one(tmp_path):
     tree, commits = tmp_path / "my repository", []
-    for number, size in enumerate([0, 500, None, 50_000]):
+    for number, size in enumerate([0, 1000, None, 1600]):
         work = f"KEPT.append(bytearray({size}))" if size else "pass"
         source = "(" if size is None else f"KEPT = [{number}]\ndef work(): {work}\n"
         commits.append(
@@ -173,9 +176,28 @@ def test_it_finds_a_small_old_leak_and_a_large_new_one(tmp_path):
     assert f"{commits[2][:12]} (change): error: cannot build" in err
     for text in (answers.recall(file, "case"), (file.parent / "out/report.md").read_text()):
         assert f"case leaks more after {commits[1][:12]}" in text
+        assert "cannot build" not in text
 
     released = json.loads((Path(__file__).parent / "format-1/bisect.json").read_text())
     assert answer["format"] == released["format"]
     assert {key: type(answer[key]) for key in released} == {k: type(v) for k, v in released.items()}
     old, new = (next(r for r in d["results"] if r["verdict"] == "leak") for d in (released, answer))
     assert old.keys() <= new.keys()
+
+
+def test_it_stops_when_both_ends_lack_a_module(tmp_path, monkeypatch, capsys):
+    commits = [commit(tmp_path / "tree", {"a": str(number)}) for number in range(6)]
+    file = write(tmp_path, {"case.py": "import absent"}) / "case.py"
+    failure = Outcome("case", "error", reason="ModuleNotFoundError: No module named 'absent'")
+    tried = set()
+
+    def measure(self, cell, label):
+        tried.add(label)
+        return Judged(identity=Identity(), outcomes=(failure,))
+
+    monkeypatch.setenv("LEAKMATRIX_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(Bisection, "_measure_cell", measure)
+    ends = [f"--from=git+{tmp_path / 'tree'}@main", f"--to={commits[0]}"]
+    assert cli.main(["bisect", str(file), "--library=tiny", "--runner=local", *ends]) == 3
+    said = "".join(capsys.readouterr())
+    assert (len(tried), said.count("absent"), "--with PACKAGE" in said) == (2, 1, True)

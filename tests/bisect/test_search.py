@@ -5,10 +5,18 @@ from operator import ne
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from leakmatrix.bisect.rates import changed_meter
+from leakmatrix.bisect.bisection import differences
 from leakmatrix.bisect.search import GIVE_UP, LEAST, find_changes
 from leakmatrix.model.meters import unit_of
 from leakmatrix.model.records import Finding, Outcome
+
+
+def differ(one, other):
+    return len({*one}) == len({*other}) == 1 and one[0] != other[0]
+
+
+def twice(*_):
+    return 2
 
 
 def search(answers, least=LEAST):
@@ -18,7 +26,7 @@ def search(answers, least=LEAST):
         asked.append(point)
         return answers[point]
 
-    return find_changes(len(answers), judge, ne, least), asked
+    return find_changes(len(answers), judge, differ, twice, least), asked
 
 
 def test_one_commit_in_64_takes_ten_builds_wherever_the_broken_one_lies():
@@ -71,28 +79,37 @@ def test_it_gives_up_when_nothing_has_a_verdict():
 
 def test_a_side_that_contradicts_itself_is_stepped_over():
     answers = [[False, False], [True, False], [True, True]]
-    assert find_changes(3, lambda point: answers[point].pop(0), ne).changes == [(0, 2)]
+    assert find_changes(3, lambda point: answers[point].pop(0), differ, twice).changes == [(0, 2)]
 
 
 def test_a_side_may_be_inconclusive_once():
     answers = [[False, False], [True, None, True], [True]]
-    assert find_changes(3, lambda point: answers[point].pop(0), ne).changes == [(0, 1)]
+    assert find_changes(3, lambda point: answers[point].pop(0), differ, twice).changes == [(0, 1)]
 
 
-def leak(steps=1000, blind=(), **rates):
+def test_a_drift_whose_neighbours_are_alike_is_a_range():
+    found = find_changes(9, lambda point: point, lambda a, b: b[0] - a[0] > 5, twice)
+    assert found.changes == [(0, 6)]
+
+
+def leak(reach=(), **rates):
     found = [Finding(m, r, unit_of(m), 0.9 * r, 1.1 * r) for m, r in rates.items()]
-    return Outcome("loop", "leak", findings=tuple(found), steps=steps, blind=dict.fromkeys(blind))
+    reach = {"heap": 2, "mapped": 8, "fds": 0.001, **dict(reach)}
+    return Outcome("loop", "leak" if rates else "clean", findings=tuple(found), reach=reach)
 
 
-def test_a_change_is_of_verdict_or_a_large_one_of_rate():
-    assert changed_meter(Outcome("loop", "clean"), leak(fds=1, heap=90)) == "fds"
-    assert changed_meter(leak(heap=866), leak(heap=2000)) is None
-    assert changed_meter(leak(heap=1e6), leak(heap=866)) == "heap"
-    assert changed_meter(leak(heap=866), leak(pool=1e6, heap=1e6)) == "pool"
-    assert changed_meter(leak(heap=866), leak(fds=1, heap=900)) == "fds"
+def changed(before, after):
+    return {quantity.meter: order for quantity, order in differences([before], [after]).items()}
+
+
+def test_a_change_is_of_verdict_or_of_rate():
+    assert changed(leak(), leak(fds=1, heap=90)) == {"fds": "above", "heap": "above"}
+    assert changed(leak(heap=1000), leak(heap=1600)) == {"heap": "above"}
+    assert changed(leak(heap=1e6), leak(heap=866)) == {"heap": "below"}
+    assert changed(leak(heap=866), leak(fds=1, heap=900)) == {"fds": "above"}
 
 
 def test_what_one_side_could_not_have_seen_is_no_change():
-    assert changed_meter(leak(heap=1e6), leak(mapped=1e6)) is None
-    assert changed_meter(leak(device=1e8, steps=30), leak(device=1e8, heap=200)) is None
-    assert changed_meter(leak(heap=900, blind=["pool"]), leak(pool=1e6, heap=900)) is None
+    assert not changed(leak(heap=1e6), leak(mapped=1e6))
+    assert not changed(leak({"heap": 1000}, device=1e8), leak(device=1e8, heap=200))
+    assert not changed(leak(heap=900), leak(pool=1e6, heap=900))

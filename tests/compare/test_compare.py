@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
@@ -28,8 +29,7 @@ class Reader:
 
     def __call__(self, cell, runner, *, base, options, **_):
         side = "branch" if base.is_relative_to(self.top) else "base"
-        look = "thorough" if options.thorough else "quick" if options.quick else "full"
-        self.calls.append((side, look))
+        self.calls.append((side, "quick" if options.quick else "full"))
         origin = cell.packages[0].source if cell.packages else None
         code = (origin.path / SOURCE).read_text() if hasattr(origin, "path") else ""
         if "no build" in code:
@@ -51,10 +51,14 @@ class Reader:
                 return Outcome(verdict="error", reason=f"no {called}", **named)
             text += body[1]
         rate = factor * (size + sum(map(int, re.findall(r"bytes\((\d+)\)", text))))
+        if "skip" in text:
+            return Outcome(verdict="skipped", reason="skip", **named)
         if not rate:
             return Outcome(verdict="clean", reach={"heap": 2}, steps=20_000, **named)
         findings = (Finding("heap", rate, "bytes", rate, rate),)
-        return Outcome(verdict="leak", findings=findings, steps=20_000, **named)
+        return Outcome(
+            verdict="leak", findings=findings, reach={"blocks": 0.1}, steps=20_000, **named
+        )
 
     def result(self, cell, outcomes, identity):
         inputs = {outcome.file: "" for outcome in outcomes}
@@ -128,7 +132,10 @@ CASES = {
         0,
         "has too",
     ),
-    "a removed scenario": ({}, {"scenarios/old.py": None}, 0, "skipped or removed here"),
+    "a removed scenario": ({}, {"scenarios/old.py": None}, 0, "and removed here"),
+    "a skipped one": ({}, {"scenarios/old.py": "skip"}, 3, "skipped: skip<br>base: 0.977 KiB"),
+    "one that was skipped before": ({"scenarios/old.py": "skip"}, {}, 0, "Judged 1 scenario"),
+    "a fifth more": ({}, {SOURCE: source(old=1200, other=0)}, 1, "worse**"),
     "one removed beside its new leak": (
         {},
         {"scenarios/other.py": None, SOURCE: source(old=1000, other=64)},
@@ -148,7 +155,7 @@ CASES = {
         1,
         "64 B heap per step<br>base: clean",
     ),
-    "a pass states its reach": ({}, {}, 0, "would have seen 2 B heap per step"),
+    "a pass states its reach": ({}, {}, 0, "one lost object or 2 B heap per step"),
     "a branch that does not build": ({}, NO_BUILD, 3, "no build"),
     "a scenario that fails on the branch": ({}, {SOURCE: source(other=0)}, 3, "no old"),
     "a repaired build": (NO_BUILD, {SOURCE: source(old=0, other=0)}, 0, "base could not be"),
@@ -208,8 +215,8 @@ def test_the_base_is_kept_by_commit_environment_and_scenario(top, reader, tmp_pa
 
     assert sides() == ["branch", "base"]
     write(top, {SOURCE: source(old=9000, other=0)})
-    assert sides() == ["branch", "branch", "base"]
-    assert sides() == ["branch", "branch"]
+    assert sides() == ["branch", *["base", "branch"] * 2]
+    assert sides() == ["branch"] * 3
     commit(top, {})
     assert sides() == ["branch", "base"]
     assert sides() == ["branch"]
@@ -236,20 +243,51 @@ def test_a_kept_base_is_stale_once_a_source_outside_the_repository_changes(top, 
     assert "were kept" not in run()[1]
 
 
-@pytest.mark.parametrize("noise", [[2, 1, 1], [1, 0.5, 1, 1]], ids=["branch", "base"])
-def test_one_odd_run_does_not_fail_the_change(reader, noise):
-    reader.noise = noise
-    assert run("--quick")[0] == 0
-    assert reader.calls[:3] == [("branch", "quick"), ("base", "quick"), ("branch", "thorough")]
-    assert reader.calls[3:] in ([], [("base", "thorough")])
+@pytest.mark.parametrize("noise", [[1.3], [1, 0.8], [1.3, 1, 1.1, 1.25]])
+def test_the_spread_between_runs_does_not_fail_the_change(reader, noise):
+    reader.noise = [*noise]
+    assert run()[0] == 0
     assert not reader.noise
+
+
+def test_a_quick_look_at_an_old_leak_is_held_against_the_full_verdict_of_the_base(reader):
+    assert run("--quick")[0] == 0
+    assert reader.calls == [("branch", "quick"), ("base", "quick"), ("base", "full")]
+    reader.noise = [1, 1, 0, 1, 0]  # the base only filled a cache, whose bound the change removes
+    assert run("--quick", "--fresh", "--only=scenario=old")[0] == 1
+
+
+def test_a_skipped_file_hides_none_of_its_tests(top, reader, monkeypatch):
+    whole = reader.outcome
+
+    def outcome(*arguments):
+        found = whole(*arguments)
+        return found if found.verdict == "skipped" else replace(found, scenario=f"{found.file}::a")
+
+    monkeypatch.setattr(reader, "outcome", outcome)
+    write(top, {"scenarios/other.py": "skip"})
+    assert run()[0] == 3
+
+
+def test_one_cause_is_told_once(top, reader, capsys):
+    commit(top, {f"scenarios/test_{number}.py": scenario("other") for number in range(40)})
+    write(top, {SOURCE: source(old=1000)})
+    code, comment = run()
+    said = "".join(capsys.readouterr())
+    assert (code, comment.count("no other"), said.count("error: no other")) == (3, 1, 1), said
+
+
+def test_a_comment_that_we_did_not_write_is_left_alone(top, reader):
+    write(top, {"reports/compare/comment.md": "mine"})
+    assert (run()[0], reader.calls) == (2, [])
+    assert (top / "reports/compare/comment.md").read_text() == "mine"
 
 
 def test_one_confirmed_leak_spares_the_others_their_second_look(top, reader):
     commit(top, {f"scenarios/{name}.py": scenario("other") for name in "abcdef"})
     write(top, {SOURCE: source(old=1000, other=64)})
     code, comment = run("--quick")
-    assert (code, len(reader.calls)) == (1, 4)
+    assert (code, len(reader.calls)) == (1, 5)
     assert "Probably worse too (6 scenarios)" in comment
 
 
@@ -283,8 +321,8 @@ def test_the_base_has_its_own_commit_of_a_submodule(top, reader, monkeypatch):
 def test_names_stay_text_and_the_commands_parse(top, reader):
     name = "@all <b>|```$(x) #1"
     commit(top, {f"scenarios/{name}.py": scenario("other"), "scenarios/other.py": None})
-    write(top, {SOURCE: source(old=1000, other=64)})
-    prose, commands, _ = re.split("(?m)^````.*$", run()[1])
+    commit(top, {SOURCE: source(old=1000, other=64)})
+    prose, commands, _ = re.split("(?m)^````.*$", run(base="HEAD^")[1])
     assert not re.search(r"@all|<b>|[^\\]#1", prose)
     rerun, explain, bisect = (shlex.split(line)[1:] for line in commands.strip().splitlines())
     assert cli.parse(explain).scenario == cli.parse(bisect).scenario == name

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from leakmatrix.compare.difference import difference
-from leakmatrix.model.meters import MIB, unit_of
+from leakmatrix.compare.difference import difference, next_side
+from leakmatrix.model.meters import METERS, MIB, unit_of
 from leakmatrix.model.records import Finding, Outcome
 
 
@@ -12,7 +12,8 @@ def leak(spread=0.01, steps=20_000, **rates):
         Finding(meter := name.replace("_", "-"), r, unit_of(meter), r - r * spread, r + r * spread)
         for name, r in rates.items()
     )
-    return Outcome("loop", "leak", findings=findings, steps=steps)
+    reach = {meter: 2 * row.floor.total / steps for meter, row in METERS.items()}
+    return Outcome("loop", "leak", findings=findings, steps=steps, reach=reach)
 
 
 def clean(**reach):
@@ -35,7 +36,7 @@ CASES = {
     "a scenario that the base lacks": (leak(heap=100), [], "new"),
     "one that the base skips": (leak(heap=100), [SKIPPED], "new"),
     "the same rate": (leak(heap=100), [leak(heap=100)], "same"),
-    "tight intervals a little apart": (leak(0, heap=115), [leak(0, heap=100)], "same"),
+    "tight intervals a little apart": (leak(0, heap=115), [leak(0, heap=100)], "worse"),
     "wide intervals that overlap": (leak(0.5, heap=200), [leak(0.5, heap=100)], "same"),
     "half as much again": (leak(heap=150), [leak(heap=100)], "worse"),
     "above one look at the base only": (leak(heap=150), [leak(heap=100), leak(heap=140)], "same"),
@@ -51,7 +52,11 @@ CASES = {
     "resident memory repeats the heap": (leak(heap=900, resident=990), [leak(heap=900)], "same"),
     "or is far more": (leak(heap=900, resident=9000), [leak(heap=900)], "new"),
     "it grows where it is alone": (leak(resident=9000), [leak(resident=5000)], "worse"),
-    "it was all that the base showed": (leak(heap=900, resident=900), [leak(resident=900)], "same"),
+    "it was all that the base showed": (
+        leak(heap=900, resident=900),
+        [replace(leak(resident=900), reach={})],
+        "same",
+    ),
     "the heap moved to mappings": (leak(mapped=MIB), [leak(heap=MIB)], "same"),
     "and grew": (leak(mapped=9 * MIB), [leak(heap=MIB)], "new"),
     "the card's steps show a pool's leak": (
@@ -65,25 +70,61 @@ CASES = {
     "which a full look settles": (leak(heap=100), [quick(clean(heap=500)), clean()], "new"),
     "either way": (leak(heap=100), [quick(clean(heap=500)), leak(heap=100)], "same"),
     "a quick leak that was a warm-up": (leak(heap=100), [quick(leak(heap=900)), clean()], "new"),
-    "a blind base": (leak(fds=1), [replace(leak(heap=9), blind={"fds": "no"})], "unsure"),
+    "a blind base": (leak(fds=1), [replace(leak(heap=9), reach={})], "unsure"),
     "a base that fails": (leak(heap=100), [ERROR], "unsure"),
     "a base that was repaired": (clean(), [ERROR], "clean"),
     "a branch that fails": (ERROR, [ERROR], "unmeasured"),
     "a fix": (clean(), [leak(heap=100)], "fixed"),
-    "a look too short to show it": (clean(heap=500), [leak(heap=100)], "clean"),
+    "a look too short to show it": (clean(heap=500, blocks=0.5), [leak(heap=100)], "clean"),
     "a smaller leak": (leak(heap=10), [leak(heap=100)], "smaller"),
-    "a skip is no fix": (SKIPPED, [leak(heap=100)], "gone"),
-    "nor is a removal": (None, [leak(heap=100)], "gone"),
-    "a skip may hide a new leak": (SKIPPED, [clean()], "gone"),
+    "a skip is no fix": (SKIPPED, [leak(heap=100)], "unmeasured"),
+    "a skip may hide a new leak": (SKIPPED, [clean()], "unmeasured"),
+    "a clean that could hide one object": (clean(heap=500, blocks=2), [clean()], "unmeasured"),
+    "or that has no count of them": (clean(heap=500), [clean()], "unmeasured"),
+    "an old leak, and then a crash": (
+        replace(leak(heap=100), reason="was killed"),
+        [leak(heap=100)],
+        "unmeasured",
+    ),
     "a skip on both sides is not clean": (SKIPPED, [SKIPPED], "skipped"),
 }
 
 
 @pytest.mark.parametrize(("branch", "base", "kind"), CASES.values(), ids=CASES)
 def test_kinds(branch, base, kind):
-    assert difference(branch, base).kind == kind
+    assert difference([branch], base).kind == kind
 
 
 def test_the_meter_that_got_worse_is_the_one_named():
-    found = difference(leak(heap=1000, fds=2), [leak(heap=1000, fds=1)])
+    found = difference([leak(heap=1000, fds=2)], [leak(heap=1000, fds=1)])
     assert (found.branch, found.base) == ("2 fds per step", "1 fds per step")
+
+
+OLD, MORE = leak(heap=100, blocks=1), leak(heap=200, blocks=2)
+NEXT = {
+    "a quick clean stands": ([quick(clean())], [quick(OLD)], None),
+    "unless it could hide one object": ([quick(clean(heap=500))], [clean()], "branch"),
+    "a quick leak only suspects": ([quick(OLD)], [quick(clean())], "branch"),
+    "on the base too": ([quick(OLD)], [quick(OLD)], "base"),
+    "the base's was a cache": ([quick(OLD)], [quick(OLD), clean()], "branch"),
+    "the base's was real": ([quick(OLD)], [quick(OLD), OLD], None),
+    "and the quick rate could hide one object": (
+        [quick(leak(1, heap=99, blocks=1.5))],
+        [OLD],
+        "branch",
+    ),
+    "a clean base is measured twice": ([OLD], [clean()], "base"),
+    "which is enough": ([OLD], [clean(), clean()], None),
+    "two rates need their spread": ([MORE] * 2, [OLD] * 3, "branch"),
+    "from three runs each": ([MORE] * 3, [OLD] * 3, None),
+    "a base that keeps failing": ([OLD], [ERROR, ERROR], None),
+}
+
+
+@pytest.mark.parametrize(("branch", "base", "side"), NEXT.values(), ids=NEXT)
+def test_which_side_is_looked_at_again(branch, base, side):
+    assert next_side(branch, base) == side
+
+
+def test_a_leak_that_comes_and_goes_between_runs_is_not_passed():
+    assert difference([MORE, clean(blocks=0.1)], [OLD, OLD]).kind == "unsure"

@@ -33,6 +33,12 @@ def run(steps=20_000, reach=REACH, onset=0, **rates):
         (run(mapped=9 * MIB), run(heap=MIB), "above"),
         (run(mapped=MIB, heap=KIB), run(mapped=MIB), "above"),
         (run(heap=KIB, fds=1), run(heap=MIB), "above"),
+        (run(heap=1600, resident=2500), run(heap=1000, resident=3300), "above"),
+        (run(heap=900, resident=900), run(reach={"fds": 0.001}, resident=900), "alike"),
+        (run(heap=MIB + 65, blocks=2), run(heap=MIB, blocks=1), "above"),
+        (run(heap=99, blocks=0.1), run(reach={"blocks": 0.15}, heap=99), "alike"),
+        (run(heap=99, blocks=1), run(heap=99), "alike"),
+        (run(heap=99, blocks=1, resident=MIB), run(reach={}, heap=99, blocks=1), "cannot tell"),
     ],
 )
 def test_two_results(one, other, expected):

@@ -1,10 +1,10 @@
 """The last answer of `bisect` for each scenario, kept for its bug report."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from leakmatrix.cache import cache_dir
 from leakmatrix.environments import store
 from leakmatrix.stored import write_whole
 
@@ -14,7 +14,7 @@ FORMAT = 1
 def _path(file: Path, scenario: str) -> Path:
     """By the file's contents, so that an edited scenario has no answer."""
     key = store.digest("bisect", FORMAT, store.file_digest(file), scenario)
-    return cache_dir("answers") / f"{key}.json"
+    return store.entry("answers", f"{key}.json")
 
 
 def keep(file: Path, scenario: str, answer: str) -> None:
@@ -22,7 +22,8 @@ def keep(file: Path, scenario: str, answer: str) -> None:
 
 
 def recall(file: Path, scenario: str) -> str | None:
-    try:
-        return msgspec.json.decode(_path(file, scenario).read_bytes(), type=str)
-    except (OSError, msgspec.DecodeError):
-        return None
+    path = _path(file, scenario)
+    for each in (path, path.with_name(path.name.removeprefix("leakmatrix-"))):  # as 0.2.0 named it
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode(each.read_bytes(), type=str)
+    return None

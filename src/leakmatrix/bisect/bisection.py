@@ -1,23 +1,23 @@
 """Builds and judges the points that the search asks for."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from leakmatrix import console
+from leakmatrix import console, secret
 from leakmatrix.bisect.points import Point
-from leakmatrix.bisect.rates import changed_meter
-from leakmatrix.bisect.search import Found, find_changes
+from leakmatrix.bisect.search import LEAST, Found, find_changes
 from leakmatrix.environments.recipe import project_of
 from leakmatrix.environments.store import Unreachable
 from leakmatrix.errors import BuildError, LeakmatrixError, Unavailable, UsageError
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.icds import Icd
 from leakmatrix.matrix.imports import OPENCL_USERS, PACKAGES, imported
+from leakmatrix.model import growth
 from leakmatrix.model.axes import Axes
-from leakmatrix.model.meters import Meter
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Identity, Outcome
 from leakmatrix.model.units import format_rate
@@ -26,12 +26,28 @@ from leakmatrix.runners.base import Runner, in_cell
 from leakmatrix.runners.probing import Judged, gather
 
 DECIDED = ("leak", "clean")
+_LACKS = re.compile(r"No module named|under `with:`")
 
 
-def default_cell(file: Path, package: str, given: Sequence[str], icds: Mapping[str, Icd]) -> Cell:
+def differences(
+    before: Sequence[Outcome], after: Sequence[Outcome]
+) -> dict[growth.Quantity, growth.Order]:
+    """What leaks more or less after than before, in the order of the findings."""
+    found = growth.differences(growth.growth_over(after), growth.growth_over(before))
+    leaks = (growth.quantity_of(finding) for run in (*after, *before) for finding in run.findings)
+    return {each: found[each] for each in leaks if found.get(each) in ("above", "below")}
+
+
+def lacks_package(outcome: Outcome) -> bool:
+    return outcome.verdict == "error" and bool(_LACKS.search(outcome.reason))
+
+
+def default_cell(
+    file: Path, package: str, given: Sequence[secret.Text], icds: Mapping[str, Icd]
+) -> Cell:
     """What a scenario needs beside the package and the `given` requirements, by its imports."""
     modules, _ = imported(file)
-    named = {canonicalize_name(package), *map(project_of, given)}
+    named = {canonicalize_name(package), *(project_of(str(each)) for each in given)}
     needs = {PACKAGES[module] for module in modules & PACKAGES.keys()} - named
     opencl = bool(OPENCL_USERS & (modules | named))
     icd = next(icd for icd in icds.values() if bool(icd.library) == opencl and not icd.vendor)
@@ -43,13 +59,6 @@ class Try:
     point: Point
     outcome: Outcome
     identity: Identity
-
-    def describe(self, meter: Meter | None = None) -> str:
-        """By that meter, if the leak shows on it."""
-        outcome = self.outcome
-        if findings := sorted(outcome.findings, key=lambda finding: finding.meter != meter):
-            return f"leak, {format_rate(findings[0])}"
-        return f"{outcome.verdict}: {outcome.reason}" if outcome.reason else outcome.verdict
 
 
 class Bisection:
@@ -70,9 +79,17 @@ class Bisection:
         self._ahead: dict[int, Judged] = {}
         self._undated: set[Point] = set()
 
-    def run(self, least: int) -> Found[Outcome]:
+    def run(self, every: bool) -> Found[Outcome]:
+        """Unless `every` point is asked for, a cause that both ends have stops the search."""
         self._choose_scenario()
-        return find_changes(len(self._points), self._judge, changed_meter, least)
+        ends = [judged.outcomes[0] for judged in self._ahead.values()]
+        one_cause = ends[0].reason == ends[1].reason or all(map(lacks_package, ends))
+        if one_cause and not (every or any(map(_ran, self._ahead.values()))):
+            for end in list(self._ahead):
+                self._judge(end)
+            return Found(answers={0: (), len(self._points) - 1: ()}, changes=[])
+        least = max(len(self._points), LEAST + 1) if every else LEAST
+        return find_changes(len(self._points), self._judge, differences, growth.runs_needed, least)
 
     def _choose_scenario(self) -> None:
         """Of several, follow the first on which the ends differ, or else the first that leaks."""
@@ -85,7 +102,7 @@ class Bisection:
 
         def promise(name: str) -> tuple[bool, bool]:
             told = [outcome for outcome in ends[name] if outcome.verdict in DECIDED]
-            return len(told) == 2 and bool(changed_meter(*told)), any(o.findings for o in told)
+            return bool(differences(told[:1], told[1:])), any(o.findings for o in told)
 
         self.scenario = max(ends, key=promise, default=None)
         if len(ends) > 1:
@@ -100,7 +117,8 @@ class Bisection:
             self.scenario = self.scenario or outcome.scenario
         attempt = Try(point=self._points[index], outcome=outcome, identity=judged.identity)
         again = " (again)" if any(t.point == attempt.point for t in self.tries) else ""
-        console.say(f"{attempt.point.label}{again}: {attempt.describe()}")
+        rate = f", {format_rate(outcome.findings[0])}" if outcome.findings else ""
+        console.say(f"{attempt.point.label}{again}: {outcome.verdict}{rate}")
         self.tries.append(attempt)
         return outcome if outcome.verdict in DECIDED and outcome.scenario == self.scenario else None
 
@@ -123,8 +141,7 @@ class Bisection:
         with console.Progress(1) as progress, progress.task(label) as status:
             try:
                 place = in_cell(cell, self._runner, status)
-                # The search takes its own second look.
-                job = replace(place.job, controls=False, known=(("*", {}),))
+                job = replace(place.job, controls=False)
                 judged = gather(place.records(self._job(job, self.scenario)), status)
                 if not judged.outcomes:
                     raise LeakmatrixError("nothing in the file was chosen to run")

@@ -9,14 +9,16 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from leakmatrix import secret
 from leakmatrix.bisect import releases
 from leakmatrix.bisect.releases import PYTHONS, Build
-from leakmatrix.environments import conda, git, store
+from leakmatrix.environments import commits, conda, store
 from leakmatrix.environments.recipe import project_of
 from leakmatrix.errors import BuildError, UsageError
 from leakmatrix.matrix.cells import Cell, GitRef, Package, Release
 from leakmatrix.matrix.icds import Icd
 from leakmatrix.matrix.versions import LATEST, as_version, parse_source
+from leakmatrix.starter import metadata
 
 GRACE = timedelta(days=1)  # a dependency may be published just after the release that needs it
 SAMPLE = 9  # commits that are asked which Pythons they take
@@ -40,11 +42,9 @@ class Point:
         if not isinstance(self.source, GitRef):
             return self.known or Needs(pythons=PYTHONS)
         url, commit = self.source.url, self.source.ref
-        files = ("pyproject.toml", "setup.cfg", "setup.py")
-        settings = "\n".join(git.file_at(url, commit, file) for file in files)
-        found = re.search(r"""(?:requires-python|python_requires) *= *["']?([^"'\n]+)""", settings)
-        day = git.date_of(url, commit)
-        return Needs(pythons=_in_use(releases.allowed(found and found[1]), day), day=day)
+        required = metadata.required_python(lambda file: commits.file_at(url, commit, file))
+        day = commits.date_of(url, commit)
+        return Needs(pythons=_in_use(releases.allowed(required), day), day=day)
 
     def cell(self, base: Cell, package: str, *, dated: bool) -> Cell:
         """The cell with this point in place of its own version of the package."""
@@ -91,7 +91,7 @@ def best_python(along: Sequence[Point]) -> str:
 
 
 def points_between(
-    package: str, ends: tuple[str, str], *, from_conda: bool, indexes: Sequence[str] = ()
+    package: str, ends: tuple[str, str], *, from_conda: bool, indexes: Sequence[secret.Text] = ()
 ) -> list[Point]:
     """From one end to the other, in whichever order they were given."""
     if any(end.startswith("git+") for end in ends):
@@ -137,7 +137,9 @@ def _releases(
     def end(text: str) -> Version:
         version = newest if text.lower() == LATEST else as_version(text)
         if version is None:
-            raise UsageError(f"{text!r} is not a release, `latest` or git+URL@REF")
+            raise UsageError(
+                f"{str(secret.in_url(text))!r} is not a release, `latest` or git+URL@REF"
+            )
         if version not in by_version:
             near = [*[v for v in final if v < version][-1:], *[v for v in final if v > version][:1]]
             raise UsageError(
@@ -173,7 +175,9 @@ def _commits(ends: tuple[str, str]) -> list[Point]:
         raise UsageError("--from and --to must name the same repository")
     names = [ref.ref for ref in refs] + [end for end in ends if not end.startswith("git+")]
     try:
-        line = git.line_between(url, *(git.commit_of(GitRef(url=url, ref=ref)) for ref in names))
+        line = commits.line_between(
+            url, *(commits.commit_of(GitRef(url=url, ref=ref)) for ref in names)
+        )
     except store.Unreachable:
         raise
     except BuildError as error:

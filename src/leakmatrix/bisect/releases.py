@@ -20,10 +20,10 @@ from pypi_simple import (
     UnsupportedRepoVersionError,
 )
 
+from leakmatrix import secret
 from leakmatrix.environments import conda, store
 from leakmatrix.environments.indexes import locations, pip_settings
 from leakmatrix.environments.plan import LATEST_SECONDS
-from leakmatrix.environments.processes import without_passwords
 
 PYTHONS = ("3.12", "3.11", "3.13", "3.10", "3.14", "3.9")  # the preferred one first
 
@@ -39,14 +39,17 @@ class Build:
     uploaded: datetime | None = None  # not every index tells
 
 
-def builds(name: str, *, from_conda: bool, indexes: Sequence[str] = ()) -> tuple[Build, ...]:
+def builds(
+    name: str, *, from_conda: bool, indexes: Sequence[secret.Text] = ()
+) -> tuple[Build, ...]:
     """`indexes` are looked in before the machine's own."""
-    indexes, links = locations(indexes)
+    known = locations(indexes)  # alive for as long as errors may name them
+    urls, links = ([secret.reveal(each) for each in part] for part in known)
     return store.remember(
-        store.digest("builds", name, conda.mirror() if from_conda else (indexes, links)),
+        store.private_digest("builds", name, conda.mirror() if from_conda else known),
         tuple[Build, ...],
         lambda: tuple(
-            dict.fromkeys(_on_conda_forge(name) if from_conda else _on_pypi(name, indexes, links))
+            dict.fromkeys(_on_conda_forge(name) if from_conda else _on_pypi(name, urls, links))
         ),
         what=f"the releases of {name}",
         max_age=LATEST_SECONDS if from_conda else 0,
@@ -121,7 +124,7 @@ def _files(page: str) -> list[DistributionPackage]:
         response.raise_for_status()
         return ProjectPage.from_response(response, "").packages
     except (requests.RequestException, ValueError, UnsupportedRepoVersionError) as error:
-        raise store.Unreachable(without_passwords(f"cannot read {page}: {error}")) from error
+        raise store.Unreachable(secret.mask(f"cannot read {page}: {error}")) from error
 
 
 def _unlisted(name: str) -> DistributionPackage:

@@ -1,8 +1,8 @@
 """The search for the places where an answer changes. It knows points only by their index."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import Generic, TypeVar
 
 GIVE_UP = 5  # points without an answer, when no point has given one
@@ -13,34 +13,46 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class Found(Generic[T]):
-    answers: Mapping[int, T | None]  # None where a point gave none, or not the same one twice
-    changes: list[tuple[int, int]]  # any points between the two gave no answer
+    answers: Mapping[int, Sequence[T]]  # of each point that was tried; none if it gave too few
+    changes: list[tuple[int, int]]  # no point between the two differs from either
 
 
 def find_changes(
     count: int,
     judge: Callable[[int], T | None],
-    differ: Callable[[T, T], object],
+    differ: Callable[[Sequence[T], Sequence[T]], object],
+    needed: Callable[[Sequence[T], Sequence[T]], int],
     least: int = LEAST,
 ) -> Found[T]:
-    """Each side of a change must give its answer twice. One that does not is stepped over."""
-    answers: dict[int, T | None] = {}
-    confirmed: set[int] = set()
+    """Each side of a change must give as many answers as are `needed` against the other side."""
+    answers: dict[int, list[T]] = {}
     while True:
-        decided = {at: answer for at, answer in sorted(answers.items()) if answer is not None}
-        changes = [(a, b) for a, b in pairwise(decided) if differ(decided[a], decided[b])]
+        changes = _changes(answers, differ)
+        sides = [*changes, *((high, low) for low, high in changes)]
+        unconfirmed = (a for a, b in sides if len(answers[a]) < needed(answers[a], answers[b]))
         if (point := _next_point(count, answers, changes, least)) is not None:
-            answers[point] = judge(point)
-            continue
-        point = min({side for change in changes for side in change} - confirmed, default=None)
-        if point is None:
-            return Found(answers=answers, changes=changes)
-        if (again := judge(point)) is None:
-            again = judge(point)
-        if again is None or differ(decided[point], again):
-            answers[point] = None
+            answers[point] = [] if (answer := judge(point)) is None else [answer]
+        elif (point := min(unconfirmed, default=None)) is not None:
+            if (answer := judge(point)) is None:
+                answer = judge(point)
+            answers[point] = [] if answer is None else [*answers[point], answer]
         else:
-            confirmed.add(point)
+            return Found(answers=answers, changes=changes)
+
+
+def _changes(
+    answers: Mapping[int, Sequence[T]], differ: Callable[[Sequence[T], Sequence[T]], object]
+) -> list[tuple[int, int]]:
+    """The nearest points that differ. Neighbours may be alike all along a slow drift."""
+    changes: list[tuple[int, int]] = []
+    alike: list[int] = []
+    for point in sorted(filter(answers.get, answers)):
+        earlier = next((at for at in reversed(alike) if differ(answers[at], answers[point])), None)
+        if earlier is not None:
+            changes.append((earlier, point))
+            alike.clear()
+        alike.append(point)
+    return changes
 
 
 def _next_point(
@@ -56,7 +68,7 @@ def _next_point(
             alone = len(between) - len(untried) <= 1
             return untried[len(untried) // 2] if alone else _in_widest_gap(untried)
     untried = [point for point in range(count) if point not in answers]
-    decided = sorted(point for point, answer in answers.items() if answer is not None)
+    decided = sorted(filter(answers.get, answers))
     if not decided:
         return _in_widest_gap(untried) if len(answers) < GIVE_UP or least > LEAST else None
     if len(answers) < least:

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from leakmatrix import console
-from leakmatrix.bisect import answers, search
-from leakmatrix.bisect.bisection import Bisection, default_cell
+from leakmatrix.bisect import answers
+from leakmatrix.bisect.bisection import Bisection, default_cell, lacks_package
 from leakmatrix.bisect.points import Point, best_python, icd_points, points_between
 from leakmatrix.bisect.summary import Summary
 from leakmatrix.commands._options import matching
@@ -56,7 +56,9 @@ def run(args: argparse.Namespace) -> ExitCode:
     base = replace(target.cell(replace(base, scenarios=())), python=values.python(python))
     console.say(
         f"{package}: {len(points):,} to search, from {points[0].label} to {points[-1].label}; "
-        + ", ".join([f"Python {base.python}", f"ICD {base.icd.name}", *base.pip, *base.conda])
+        + ", ".join(
+            [f"Python {base.python}", f"ICD {base.icd.name}", *map(str, base.pip), *base.conda]
+        )
     )
     if isinstance(first := points[0].source, Release) and not (first.conda or points[0].needs.day):
         console.warn("the index gives no upload times, so old releases get today's dependencies")
@@ -70,10 +72,10 @@ def run(args: argparse.Namespace) -> ExitCode:
         bisection = Bisection(
             base, package, points, runner, job, any_python=not args.python_version
         )
-        found = bisection.run(max(len(points), search.LEAST + 1) if args.all else search.LEAST)
+        found = bisection.run(every=args.all)
     summary = Summary(package, points, found, bisection.tries)
     failures = [t for t in bisection.tries if t.outcome.verdict == "error" and t.outcome.log]
-    if failures and not summary.turns:
+    if failures and not (summary.turns or lacks_package(failures[0].outcome)):
         console.show_log(f"the log of {failures[0].point.label} ends:", failures[0].outcome.log)
     message = printable("\n".join(summary.lines()))
     if args.json:
@@ -82,8 +84,9 @@ def run(args: argparse.Namespace) -> ExitCode:
     else:
         console.answer(message)
     if target.file and bisection.scenario and any(found.answers.values()):
-        answers.keep(target.file, bisection.scenario, message)
-        if add_since(out := args.out or default_folder(bisection.scenario), message):
+        public = printable("\n".join(summary.lines(public=True)))
+        answers.keep(target.file, bisection.scenario, public)
+        if add_since(out := args.out or default_folder(bisection.scenario), public):
             console.say(f"This is now in {out / REPORT}")
     return ExitCode.OK if summary.turns else ExitCode.UNDECIDED
 

@@ -28,7 +28,8 @@ from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.paths import project_name
 from leakmatrix.model.units import count
 from leakmatrix.reports.publish import publish
-from leakmatrix.results.store import WHOLE_CELL, CellResult
+from leakmatrix.results import ownership
+from leakmatrix.results.store import CellResult
 from leakmatrix.runners.base import Runner
 from leakmatrix.runners.choice import add_runner_arguments, choose_runner
 from leakmatrix.runners.machine import needs_gpu
@@ -36,7 +37,6 @@ from leakmatrix.runners.measure import NONE_SELECTED, Options, measure
 from leakmatrix.runners.output import open_output
 from leakmatrix.runners.pool import side_by_side
 from leakmatrix.runners.probing import Status
-from leakmatrix.stored import write_whole
 
 OUT = "reports/compare"
 
@@ -57,9 +57,10 @@ def run(args: argparse.Namespace) -> ExitCode:
     needed = required(args, replace(matrix, cells=compared(matrix, top)), cells)
     commit = repository.commit_of(top, args.base)
     out = args.out or matrix.path.parent / OUT
+    ownership.check([out / comment.FILE])
     with open_output(out, shlex.join(narrowing(cells[0]))) as output:
         output.begin(cells, fresh=True)
-        (out / comment.FILE).unlink(missing_ok=True)
+        ownership.remove([out / comment.FILE])
         base = Base.check_out(top, commit, matrix, cells)
         done = _compare_all(args, base, cells)
         measured_at = commit_of_project(matrix.path.parent)
@@ -76,10 +77,20 @@ def run(args: argparse.Namespace) -> ExitCode:
         wanted = [cell.axes for cell in needed if cell.axes not in empty]
         code = publish(paths, out, required=wanted, commands=False)
         summary = Summary(base=base, ref=args.base, cells=shown, code=code, runner=args.runner)
-        write_whole(out / comment.FILE, comment.render(summary).encode())
-        console.answer("\n".join(["", *summary.lines()]))
+        ownership.write({out / comment.FILE: comment.render(summary).encode()})
+        _show_first_failure(shown)
+        console.answer("\n".join(["", *summary.lines(out / "index.html")]))
         output.finish(cells)
     return code
+
+
+def _show_first_failure(cells: Sequence[Compared]) -> None:
+    """The page has the log of every failure on the branch, and none of the base's."""
+    failures = [("branch", c, o) for c in cells for o in c.result.outcomes if o.verdict == "error"]
+    failures += [("base", cell, cell.base_fault) for cell in cells if cell.base_fault]
+    for side, cell, outcome in [each for each in failures if each[2].log][:1]:
+        title = f"the log of {outcome.scenario} on the {side} in {cell.cell.axes.id} ends:"
+        console.show_log(title, outcome.log)
 
 
 def _compare_all(args: argparse.Namespace, base: Base, cells: Sequence[Cell]) -> list[Compared]:
@@ -91,11 +102,7 @@ def _compare_all(args: argparse.Namespace, base: Base, cells: Sequence[Cell]) ->
             def say(text: str) -> None:
                 status(f"{name}: {text}")
 
-            result = measure(cell, runner, base=folder, status=say, options=options, idle=idle)
-            for outcome in result.outcomes:
-                if outcome.scenario == WHOLE_CELL and outcome.log:
-                    console.show_log(f"the {name}'s log in {cell.axes.id} ends:", outcome.log)
-            return result
+            return measure(cell, runner, base=folder, status=say, options=options, idle=idle)
 
         return measure_it
 
@@ -103,7 +110,7 @@ def _compare_all(args: argparse.Namespace, base: Base, cells: Sequence[Cell]) ->
         with progress.task(cell.axes.id) as status:
             sides = side("branch", ours, status), side("base", theirs, status)
             done[cell.axes.id] = found = comparison.of(cell, *sides)
-        counts = Counter(LOOKS[row.difference.kind] for row in found.rows)
+        counts = Counter(LOOKS[row.difference.kind] for row in found.rows.values())
         progress.done(cell.axes.id, ", ".join(f"{look}: {n}" for look, n in counts.items()))
 
     with ExitStack() as stack:

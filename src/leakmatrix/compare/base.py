@@ -2,15 +2,16 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from leakmatrix import console
 from leakmatrix.compare import kept
 from leakmatrix.compare.cells import Checkout, as_built_before, own_packages
-from leakmatrix.environments import git, lockfile, store
+from leakmatrix.compare.difference import evidence
+from leakmatrix.environments import commits, lockfile, store
 from leakmatrix.errors import BuildError, LeakmatrixError, UsageError
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.loader import Matrix, load
@@ -21,7 +22,20 @@ from leakmatrix.runners import files
 from leakmatrix.runners.measure import Options
 
 Measure = Callable[[Cell, Path, Options], CellResult]
-DECIDED = ("leak", "clean")
+Wanted = tuple[Path, str | None]  # a file, and one of its scenarios or all
+
+
+def first_look(quick: bool) -> Options:
+    """A quick look only suspects. The comparison chooses which suspects get the full verdict."""
+    return Options(quick=quick, controls=False, known=(("*", {}),) if quick else ())
+
+
+def outcome_for(wanted: Outcome, found: Sequence[Outcome]) -> Outcome:
+    """A look that gave no outcome for a scenario counts as its error."""
+    if same := next((each for each in found if each.scenario == wanted.scenario), None):
+        return same
+    why = next((each for each in found if each.reason), Outcome("", "error", reason="no result"))
+    return Outcome(wanted.scenario, "error", file=wanted.file, reason=why.reason, log=why.log)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +52,7 @@ class Base:
         scratch = store.scratch_of_run() / f"base-{os.urandom(4).hex()}"
         own, mixed = Checkout(top, scratch / "own"), Checkout(top, scratch / "mixed")
         try:
-            git.check_out(top.as_uri(), commit, own.folder)
+            commits.check_out(top.as_uri(), commit, own.folder)
         except BuildError as error:
             raise LeakmatrixError(f"cannot check out the base: {error}\n{error.log}") from error
         listed = {file for cell in cells for file in _files(cell)}
@@ -63,10 +77,6 @@ class Base:
             return []
         ours = _listed(self.branch)
         return sorted(each for each in _listed(self.matrix) if not _is_among(each, ours))
-
-    def name(self, file: Path, checkout: Checkout) -> str:
-        """A file as outcomes from that checkout name it."""
-        return os.path.relpath(file, checkout.path(self.branch.path.parent))
 
 
 def _matrix_in(checkout: Checkout, matrix: Matrix) -> Matrix | None:
@@ -136,24 +146,23 @@ class BaseCell:
     def own_outcomes(self) -> list[Outcome]:
         return self._looks[self._base.own]
 
-    def first_look(self, quick: bool) -> None:
+    def look_at_all(self, quick: bool) -> None:
         own = self._base.own
         self._look(own, [(file, None) for file in _files(own.scenarios_of(self._cell))], quick)
 
-    def try_changed(self, leaks: Iterable[Outcome], quick: bool) -> None:
+    def try_changed(self, outcomes: Iterable[Outcome], quick: bool) -> None:
         """A new or changed scenario may show an old leak: run it on the base's library."""
         mixed = self._base.mixed
-        wanted = [(self._file(o, mixed), o.scenario) for o in leaks if self.is_changed(o)]
-        self._look(mixed, wanted, quick)
+        tried = {outcome.scenario for outcome in self._looks[mixed]}
+        leaks = (o for o in outcomes if o.findings and o.scenario not in tried)
+        self._look(mixed, [(self._file(o), o.scenario) for o in leaks if self.is_changed(o)], quick)
 
-    def second_look(self, leaks: Iterable[Outcome]) -> None:
-        wanted: dict[Checkout, list[tuple[Path, str | None]]] = {}
-        for leak in leaks:
-            checkout = self._checkout_for(leak)
-            if self.looks(leak):
-                wanted.setdefault(checkout, []).append((self._file(leak, checkout), leak.scenario))
-        for checkout, scenarios in wanted.items():
-            self._look(checkout, scenarios, quick=False, again=True)
+    def look_again(self, outcomes: Sequence[Outcome]) -> None:
+        """One more full look at each of these scenarios of the branch."""
+        places = {outcome.scenario: self._checkout_for(outcome) for outcome in outcomes}
+        for checkout in self._looks:
+            ours = [o for o in outcomes if places[o.scenario] == checkout]
+            self._look(checkout, [(self._file(o), o.scenario) for o in ours], quick=False)
 
     def is_changed(self, outcome: Outcome) -> bool:
         """Whether the branch's text of the scenario is what the base's library has to run."""
@@ -161,69 +170,64 @@ class BaseCell:
 
     def looks(self, outcome: Outcome) -> list[Outcome]:
         """The base's outcomes for a scenario of the branch, or else the errors that hid it."""
-        checkout = self._checkout_for(outcome)
-        found = self._looks[checkout]
-        name = self._base.name(self._file(outcome, checkout), checkout)
-        errors = [o for o in found if o.file == name and o.verdict == "error"]
+        found = self._looks[self._checkout_for(outcome)]
+        errors = [o for o in found if o.file == outcome.file and o.verdict == "error"]
         if self._file(outcome) in self._base.changed:
             errors = []  # they are another scenario's, or of a text that the branch has replaced
         same = [o for o in found if o.scenario == outcome.scenario]
-        return same or ([self.fault] if self.fault else errors)
+        return same or ([self.fault] if self.fault else errors[:1])
 
     def _checkout_for(self, outcome: Outcome) -> Checkout:
         mixed = self._base.mixed
         ran = (o for o in self._looks[mixed] if o.verdict not in ("error", "skipped"))
         return mixed if any(o.scenario == outcome.scenario for o in ran) else self._base.own
 
-    def _file(self, outcome: Outcome, checkout: Checkout | None = None) -> Path:
-        file = Path(os.path.normpath(self._base.branch.path.parent / outcome.file))
-        return checkout.path(file) if checkout else file
+    def _file(self, outcome: Outcome) -> Path:
+        return Path(os.path.normpath(self._base.branch.path.parent / outcome.file))
 
-    def _look(
-        self,
-        checkout: Checkout,
-        wanted: Sequence[tuple[Path, str | None]],
-        quick: bool,
-        again: bool = False,
-    ) -> None:
-        """Get outcomes for these files, each whole or for one scenario."""
-        cell = checkout.scenarios_of(self._cell)
+    def _look(self, checkout: Checkout, wanted: Sequence[Wanted], quick: bool) -> None:
+        """Add outcomes for these files, each whole or for one scenario."""
+        folder, looks = checkout.path(self._base.branch.path.parent), self._looks[checkout]
         missing: dict[str, tuple[str, str | None]] = {}
-        for file, scenario in wanted:
-            name = self._base.name(file, checkout)
-            text = (
-                _text(file) if file.is_relative_to(checkout.folder) else files.digests([file])[file]
-            )
-            helpers = self._new_helpers(checkout, file)
-            what = (name, text, helpers, cell.tests.get(file), scenario, quick, again)
-            key = store.digest(self._base.commit, self._key, what)
+        for file, scenario in ((checkout.path(file), scenario) for file, scenario in wanted):
+            key = self._key_of(checkout, file, scenario, quick)
             if (found := None if self._fresh else kept.load(key)) is not None:
-                self._looks[checkout] += found
-            elif file.exists():
-                missing[key] = name, scenario
-        if not missing or self.fault:
-            return
+                looks += found
+            else:
+                missing[key] = os.path.relpath(file, folder), scenario
         names: dict[str, list[str]] = {name: [] for name, _ in missing.values()}
         for name, scenario in missing.values():
             names[name] += [scenario] if scenario else []
-        self.measured = True
-        options = Options(quick=quick, thorough=again, controls=False, scenarios=names)
-        result = self._measure(cell, checkout.path(self._base.branch.path.parent), options)
-        outcomes = [o for o in result.outcomes if o.scenario != WHOLE_CELL]
-        faults = (o for o in result.outcomes if o.scenario == WHOLE_CELL)
-        self.fault = next((o for o in faults if o.verdict == "error" or not result.identity), None)
-        self._looks[checkout] += outcomes
+        outcomes: Sequence[Outcome] = [self.fault] if self.fault else ()
+        finished: Collection[str] = ()
+        if missing and not self.fault:
+            options = replace(first_look(quick), scenarios=names)
+            result = self._measure(checkout.scenarios_of(self._cell), folder, options)
+            outcomes, finished, self.measured = result.outcomes, result.inputs, True
+            faults = (o for o in outcomes if o.scenario == WHOLE_CELL)
+            self.fault = next(
+                (o for o in faults if o.verdict == "error" or not result.identity), None
+            )
         for key, (name, scenario) in missing.items():
-            found = tuple(o for o in outcomes if o.file == name and scenario in (None, o.scenario))
+            found = tuple(o for o in outcomes if o.file == name)
+            if scenario:
+                found = (outcome_for(Outcome(scenario, "error", file=name), outcomes),)
+            looks += found
             # An error may be the machine's. Where a verdict hangs on it, the next run tries again.
-            settled = scenario is None or any(o.verdict in DECIDED for o in found)
-            if name in result.inputs and settled:
+            if name in finished and (not scenario or evidence(found)):
                 kept.save(key, self._base.commit, found)
 
-    def _new_helpers(self, checkout: Checkout, file: Path) -> list[bytes | None]:
-        """What the commit does not pin among a file's neighbours."""
-        if checkout == self._base.own:
-            return []
-        theirs = Checkout(checkout.folder, self._base.own.folder)
-        near = files.neighbours(file.parent) or ()
-        return [_text(each) for each in near if _text(each) != _text(theirs.path(each))]
+    def _key_of(self, checkout: Checkout, file: Path, scenario: str | None, quick: bool) -> str:
+        """Names one look. Each further look at a scenario has a name of its own."""
+        name = os.path.relpath(file, checkout.path(self._base.branch.path.parent))
+        number = sum(outcome.scenario == scenario for outcome in self._looks[checkout])
+        texts: list[object] = [_text(file)]
+        if not file.is_relative_to(checkout.folder):  # no commit pins what lies beside it
+            texts.append(files.digests([file])[file])
+        elif checkout == self._base.mixed:  # nor the helpers that the branch has added
+            own = Checkout(checkout.folder, self._base.own.folder)
+            near = files.neighbours(file.parent) or ()
+            texts += [_text(each) for each in near if _text(each) != _text(own.path(each))]
+        tests = checkout.scenarios_of(self._cell).tests.get(file)
+        what = (name, texts, tests, scenario, quick, number)
+        return store.digest(self._base.commit, self._key, what)

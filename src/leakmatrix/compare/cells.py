@@ -8,6 +8,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from leakmatrix import secret
 from leakmatrix.errors import UsageError
 from leakmatrix.matrix.cells import Cell, LocalPath, Package
 from leakmatrix.matrix.loader import Matrix
@@ -90,15 +91,16 @@ class Checkout:
                 return each
             return replace(each, source=replace(each.source, path=self.path(each.source.path)))
 
-        def value(text: str) -> str:
+        def value(name: str, text: secret.Text) -> secret.Text:
             path = rf"{re.escape(str(self.top))}(?![^/:])[^:]*"
-            return re.sub(path, lambda found: str(self.path(Path(found[0]))), text)
+            moved = re.sub(path, lambda found: str(self.path(Path(found[0]))), secret.reveal(text))
+            return secret.in_variable(name, moved) if isinstance(text, secret.Secret) else moved
 
         return replace(
             cell,
             packages=tuple(map(package, cell.packages)),
             script=cell.script and self.path(cell.script),
-            env={name: value(text) for name, text in cell.env.items()},
+            env={name: value(name, text) for name, text in cell.env.items()},
         )
 
     def scenarios_of(self, cell: Cell) -> Cell:

@@ -7,7 +7,7 @@ from leakmatrix.compare.difference import RED
 from leakmatrix.compare.summary import SECTIONS, Section, Summary, in_words
 from leakmatrix.model.units import count
 from leakmatrix.reports.markdown import escape
-from leakmatrix.text import fenced, printable
+from leakmatrix.text import fenced, listed, printable
 
 FILE = "comment.md"
 MAX_CHARACTERS = 60_000  # GitHub refuses a comment above 65,536
@@ -25,35 +25,35 @@ def render(summary: Summary) -> str:
 
 
 def _section(summary: Summary, section: Section) -> Iterator[str]:
-    if not (scenarios := summary.scenarios(section)):
+    if not (groups := summary.groups(section)):
         return
-    shown, rest = scenarios[:_MAX_ROWS], len(scenarios) - _MAX_ROWS
+    shown, rest = groups[:_MAX_ROWS], sum(map(len, groups[_MAX_ROWS:]))
     blocks = [section.note] if section.note else []
     blocks += _tables(summary, section, shown)
-    blocks += [f"And {rest:,} more, which the report lists."] if rest > 0 else []
+    blocks += [f"And {rest:,} more, which the report lists."] if rest else []
     if section.folded:
-        yield _folded(f"{section.title} ({count(len(scenarios), 'scenario')})", blocks)
+        yield _folded(f"{section.title} ({count(sum(map(len, groups)), 'scenario')})", blocks)
         return
     yield from (f"### {section.title}", *blocks)
     if section.kinds == RED:
-        code = [_code(summary.commands(scenario)) for scenario in shown]
-        yield "To rerun, explain and bisect " + ("the first:" if code[1:] else "it:")
+        code = [_code(summary.commands(names[0])) for names in shown]
+        yield "To look into " + ("the first:" if code[1:] else "it:")
         yield code[0]
         yield from [_folded("The same for the others", code[1:])] if code[1:] else []
 
 
-def _tables(summary: Summary, section: Section, scenarios: Sequence[str]) -> Iterator[str]:
-    columns = [
-        (summary.label(cell), {row.scenario: row for row in cell.rows})
+def _tables(summary: Summary, section: Section, groups: Sequence[list[str]]) -> Iterator[str]:
+    cells = [
+        cell
         for cell in summary.cells
-        if len(summary.cells) <= _MAX_COLUMNS or any(map(section.holds, cell.rows))
+        if len(summary.cells) <= _MAX_COLUMNS or any(map(section.holds, cell.rows.values()))
     ]
-    for start in range(0, len(columns), _MAX_COLUMNS):
-        part = columns[start : start + _MAX_COLUMNS]
-        lines = [["scenario", *(_text(label) for label, _ in part)], ["---"] * (len(part) + 1)]
+    for start in range(0, len(cells), _MAX_COLUMNS):
+        part = cells[start : start + _MAX_COLUMNS]
+        lines = [["scenario", *(_text(summary.label(c)) for c in part)], ["---"] * (len(part) + 1)]
         lines += (
-            [_text(scenario), *(_entry(rows.get(scenario)) for _, rows in part)]
-            for scenario in scenarios
+            [_text(listed(names, _MAX_ROWS)), *(_entry(c.rows.get(names[0])) for c in part)]
+            for names in groups
         )
         yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
 

@@ -1,25 +1,37 @@
-"""One cell on both sides. Nothing is red before both have been measured again, in full."""
+"""One cell on both sides: a first look at everything, then further ones where they are needed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 
-from leakmatrix.compare.base import Base, BaseCell, Measure
-from leakmatrix.compare.difference import RED, Difference, Kind, difference
+from leakmatrix.compare.base import Base, BaseCell, Measure, first_look, outcome_for
+from leakmatrix.compare.difference import (
+    OLD,
+    RED,
+    UNDECIDED,
+    Difference,
+    Kind,
+    deciding,
+    describe,
+    difference,
+    evidence,
+    next_side,
+    ran,
+)
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.model.records import Outcome
 from leakmatrix.results.store import WHOLE_CELL, CellResult, Known
 from leakmatrix.runners.measure import Options
 
-# Scenarios in one second look, but for the first, which takes one. Once a leak is confirmed the
+# Scenarios that are looked at again together, after a first one alone. Once a leak is confirmed the
 # cell is red, and one fault often shows in dozens of tests, each with a full budget on both sides.
 AT_A_TIME = 4
 
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    scenario: str
-    file: str
+    outcome: Outcome  # the branch's; the base's for a scenario that was removed
     difference: Difference
     revealed: bool = False  # an old leak, which a new or changed scenario is the first to show
 
@@ -28,7 +40,7 @@ class Row:
 class Compared:
     cell: Cell
     result: CellResult  # the branch's, in which a leak that the base has too counts as known
-    rows: tuple[Row, ...]
+    rows: Mapping[str, Row]  # by scenario
     base_fault: Outcome | None = None
     base_measured: bool = False  # as opposed to kept
 
@@ -42,115 +54,106 @@ class Comparison:
 
     def of(self, cell: Cell, on_branch: Measure, on_base: Measure) -> Compared:
         folder = self.base.branch.path.parent
-        result = on_branch(cell, folder, Options(quick=self.quick, controls=False))
-        branch = {outcome.scenario: outcome for outcome in result.outcomes}
+        result = on_branch(cell, folder, first_look(self.quick))
+        branch = {outcome.scenario: [outcome] for outcome in result.outcomes}
         if result.identity is None or WHOLE_CELL in branch:
-            rows = tuple(_row(o, difference(o, ())) for o in branch.values() if o.verdict != "leak")
-            leaks = [o for o in branch.values() if o.verdict == "leak"]
-            rows += tuple(_row(o, Difference("unsure", o.verdict, "not measured")) for o in leaks)
-            return Compared(cell=cell, result=_judged(result, branch, rows), rows=rows)
+            unmeasured = [Outcome("", "not-run")]
+            rows = {
+                n: Row(outcome=o[0], difference=difference(o, unmeasured))
+                for n, o in branch.items()
+            }
+            return Compared(cell=cell, result=_judged(result, rows), rows=rows)
 
         base = BaseCell(self.base, cell, result.identity, self.runner, on_base, self.fresh)
-        base.first_look(self.quick)
-        base.try_changed(_leaks(branch.values()), self.quick)
+        base.look_at_all(self.quick)
+        base.try_changed(result.outcomes, self.quick)
 
         def kind(name: str) -> Kind:
-            return difference(branch[name], base.looks(branch[name])).kind
+            return difference(branch[name], base.looks(branch[name][0])).kind
 
-        def again(names: Sequence[str]) -> None:
-            first = {name for name in names if branch[name].verdict != "leak"}
-            wanted = _by_file(branch[name] for name in names)
-            options = Options(thorough=True, controls=False, scenarios=wanted)
-            found = {o.scenario: o for o in on_branch(cell, folder, options).outcomes}
-            for name in names:
-                branch[name] = found.get(name) or _lost(branch[name], found.values())
-            base.try_changed(_leaks(branch[name] for name in first), quick=False)
-            base.second_look(
-                o for o in _leaks(branch[n] for n in names) if kind(o.scenario) != "same"
-            )
+        def wanted(names: Iterable[str], *sides: str) -> list[str]:
+            return [n for n in names if next_side(branch[n], base.looks(branch[n][0])) in sides]
 
-        waiting = [name for name in branch if kind(name) in RED]
-        waiting += [name for name in branch if kind(name) == "unsure" and not base.fault]
-        waiting += [name for name, o in branch.items() if o.quick and o.verdict == "inconclusive"]
-        unconfirmed = _until_red(waiting, again, kind)
-        rows = _rows(branch, base, unconfirmed)
+        def look_again(names: Sequence[str]) -> None:
+            base.look_again([branch[name][0] for name in wanted(names, "base")])
+            if not (firsts := [branch[name][0] for name in wanted(names, "branch")]):
+                return
+            options = Options(controls=False, scenarios=_by_file(firsts))
+            found = on_branch(cell, folder, options).outcomes
+            for first in firsts:
+                branch[first.scenario].append(outcome_for(first, found))
+            base.try_changed(found, self.quick)
+
+        waiting = sorted(wanted(branch, "branch", "base"), key=lambda name: kind(name) not in RED)
+        size = 1
+        while waiting:
+            batch, waiting, size = waiting[:size], waiting[size:], AT_A_TIME
+            while wanted(batch, "branch", "base"):
+                look_again(batch)
+            if any(kind(name) in RED for name in batch):
+                break
+        rows = _rows(branch, base, waiting)
         return Compared(
             cell=cell,
-            result=_judged(result, branch, rows),
+            result=_judged(result, rows),
             rows=rows,
             base_fault=base.fault,
             base_measured=base.measured,
         )
 
 
-def _until_red(
-    waiting: Sequence[str], again: Callable[[Sequence[str]], None], kind: Callable[[str], Kind]
-) -> Sequence[str]:
-    """Give second looks until one confirms a leak. Returns the scenarios that got none."""
-    size = 1
-    while waiting:
-        batch, waiting, size = waiting[:size], waiting[size:], AT_A_TIME
-        again(batch)
-        if any(kind(name) in RED for name in batch):
-            break
-    return waiting
-
-
 def _rows(
-    branch: dict[str, Outcome], base: BaseCell, unconfirmed: Sequence[str]
-) -> tuple[Row, ...]:
+    branch: Mapping[str, Sequence[Outcome]], base: BaseCell, unconfirmed: Sequence[str]
+) -> dict[str, Row]:
     own: dict[str, list[Outcome]] = defaultdict(list)
     for outcome in base.own_outcomes:
         own[outcome.scenario].append(outcome)
-    rows = []
-    for name, outcome in branch.items():
-        found = difference(outcome, base.looks(outcome))
+    rows = {}
+    for name, looks in branch.items():
+        now, found = deciding(looks), difference(looks, base.looks(looks[0]))
         if found.kind in RED and name in unconfirmed:
             found = replace(found, kind="suspect")
-        revealed = base.is_changed(outcome) and not _leaks(own.get(name, ()))
-        rows.append(replace(_row(outcome, found), revealed=revealed and outcome.verdict == "leak"))
-    failed = {outcome.file for outcome in branch.values() if outcome.verdict == "error"}
+        leaked = any(look.findings for look in evidence(own.get(name, ())))
+        revealed = found.kind in OLD and base.is_changed(now) and not leaked
+        rows[name] = Row(outcome=now, difference=found, revealed=revealed)
+    strangers = [row.outcome for name, row in rows.items() if name not in own]
+    failed = {row.outcome.file for row in rows.values() if row.outcome.verdict == "error"}
     for name, looks in own.items():
-        found = difference(None, looks)
-        if name not in branch and found.kind == "gone" and looks[0].file not in failed:
-            rows.append(_row(looks[0], found))
-    return tuple(rows)
+        if name in branch or not ran(looks) or looks[0].file in failed:
+            continue
+        if skip := next((each for each in strangers if _skips(each, looks[0])), None):
+            skip = replace(skip, scenario=name)
+            rows[name] = Row(outcome=skip, difference=difference([skip], looks))
+        else:
+            removed = Difference("removed", base=describe(deciding(looks)))
+            rows[name] = Row(outcome=looks[0], difference=removed)
+    return rows
 
 
-def _judged(result: CellResult, branch: dict[str, Outcome], rows: Iterable[Row]) -> CellResult:
+def _skips(skip: Outcome, test: Outcome) -> bool:
+    """Whether one skip stands for a test: that of its file, or of an empty list of parameters."""
+    stands_for = (PurePath(test.file).stem, test.scenario.partition("[")[0])
+    is_skip = (skip.verdict, skip.file) == ("skipped", test.file)
+    return is_skip and skip.scenario.partition("[")[0] in stands_for
+
+
+def _judged(result: CellResult, rows: Mapping[str, Row]) -> CellResult:
     """The result from which the usual report draws the same exit code."""
-    known, outcomes = {}, dict(branch)
-    for row in rows:
-        found = row.difference
-        if found.kind in ("same", "smaller"):
-            known[row.scenario] = Known()
-        elif found.kind == "unsure":
-            reason = f"it leaks ({found.branch}), and may not be new. The base: {found.base}"
-            outcomes[row.scenario] = replace(
-                branch[row.scenario], verdict="inconclusive", reason=reason
-            )
-        elif found.kind in (*RED, "suspect"):
-            leak = branch[row.scenario]
-            outcomes[row.scenario] = replace(leak, notes=(*leak.notes, f"the base: {found.base}"))
-    return replace(result, outcomes=tuple(outcomes.values()), known=known)
 
+    def judged(outcome: Outcome, found: Difference) -> Outcome:
+        if found.kind in UNDECIDED and outcome.verdict in ("leak", "clean", "skipped"):
+            reason = found.branch + f" (the base: {found.base})" * bool(found.base)
+            return replace(outcome, verdict="inconclusive", reason=reason, reach={})
+        if found.kind in (*RED, "suspect"):
+            return replace(outcome, notes=(*outcome.notes, f"the base: {found.base}"))
+        return outcome
 
-def _lost(first: Outcome, second: Iterable[Outcome]) -> Outcome:
-    """A second look that gave no outcome clears nothing."""
-    why = next((o for o in second if o.verdict in ("error", "not-run")), None)
-    cause = why.reason if why else "no result"
-    reason = f"{first.verdict} at first, and the second look failed: {cause}"
-    return Outcome(
-        first.scenario, "error", file=first.file, reason=reason, log=why.log if why else ""
+    here = [row for row in rows.values() if row.difference.kind != "removed"]
+    return replace(
+        result,
+        outcomes=tuple(judged(row.outcome, row.difference) for row in here),
+        known={name: Known() for name, row in rows.items() if row.difference.kind in OLD},
     )
-
-
-def _row(outcome: Outcome, found: Difference) -> Row:
-    return Row(scenario=outcome.scenario, file=outcome.file, difference=found)
-
-
-def _leaks(outcomes: Iterable[Outcome]) -> list[Outcome]:
-    return [outcome for outcome in outcomes if outcome.verdict == "leak"]
 
 
 def _by_file(outcomes: Iterable[Outcome]) -> dict[str, list[str]]:

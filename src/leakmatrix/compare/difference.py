@@ -1,31 +1,42 @@
-"""How one scenario on the branch differs from the base. Pure; docs/compare.md has the rules."""
+"""How one scenario on the branch differs from the base, and which side to measure next.
+
+Both are pure functions of each side's outcomes so far. docs/compare.md has the rules.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from leakmatrix.model.meters import PADDING, Meter, row_of
+from leakmatrix.model import growth
+from leakmatrix.model.limits import unchecked
+from leakmatrix.model.meters import unit_of
 from leakmatrix.model.records import Finding, Outcome
-from leakmatrix.model.units import format_amount, format_rate
-from leakmatrix.results.status import could_hide
+from leakmatrix.model.units import format_amount, format_estimate, format_rate
 
 Kind = Literal[
     "new",
     "worse",
-    "suspect",  # new or worse at the first look, and given no second
+    "suspect",  # new or worse so far, and given no further look
     "unsure",  # it leaks, and the base gives nothing to compare with
     "unmeasured",  # on the branch
     "fixed",
     "smaller",
     "same",
-    "gone",  # the base has a verdict, and the branch skips it or has removed it
-    "skipped",
+    "removed",
+    "skipped",  # and it did not run on the base either
     "clean",
 ]
+Side = Literal["branch", "base"]
 RED: tuple[Kind, ...] = ("new", "worse")
+OLD: tuple[Kind, ...] = ("same", "smaller")
+UNDECIDED: tuple[Kind, ...] = ("unsure", "unmeasured")
 
-MARGIN = 0.25  # of the base's rate: an interval covers one run, and two runs differ by more
-HALF_AN_OBJECT = 0.5  # counts are exact, so one more per step is worse however many there were
+_KINDS: dict[growth.Order, Kind] = {
+    "above": "worse",
+    "cannot tell": "unsure",
+    "below": "smaller",
+    "alike": "same",
+}
 
 
 @dataclass(frozen=True)
@@ -35,91 +46,98 @@ class Difference:
     base: str = ""
 
 
-def difference(branch: Outcome | None, looks: Sequence[Outcome]) -> Difference:
-    """`looks` are the base's outcomes for the scenario: none if it has no such scenario."""
-    decided = [look for look in looks if look.verdict in ("leak", "clean")]
-    decided = [look for look in decided if not look.quick] or decided
-    leaked = [finding for look in decided for finding in look.findings]
-    if branch is None or branch.verdict == "skipped":
-        now = "removed" if branch is None else _verdict(branch)
-        before = format_rate(leaked[0]) if leaked else "clean"
-        return Difference("gone", now, before) if decided else Difference("skipped")
-    if branch.verdict == "clean":
-        if all(could_hide(branch, look) for look in decided if look.findings):
-            return Difference("clean")
-        return Difference("fixed", "clean", format_rate(leaked[0]))
-    if branch.verdict != "leak":
-        return Difference("unmeasured", _verdict(branch), _verdict(looks[-1]) if looks else "")
-    rate = format_rate(branch.findings[0]) if branch.findings else _verdict(branch)
-    if not looks or looks[-1].verdict == "skipped":
-        return Difference("new", rate, _verdict(looks[-1]) if looks else "no such scenario")
-    if not decided or not branch.findings:
-        return Difference("unsure", rate, _verdict(looks[-1]))
-    each = [_of_finding(finding, branch, decided) for finding in branch.findings]
-    grave = [d for kinds in (RED, ("unsure",)) for d in each if d.kind in kinds]
-    return (grave or each)[0]
+def evidence(looks: Sequence[Outcome]) -> list[Outcome]:
+    """The outcomes with a verdict. A quick one counts only until a full one has been tried."""
+    full = [look for look in looks if not look.quick] or looks
+    return [look for look in full if look.verdict in ("leak", "clean")]
 
 
-def _of_finding(finding: Finding, branch: Outcome, looks: Sequence[Outcome]) -> Difference:
-    meter, rate = finding.meter, format_rate(finding)
-    leaked = [each for look in looks for each in look.findings]
-    alike = [each for each in leaked if (each.meter, each.kind) == (meter, finding.kind)]
-    reach = min(_reach(look, meter) for look in looks)
-    hidden = not alike and finding.kind == "growth" and finding.per_step < reach
-    if alike and not _is_above(finding, max(each.high for each in alike)):
-        least = min(alike, key=lambda each: each.low)
-        kind: Kind = "smaller" if least.low > PADDING * finding.high else "same"
-        return Difference(kind, rate, format_rate(least))
-    if shown := _shown_otherwise(finding, branch, leaked, hidden):
-        return Difference("same", rate, format_rate(shown))
-    if alike:
-        return Difference("worse", rate, format_rate(max(alike, key=lambda each: each.high)))
-    if all(meter in look.blind for look in looks):
-        return Difference("unsure", rate, f"the {meter} meter was blind")
-    if hidden:
-        least_seen = f"{format_amount(reach, finding.unit)} {meter} per step"
-        return Difference("unsure", rate, f"would not have shown less than {least_seen}")
-    return Difference("new", rate, f"only {format_rate(leaked[0])}" if leaked else "clean")
+def ran(looks: Sequence[Outcome]) -> bool:
+    return any(look.verdict in ("leak", "clean", "inconclusive") for look in looks)
 
 
-def _is_above(finding: Finding, ceiling: float) -> bool:
-    if finding.kind == "uncollected":  # its rate depends on when the collector happens to run
-        return finding.low > PADDING * ceiling
-    margin = MARGIN * ceiling + row_of(finding.meter).floor.per_step
-    if finding.unit == "count":
-        margin = min(margin, HALF_AN_OBJECT)
-    return finding.low > ceiling + margin
+def deciding(looks: Sequence[Outcome]) -> Outcome:
+    """The last outcome, but that no later one clears a confirmed leak."""
+    return [looks[-1], *(look for look in evidence(looks) if look.findings)][-1]
 
 
-def _shown_otherwise(
-    finding: Finding, branch: Outcome, leaked: Sequence[Finding], hidden: bool
-) -> Finding | None:
-    """The base's finding on another meter, if this one may be the same bytes and no more."""
-    row = row_of(finding.meter)
-    on_branch = {each.meter for each in branch.findings}
-    # Under noise, a lagging meter may be the only one to show a leak.
-    only_lagging = all(row_of(each.meter).lags for each in leaked)
-    for other in sorted(leaked, key=lambda each: -each.high):
-        theirs = row_of(other.meter)
-        moved = only_lagging or not (other.meter in on_branch or theirs.lags)
-        if (
-            other.meter != finding.meter
-            and other.unit == finding.unit == "bytes"
-            and finding.low <= PADDING * other.high
-            and (row.lags or hidden or (moved and row.resource == theirs.resource))
-        ):
-            return other
-    return None
+def difference(branch: Sequence[Outcome], base: Sequence[Outcome]) -> Difference:
+    """`base` is empty if it has no such scenario."""
+    now = deciding(branch)
+    before = describe(deciding(base)) if base else "no such scenario"
+    ours, theirs = (growth.growth_over(evidence(looks)) for looks in (branch, base))
+    orders = growth.differences(ours, theirs)
+    if now.verdict == "skipped" and not ran(base):
+        return Difference("skipped")
+    if now.verdict == "clean":
+        if not growth.sees_one_object(ours):
+            why = f"one lost object per step would not have shown in {now.steps:,} steps"
+            return Difference("unmeasured", f"{why}: raise the scenario's budget")
+        fixed = "below" in orders.values()
+        return Difference("fixed", "clean", before) if fixed else Difference("clean")
+    if not now.findings:
+        return Difference("unmeasured", describe(now), before if now.verdict == "skipped" else "")
+    if not base or base[-1].verdict == "skipped":
+        return Difference("new", describe(now), before)
+    if not theirs:
+        return Difference("unsure", describe(now), before)
+
+    found = growth.order(ours, theirs)
+    kind = _KINDS[found]
+    if kind in OLD and (doubt := now.reason or unchecked(now, None)):
+        return Difference("unmeasured", f"{describe(now)}, and then: {doubt}")
+    findings = [each for look in reversed(evidence(branch)) for each in look.findings]
+    shown = next((f for f in findings if orders.get(growth.quantity_of(f)) == found), findings[0])
+    quantity = growth.quantity_of(shown)
+    olds = (each for look in reversed(evidence(base)) for each in look.findings)
+    if old := next((each for each in olds if growth.quantity_of(each) == quantity), None):
+        words = format_rate if kind == "worse" else format_estimate
+        return Difference(kind, words(shown), words(old))
+    if kind == "unsure":
+        before = _unseen(shown, theirs.get(quantity))
+    return Difference("new" if kind == "worse" else kind, format_rate(shown), before)
 
 
-def _reach(look: Outcome, meter: Meter) -> float:
-    """A leak states no reach, but growth under the floor in its newer half cannot have shown."""
-    if meter in look.reach or look.verdict == "clean":
-        return look.reach.get(meter, 0)
-    return row_of(meter).floor.total / max(1, look.steps / 2)
+def next_side(branch: Sequence[Outcome], base: Sequence[Outcome]) -> Side | None:
+    """The side that needs a further, full look before the difference stands."""
+    now, kind = deciding(branch), difference(branch, base).kind
+    if not now.findings:
+        unclear = kind == "unmeasured" and now.verdict in ("clean", "inconclusive")
+        return "branch" if unclear and now.quick else None
+    ours, theirs = evidence(branch), evidence(base)
+    base_leaks = any(look.findings for look in theirs)
+    if now.quick:
+        # The base's full verdict is kept, and shows whether its leak was only a cache that filled.
+        if base_leaks and base[-1].quick:
+            return "base"
+        sharp = growth.sees_one_object(*map(growth.growth_over, (ours, theirs)))
+        return None if kind in OLD and sharp else "branch"
+    if not base or base[-1].verdict == "skipped":
+        return None
+    if base[-1].quick:
+        return "base"
+    if kind in OLD or kind == "unmeasured":
+        return None
+    sides: dict[Side, tuple[Sequence[Outcome], int]] = {
+        "base": (base, growth.runs_needed(theirs, ours)),
+        "branch": (branch, growth.runs_needed(ours, theirs)),
+    }
+    lacking = {
+        side: needed - sum(not o.quick for o in looks) for side, (looks, needed) in sides.items()
+    }
+    return max(lacking, key=lacking.__getitem__) if max(lacking.values()) > 0 else None
 
 
-def _verdict(outcome: Outcome) -> str:
+def describe(outcome: Outcome) -> str:
     if outcome.findings:
         return format_rate(outcome.findings[0])
     return f"{outcome.verdict}: {outcome.reason}" if outcome.reason else outcome.verdict
+
+
+def _unseen(finding: Finding, bound: growth.Interval | None) -> str:
+    if bound is None:
+        return f"has no reading of {finding.meter}"
+    if finding.onset > bound.until:
+        return f"ended after {bound.until:,} steps, before this leak starts"
+    least = format_amount(bound.high, unit_of(finding.meter))
+    return f"would not have shown less than {least} {finding.meter} per step"

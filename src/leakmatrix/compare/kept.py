@@ -8,9 +8,8 @@ from pathlib import Path
 import msgspec
 from packaging.utils import canonicalize_name
 
-from leakmatrix import __version__
-from leakmatrix.cache import cache_dir
-from leakmatrix.environments.store import digest
+from leakmatrix import __version__, secret
+from leakmatrix.environments.store import digest, entry
 from leakmatrix.environments.wheels import Source
 from leakmatrix.errors import BuildError, UsageError
 from leakmatrix.matrix.cells import Cell, LocalPath, Package, Release
@@ -39,7 +38,7 @@ def environment_key(cell: Cell, checkout: Path, runner: str, seen: Identity) -> 
     others = {k: v for k, v in seen.packages.items() if canonicalize_name(k) not in own}
     asked = msgspec.json.encode(
         replace(cell, scenarios=(), tests={}),
-        enc_hook=str,
+        enc_hook=secret.reveal,
         order="sorted",
     )
     machine = (runner, os.cpu_count(), __version__, toolkit().name)
@@ -74,4 +73,4 @@ def save(key: str, commit: str, outcomes: Iterable[Outcome]) -> None:
 
 
 def _path(key: str) -> Path:
-    return cache_dir(FOLDER) / f"{key}.json"
+    return entry(FOLDER, f"{key}.json")

@@ -2,20 +2,25 @@
 
 import os
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from leakmatrix import console
 from leakmatrix.compare.base import Base
 from leakmatrix.compare.cells import own_packages
 from leakmatrix.compare.comparison import Compared, Row
-from leakmatrix.compare.difference import RED, Kind
+from leakmatrix.compare.difference import OLD, RED, UNDECIDED, Kind
 from leakmatrix.errors import ExitCode
+from leakmatrix.git import Repository
 from leakmatrix.matrix.cells import LocalPath
 from leakmatrix.model.axes import AXES
 from leakmatrix.model.units import count, format_coarsest, largest_reach
 from leakmatrix.text import listed, one_line, short_commit
 
+SHOWN = 4  # findings of one section, in a terminal
 LOOKS: dict[Kind, str] = {
     "new": "▲ new leak",
     "worse": "▲ worse",
@@ -25,7 +30,7 @@ LOOKS: dict[Kind, str] = {
     "fixed": "✓ fixed",
     "smaller": "▽ smaller",
     "same": "△ as before",
-    "gone": "· not measured",
+    "removed": "· removed",
     "skipped": "· skipped",
     "clean": "✓ no leak",
 }
@@ -40,8 +45,7 @@ class Section:
     revealed: bool = False
 
     def holds(self, row: Row) -> bool:
-        old = row.difference.kind in ("same", "smaller")
-        return row.difference.kind in self.kinds and self.revealed == (old and row.revealed)
+        return row.difference.kind in self.kinds and self.revealed == row.revealed
 
 
 SECTIONS = (
@@ -52,15 +56,15 @@ SECTIONS = (
         "These got no second look, since a leak in their cell was confirmed already.",
         folded=True,
     ),
-    Section("Could not tell", ("unsure", "unmeasured")),
+    Section("Could not tell", UNDECIDED),
     Section("Fixed", ("fixed", "smaller")),
     Section(
         "Shown by new or changed scenarios",
-        ("same", "smaller"),
+        OLD,
         "These leak with the base's library too, so the leak is an old one or the scenario's own.",
         revealed=True,
     ),
-    Section("Measured on the base, and skipped or removed here", ("gone",)),
+    Section("Measured on the base, and removed here", ("removed",)),
     Section("Leaks that the base has too", ("same",), folded=True),
 )
 
@@ -73,9 +77,14 @@ class Summary:
     code: ExitCode
     runner: str  # as it was given
 
-    def scenarios(self, section: Section) -> list[str]:
-        rows = (row for cell in self.cells for row in cell.rows)
-        return list(dict.fromkeys(row.scenario for row in rows if section.holds(row)))
+    def groups(self, section: Section) -> list[list[str]]:
+        """The section's scenarios. Those of which every cell says the same are told together."""
+        groups = defaultdict(list)
+        rows = (pair for cell in self.cells for pair in cell.rows.items())
+        for name in dict.fromkeys(name for name, row in rows if section.holds(row)):
+            said = tuple((row := c.rows.get(name)) and row.difference for c in self.cells)
+            groups[name if section.kinds == RED else said].append(name)
+        return list(groups.values())
 
     @property
     def against(self) -> str:
@@ -89,9 +98,9 @@ class Summary:
         if self.code != ExitCode.OK:
             return f"? Could not tell whether this change leaks more than {self.against}"
         parts = [f"✓ Nothing leaks more than in {self.against}"]
-        rows = [row for cell in self.cells for row in cell.rows]
-        for kind, words in (("fixed", "fixed in {}"), ("gone", "{} no longer measured")):
-            if names := {row.scenario for row in rows if row.difference.kind == kind}:
+        rows = [pair for cell in self.cells for pair in cell.rows.items()]
+        for kind, words in (("fixed", "fixed in {}"), ("removed", "{} no longer measured")):
+            if names := {name for name, row in rows if row.difference.kind == kind}:
                 parts.append(words.format(count(len(names), "scenario")))
         return "; ".join(parts)
 
@@ -102,9 +111,9 @@ class Summary:
         ran = [cell for cell in self.cells if cell.result.identity]
         quick = ", at a quick first pass" if any(o.quick for o in outcomes) else ""
         yield f"Judged {count(len(judged), 'scenario')} in {count(len(ran), 'cell')}{quick}."
-        reach = format_coarsest(largest_reach(outcome.reach for outcome in outcomes))
+        reach = format_coarsest(largest_reach(o.reach for o in outcomes if o.verdict == "clean"))
         if self.code == ExitCode.OK and reach:
-            yield f"The coarsest clean verdict would have seen {reach} per step."
+            yield f"Where nothing leaks, one lost object or {reach} per step would have shown."
         if dropped := self.base.dropped():
             yield f"This change takes {listed(dropped)} out of the matrix."
         if ran and not any(cell.base_measured for cell in ran):
@@ -126,47 +135,67 @@ class Summary:
         cell, row = next(
             (cell.cell, row)
             for cell in self.cells
-            for row in cell.rows
-            if row.scenario == scenario and row.difference.kind in RED
+            if (row := cell.rows.get(scenario)) and row.difference.kind in RED
         )
         matrix, commit = self.base.branch.path, self.base.commit
         where = ["-f", _relative(matrix), "--only", f"cell={cell.axes.id}"]
         where += [] if self.runner == "auto" else ["--runner", self.runner]
-        file, test = _relative(matrix.parent / row.file), scenario.partition("::")[2]
+        file, test = _relative(matrix.parent / row.outcome.file), scenario.partition("::")[2]
         target = [f"{file}::{test}"] if test else [file, f"--scenario={scenario}"]
         commands = [
             ["compare", commit, *where, "--only", f"scenario={scenario}"],
             ["explain", *target, *where],
         ]
-        for package in own_packages(cell, self.base.own.top)[:1]:
+        for package in own_packages(cell, self.base.own.top)[:1] if self._start else ():
             if isinstance(package.source, LocalPath) and package.source.path.is_dir():
-                ends = ["--from", f"git+{_relative(package.source.path)}@{commit}", "--to", "HEAD"]
+                ends = [
+                    "--from",
+                    f"git+{_relative(package.source.path)}@{self._start}",
+                    "--to",
+                    "HEAD",
+                ]
                 commands.append(["bisect", *target, "--library", package.name, *ends, *where])
         return [shlex.join(["leakmatrix", *command]) for command in commands]
 
-    def lines(self) -> Iterator[str]:
-        """For the terminal, below the usual table."""
+    @cached_property
+    def _start(self) -> str | None:
+        """Where the commits of the change begin, if it has any. `bisect` sees no other edits."""
+        clone = Repository(self.base.own.top)
+        start = clone.ask("merge-base", self.base.commit, "HEAD") or self.base.commit
+        return None if start == clone.find("HEAD") else start
+
+    def lines(self, page: Path) -> Iterator[str]:
+        """For the terminal."""
         for section in SECTIONS:
-            if not (scenarios := self.scenarios(section)):
+            if not (groups := self.groups(section)):
                 continue
-            yield f"{section.title}: {count(len(scenarios), 'scenario')}. {section.note}".strip()
-            for scenario in () if section.folded else scenarios:
-                yield f"  {scenario}"
-                for cell in self.cells:
-                    for row in cell.rows:
-                        if row.scenario == scenario and section.holds(row):
-                            yield f"    {self.label(cell)}: {'; '.join(in_words(row))}"
-                if section.kinds == RED:
-                    yield from (f"    $ {command}" for command in self.commands(scenario))
+            total = count(sum(map(len, groups)), "scenario")
+            yield f"{section.title}: {total}. {section.note}".strip()
+            shown = groups if console.verbose else [] if section.folded else groups[:SHOWN]
+            for names in shown:
+                yield f"  {one_line(listed(names, 2))}"
+                yield from self._by_cell(section, names[0])
+                if section.kinds == RED and names is groups[0]:
+                    yield from (f"    $ {command}" for command in self.commands(names[0]))
+            if shown and (rest := groups[len(shown) :]):
+                yield f"  and {sum(map(len, rest)):,} more"
             yield ""
         yield " ".join(self.remarks)
+        yield f"The whole table is in {_relative(page)}"
         yield self.headline
+
+    def _by_cell(self, section: Section, scenario: str) -> Iterator[str]:
+        cells = defaultdict(list)
+        for cell in self.cells:
+            if (row := cell.rows.get(scenario)) and section.holds(row):
+                cells["; ".join(in_words(row))].append(self.label(cell))
+        return (f"    {listed(labels)}: {words}" for words, labels in cells.items())
 
 
 def in_words(row: Row) -> list[str]:
     found = row.difference
     now = "" if found.kind == "fixed" else found.branch
-    before = "" if found.kind == "same" or not found.base else f"base: {found.base}"
+    before = "" if found.base in ("", found.branch) else f"base: {found.base}"
     return [one_line(part, 200) for part in (LOOKS[found.kind], now, before) if part]
 
 

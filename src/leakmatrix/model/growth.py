@@ -6,8 +6,8 @@ The gate, `bisect`, budgets, merging, history and blame all ask here, so that th
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
 from typing import Literal, NamedTuple
 
 from leakmatrix.model.meters import METERS, Meter, row_of
@@ -17,6 +17,7 @@ Order = Literal["above", "below", "alike", "cannot tell"]
 
 PADDING = 2  # two meters round and pad the same bytes differently, by up to this factor
 ROUNDING = 0.01  # of a rate in bytes: malloc's rounding depends on what was free before
+RUNS = 3  # of each side, for the spread between runs: two agree by chance too often
 
 
 class Interval(NamedTuple):
@@ -55,6 +56,7 @@ class Quantity(NamedTuple):
 
 
 Growth = Mapping[Quantity, Interval]  # nothing is known of a quantity that it lacks
+ONE_OBJECT = {Quantity("blocks"): 1, Quantity("heap"): 16}  # the least that one shows as
 
 
 def quantity_of(finding: Finding) -> Quantity:
@@ -92,6 +94,10 @@ def across(runs: Sequence[Growth]) -> Growth:
     return growth
 
 
+def growth_over(runs: Iterable[Outcome]) -> Growth:
+    return across([growth_of(run) for run in runs])
+
+
 def allowance(up_to: Mapping[Meter, float], meters: Iterable[Meter] = METERS) -> Growth:
     """What a known leak's `up-to` allows on these meters. It excuses no other resource."""
 
@@ -108,31 +114,39 @@ def allowance(up_to: Mapping[Meter, float], meters: Iterable[Meter] = METERS) ->
 
 def differences(one: Growth, other: Growth) -> dict[Quantity, Order]:
     """How `one` stands to `other` in each quantity that leaks in either, but for mere echoes."""
-    groups = defaultdict(list)
-    for quantity in {**one, **other}:
-        if any(side.get(quantity, Interval()).low for side in (one, other)):
-            groups[quantity.group].append(quantity)
-    return {q: o for group in groups.values() for q, o in _in_group(group, one, other).items()}
-
-
-def _in_group(group: list[Quantity], one: Growth, other: Growth) -> dict[Quantity, Order]:
-    ours, theirs = ({q: side.get(q, Interval()) for q in group} for side in (one, other))
-    orders = {quantity: compare(ours[quantity], theirs[quantity]) for quantity in group}
-    if {"above", "below"} <= set(orders.values()):  # the bytes have moved to another meter
-        largest, before = max(ours.values()), max(theirs.values())
-        return dict.fromkeys(group, compare(largest.widened(PADDING), before))
+    both = {q: (one.get(q, Interval()), other.get(q, Interval())) for q in {**one, **other}}
+    pairs = {q: pair for q, pair in both.items() if pair[0].low or pair[1].low}
+    orders = {quantity: compare(*pair) for quantity, pair in pairs.items()}
 
     def is_echo(quantity: Quantity) -> bool:
-        """Whether it is no more than a meter with a firmer answer shows."""
-        lags = row_of(quantity.meter).lags
-        firm = [q for q in group if orders[q] != "cannot tell" and not row_of(q.meter).lags]
-        return (lags or orders[quantity] == "cannot tell") and all(
-            not side[quantity].low
-            or any(side[q].low and side[quantity].low <= PADDING * side[q].high for q in firm)
-            for side in (ours, theirs)
+        """Whether it lags or cannot tell, and shows no more than a meter with a firm answer."""
+        unsure = orders[quantity] == "cannot tell"
+        firm = [
+            q
+            for q, found in orders.items()
+            if found != "cannot tell" and (unsure or not row_of(q.meter).lags)
+        ]
+        return (unsure or row_of(quantity.meter).lags) and all(
+            not ours.low or any(_accounts_for(q, pairs[q][side], quantity, ours) for q in firm)
+            for side, ours in enumerate(pairs[quantity])
         )
 
-    return {quantity: each for quantity, each in orders.items() if not is_echo(quantity)}
+    orders = {quantity: found for quantity, found in orders.items() if not is_echo(quantity)}
+    # Bytes that have left one meter and come to another are the same leak.
+    came = [q for q, found in orders.items() if found == "above" and not pairs[q][1].low]
+    left = [q for q, found in orders.items() if found == "below" and not pairs[q][0].low]
+    for new, old in product(came, left):
+        if new.group == old.group:
+            orders[new] = orders[old] = compare(pairs[new][0].widened(PADDING), pairs[old][1])
+    return orders
+
+
+def _accounts_for(quantity: Quantity, shown: Interval, other: Quantity, its: Interval) -> bool:
+    """Whether one leak may be all of another: the same bytes, or the bytes of what it counts."""
+    if quantity.group == other.group:
+        return bool(shown.low) and its.low <= PADDING * shown.high
+    resource, _, kind = other.group
+    return bool(shown.low) and quantity.group == (resource, "bytes", kind)
 
 
 def order(one: Growth, other: Growth) -> Order:
@@ -142,3 +156,20 @@ def order(one: Growth, other: Growth) -> Order:
     if not (one and other):
         return "cannot tell"
     return next((each for each in gravest if each in found), "alike")
+
+
+def runs_needed(side: Sequence[Outcome], other: Sequence[Outcome]) -> int:
+    """How often to measure one side before a difference from the other is believed.
+
+    A leak is confirmed in a second process already, and a clean verdict is not.
+    """
+    leaks, other_leaks = (any(run.findings for run in runs) for runs in (side, other))
+    return (RUNS if other_leaks else 1) if leaks else 2
+
+
+def sees_one_object(one: Growth, other: Growth | None = None) -> bool:
+    """Whether `one` rules out that each step loses one object more than `other`, or than none."""
+    return any(
+        one.get(quantity, Interval()).high < (other or {}).get(quantity, Interval()).low + size
+        for quantity, size in ONE_OBJECT.items()
+    )
