@@ -32,7 +32,10 @@ def test_only_code_counts(tmp_path, text, names, count):
     assert (names_in(file), count_in(file)) == ({"loop", *names}, count)
 
 
-def test_a_known_leak_may_name_a_swept_scenario_that_resembles_a_function(load_text, project):
-    (project / "scenarios/table.py").write_text("def copy(): ...\nsweep({'copy2': copy})")
-    matrix = load_text("libraries: {a: {scenarios: scenarios}}\nknown-leaks: {scenario: copy2}")
-    assert matrix.known_leaks[0].scenarios == ("copy2",)
+@pytest.mark.parametrize("name", ["copy2", "sum_f32"])
+def test_a_known_leak_may_name_a_swept_scenario_that_resembles_another(load_text, project, name):
+    text = "def copy(): ...\nsweep({'copy2': copy, 'sum_f16': copy, f'sum_{wide}': copy})"
+    (project / "scenarios/table.py").write_text(text)
+    library = "libraries: {a: {scenarios: scenarios}}"
+    matrix = load_text(f"{library}\nknown-leaks: {{scenario: {name}}}")
+    assert matrix.known_leaks[0].scenarios == (name,)

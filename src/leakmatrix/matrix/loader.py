@@ -20,7 +20,7 @@ from leakmatrix.matrix.keys import (
 from leakmatrix.matrix.known import KnownLeak
 from leakmatrix.matrix.libraries import MAX_CELLS, Library, distinct
 from leakmatrix.matrix.matcher import CellIndex, Filter
-from leakmatrix.matrix.scenario_names import names_in
+from leakmatrix.matrix.scenario_names import functions_in, names_in
 from leakmatrix.matrix.spelling import nearest, public
 
 
@@ -41,7 +41,7 @@ def load(path: Path | str) -> Matrix:
         raise UsageError(f"{path} is empty; `leakmatrix init` writes an example")
     keys = MatrixKeys(root)
     cells = _cells(keys)
-    index, names_under = CellIndex(cell.axes for cell in cells.values()), cache(_names_under)
+    index, functions = CellIndex(cell.axes for cell in cells.values()), cache(functions_in)
     excluded: set[str] = set()
     for entry in keys.exclude:
         excluded |= _find(entry, index)
@@ -49,7 +49,7 @@ def load(path: Path | str) -> Matrix:
             raise entry.node.error("with this entry, `exclude` leaves no cell")
     for leak in keys.known_leaks:
         paths = {path for cell in _find(leak, index) for path in cells[cell].scenarios}
-        _check_spelling(leak, paths, names_under)
+        _check_spelling(leak, paths, functions)
     return Matrix(
         path=root.folder / Path(path).name,
         cells=tuple(cell for cell in cells.values() if cell.axes.id not in excluded),
@@ -129,15 +129,14 @@ def _find(entry: FilterKeys, index: CellIndex) -> set[str]:
 
 
 def _check_spelling(
-    leak: KnownLeakKeys, paths: set[Path], names_under: Callable[[Path], set[str]]
+    leak: KnownLeakKeys, paths: set[Path], functions: Callable[[Path], list[str]]
 ) -> None:
-    """Only a cell can tell which scenarios a file makes, so only a near miss is refused."""
+    """A file may compute its scenarios' names, so only a near miss of a function's is refused."""
+    files = [file for path in paths for file in (path.rglob("*.py") if path.is_dir() else [path])]
+    known = sorted({name for file in files for name in (file.stem, *functions(file))})
     for name in (name for name in leak.scenario if "*" not in name):
-        close = nearest(name, sorted(set().union(*map(names_under, paths))), cutoff=0.8)
-        if close and close.casefold() != name.casefold():
+        close = nearest(name, known, cutoff=0.8)
+        missed = close and close.casefold() != name.casefold()
+        if missed and not any(name in names_in(file) for file in files):
             message = f"these cells have no scenario {name!r}; did you mean {close!r}?"
             raise leak.nodes["scenario"].error(message)
-
-
-def _names_under(path: Path) -> set[str]:
-    return set().union(*map(names_in, path.rglob("*.py") if path.is_dir() else [path]))

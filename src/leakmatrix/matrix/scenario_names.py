@@ -25,6 +25,10 @@ def names_in(file: Path) -> set[str]:
     return names
 
 
+def functions_in(file: Path) -> list[str]:
+    return [node.name for node in ast.walk(_parsed(file)) if isinstance(node, ast.FunctionDef)]
+
+
 def count_in(file: Path) -> int:
     """About how many scenarios, controls and tests the file has: at least one."""
     nodes = list(ast.walk(_parsed(file)))
