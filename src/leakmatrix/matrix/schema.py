@@ -15,7 +15,6 @@
 import keyword
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Union, get_args, get_origin, get_type_hints
@@ -51,7 +50,6 @@ class Keys:
             raise node.error(self.if_lacking)
 
     @classmethod
-    @cache
     def types(cls) -> Mapping[str, Any]:
         hints = get_type_hints(cls, include_extras=True)
         names = (name for name in hints if name not in vars(Keys))
