@@ -13,6 +13,7 @@ from _pytest.runner import runtestprotocol
 from _pytest.skipping import evaluate_skip_marks
 
 from leakmatrix.probe.suites.pytest import missing
+from leakmatrix.probe.suites.pytest.inputs import inputs_of
 from leakmatrix.probe.suites.pytest.names import (
     MARKER,
     MARKER_HELP,
@@ -116,6 +117,8 @@ class Repeater:
             run(item=item, nextitem=item.parent)
             self._check(f"the test failed in run {self._runs:,}", missing.in_test)
             state.restore()
+            if self._runs == 1:
+                vars(step)["inputs"] = inputs_of(item)
 
         try:
             self._serve_steps(step)
