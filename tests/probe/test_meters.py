@@ -3,6 +3,8 @@
 import ctypes
 import errno
 import os
+import shutil
+import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -14,6 +16,7 @@ from leakmatrix.model.protocol import Job
 from leakmatrix.probe.meters.base import Coverage, Process, Setting, View
 from leakmatrix.probe.meters.inside import Told
 from leakmatrix.probe.meters.own import OwnMeters
+from leakmatrix.probe.process.scratch import scratch_for
 from leakmatrix.probe.worker.exhaustion import is_exhaustion
 from leakmatrix.runners.probing import in_environment
 from leakmatrix.runners.toolkit import toolkit
@@ -184,6 +187,61 @@ def test_a_scenario_leaves_nothing_and_removes_nothing_of_others(judge):
             path.unlink()
 
 
+def test_only_what_a_scenario_made_in_a_shared_folder_is_counted_and_removed(judge):
+    ours, theirs = (Path("/tmp", f"leakmatrix-test-{os.urandom(6).hex()}") for _ in range(2))
+    theirs.mkdir()
+    for name in ("data", "moved"):
+        (theirs / name).write_text("kept")
+    try:
+        (outcome,) = judge(
+            f"""
+            def another_program(command):
+                subprocess.run(["/bin/sh", "-c", command], env={{}}, check=True)
+
+            os.makedirs("{ours}/deep/empty")
+            open("{ours}/again", "w").close()
+            time.sleep(0.02)
+            another_program("cd {ours}; echo >deep/file; rm again; echo >again")
+            os.chdir("{theirs}")
+            open("output", "w").close()
+
+            @scenario(steps=40)
+            def untidy():
+                def step():
+                    number = next(STEPS)
+                    open("new", "w").close()
+                    os.rename("new", "data" if number == 3 else f"left-{{number}}")
+                    if number == 4 and os.path.exists("moved"):
+                        os.rename("moved", "elsewhere")
+
+                return step
+            """,
+            quick=False,
+            known=(("untidy", {}),),
+        ).values()
+        assert first(outcome) == ("files", None, 1)
+        assert sorted(str(path.relative_to(ours)) for path in ours.rglob("*")) == [
+            "again",
+            "deep",
+            "deep/file",
+        ]
+        assert sorted(os.listdir(theirs)) == ["data", "elsewhere", "left-0", "output"]
+    finally:
+        for folder in (ours, theirs):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def test_a_folder_stays_while_another_scenario_relies_on_it():
+    shared = f"/tmp/leakmatrix-test-{os.urandom(6).hex()}"
+    preloaded = {"LD_PRELOAD": Setting(str(toolkit()), Job()).library}
+    with scratch_for(preloaded) as later:
+        with scratch_for(preloaded) as maker:
+            for scratch in (maker, later):
+                subprocess.run(["/bin/mkdir", shared], env=scratch.variables, capture_output=True)
+            assert (list(maker.shared_paths()), list(later.shared_paths())) == ([shared], [])
+        os.rmdir(shared)
+
+
 def test_a_library_that_fails_to_import_says_so(judge, tmp_path, monkeypatch):
     (tmp_path / "pyopencl.py").write_text("import nanobind_is_too_new")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
@@ -250,25 +308,117 @@ def test_exhaustion(error, exhausted):
     assert is_exhaustion(error) == exhausted
 
 
-def test_a_child_that_is_about_to_exec_blinds_no_meter(judge):
-    """PoCL starts its linker in the background, so one may be starting as the steps end."""
+def test_a_child_that_has_not_started_or_only_reads_the_icd_blinds_no_meter(judge):
+    """PoCL links in the background, and its linker maps the ICD as one of its inputs."""
     (outcome,) = judge(
         """
         import pyopencl as cl
 
         CONTEXT, STACK = cl.create_some_context(interactive=False), mmap.mmap(-1, 1 << 20)
-        TOP = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(STACK)) + len(STACK))
+        TOP = ctypes.addressof(ctypes.c_char.from_buffer(STACK)) + len(STACK)
         SHARES_MEMORY, SIGCHLD = 0x100, 17
+        ICD = next(line.split()[-1] for line in open("/proc/self/maps") if "/libpocl.so" in line)
+        LINK = "import mmap, time; m = mmap.mmap(0, 0, prot=1); print(flush=True); time.sleep(600)"
+        LINKER = subprocess.Popen([sys.executable, "-c", LINK], stdin=open(ICD), stdout=-1)
+        LINKER.stdout.readline()
+        HELD = b"x" * (200 << 20)
 
-        @scenario(steps=40)
+        @scenario(steps=60, memory=450 << 20)
         def links():
             def step():
-                if next(STEPS) == 39:
-                    assert LIBC.clone(LIBC.usleep, TOP, SHARES_MEMORY | SIGCHLD, 400_000) > 0
+                if next(STEPS) == 5:
+                    for top in (TOP - 4096, TOP):
+                        stack = ctypes.c_void_p(top)
+                        assert LIBC.clone(LIBC.pause, stack, SHARES_MEMORY | SIGCHLD, 0) > 0
+                    time.sleep(0.05)
 
             return step
         """,
         quick=False,
     ).values()
-    assert outcome.steps >= 40
-    assert not outcome.blind
+    assert (outcome.verdict, outcome.blind) == ("clean", {})
+    assert all(max(curve.values) < 20 << 20 for curve in outcome.curves)
+
+
+def test_a_child_that_is_still_loading_opencl_is_waited_for_and_one_without_the_layer_is_not(judge):
+    found = judge(
+        """
+        CHILD = '''if True:
+            import ctypes, sys, time
+            ctypes.CDLL("libpocl.so.2")
+            print(flush=True)
+            while time.thread_time() < 0.4:
+                pass
+            if sys.argv[1:]:
+                ctypes.CDLL("libOpenCL.so.1").clGetPlatformIDs(0, None, (ctypes.c_uint * 1)())
+            time.sleep(600)
+        '''
+
+        @scenario(steps=24, controls={"past the loader": {"words": []}})
+        def slow(words=["load"]):
+            child = subprocess.Popen([sys.executable, "-c", CHILD, *words], stdout=-1)
+            child.stdout.readline()
+            return lambda: child
+        """,
+        quick=False,
+    )
+    assert "cl-objects" not in found["slow"].blind
+    assert "did not take the counting layer" in found["slow[past the loader]"].blind["cl-objects"]
+
+
+OWN_MALLOC = """
+#include <stdio.h>
+#include <string.h>
+static char arena[1 << 24] __attribute__((aligned(16))), *next = arena;
+void *malloc(size_t size) { char *block = next; next += (size + 31) & -16; return block; }
+void *calloc(size_t count, size_t size) { return malloc(count * size); }
+void *realloc(void *old, size_t size) { return old ? memmove(malloc(size), old, size) : malloc(size); }
+void free(void *block) {}
+"""
+
+
+@pytest.mark.parametrize("linking", ["own.c", "./libown.so"])
+def test_a_child_with_an_allocator_of_its_own_is_not_clean(judge, tmp_path, linking):
+    (tmp_path / "own.c").write_text(OWN_MALLOC)
+    (tmp_path / "idle.c").write_text('int main() { puts(""); fflush(0); return getchar(); }')
+    build = "cc -fno-builtin -shared -fPIC -o libown.so own.c && cc -fno-builtin -include stdio.h"
+    subprocess.run(
+        f"{build} -o idle idle.c -Wl,--no-as-needed {linking}", shell=True, cwd=tmp_path, check=True
+    )
+    (outcome,) = judge(f"""
+        CHILD = subprocess.Popen("./idle", cwd={str(tmp_path)!r}, stdin=-1, stdout=-1)
+        CHILD.stdout.readline()
+        def step(): pass
+    """).values()
+    assert outcome.verdict == "inconclusive"
+    assert "the program idle has an allocator of its own" in outcome.blind["heap"]
+
+
+def test_a_childs_garbage_is_collected_and_its_leak_is_not(judge):
+    found = judge(
+        """
+        SERVE = '''if True:
+            import gc, os
+            gc.set_threshold(10**6)
+            os.closerange(max(hears, answer) + 1, 1000)
+            kept = None
+            while os.read(hears, 1):
+                cycle = [kept if keep else None]
+                cycle.append(cycle)
+                kept = cycle
+                os.write(answer, b".")
+        '''
+
+        @scenario(steps=60, controls={"spawned": {"forks": False}, "kept": {"keep": True}})
+        def served(forks=True, keep=False):
+            (hears, ask), (wait, answer) = os.pipe(), os.pipe()
+            code = f"hears, answer, keep = {hears, answer, keep}\\n{SERVE}"
+            if not forks or keep:
+                subprocess.Popen([sys.executable, "-I", "-c", code], pass_fds=(hears, answer))
+            elif not os.fork():
+                exec(code, {})
+            return lambda: (os.write(ask, b"."), os.read(wait, 1))
+        """,
+        quick=False,
+    )
+    assert [outcome.verdict for outcome in found.values()] == ["clean", "clean", "leak"]

@@ -11,6 +11,7 @@ from leakmatrix.hardware.host import available_memory
 from leakmatrix.model.protocol import Job
 from leakmatrix.probe.meters.base import Setting
 from leakmatrix.probe.meters.readers import Meters
+from leakmatrix.probe.process import gauges
 from leakmatrix.probe.process.subject import Subject, launch
 from leakmatrix.probe.process.tree import Tree
 
@@ -22,6 +23,8 @@ MALLOC = {
     "mmap_threshold": 32 << 20,
     "trim_threshold": 64 << 20,
 }
+# These start coverage.py in every Python process, and its records would read as growth.
+COVERAGE = ("COVERAGE_PROCESS_", "COV_CORE_")
 
 
 class Lab:
@@ -33,8 +36,8 @@ class Lab:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
         self.variables = {
-            **os.environ,
-            "LEAKMATRIX_GAUGE": self.meters.gauges.prefix,
+            **{name: value for name, value in os.environ.items() if not name.startswith(COVERAGE)},
+            "LEAKMATRIX_GAUGE": gauges.PREFIX,
             "PYTHONMALLOC": "malloc",  # puts Python's objects on the heap meter
             "PYTHONDONTWRITEBYTECODE": "1",
             "PYTHONFAULTHANDLER": "1",

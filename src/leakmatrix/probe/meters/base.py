@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, Protocol
 from leakmatrix.model.meters import Meter, Reading, row_of, unit_of
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Finding, Outcome, Proof
-from leakmatrix.probe.meters.gauges import Gauge
+from leakmatrix.probe.process import gauges
+from leakmatrix.probe.process.gauges import Gauge
 from leakmatrix.probe.process.scratch import Scratch
 from leakmatrix.probe.process.tree import mappings, read_proc
 
@@ -33,7 +34,7 @@ class Setting(NamedTuple):
 class Process:
     """One process at one moment. Each fact is fetched once, for all the readers."""
 
-    def __init__(self, pid: int, ask: Callable[[int], Gauge | None]) -> None:
+    def __init__(self, pid: int, ask: Callable[[int], Gauge | None] = gauges.read) -> None:
         self.pid, self._ask = pid, ask
 
     @cached_property
@@ -53,8 +54,19 @@ class Process:
             return []
 
     @cached_property
+    def _file_mappings(self) -> list[tuple[str, str]]:
+        """The rights and the path of each."""
+        lines = (line for line in mappings(self.pid) if "/" in line)
+        return [(line.split()[1], line[line.index("/") :].rstrip()) for line in lines]
+
+    @cached_property
     def mapped_files(self) -> set[str]:
-        return {line[line.index("/") :].rstrip() for line in mappings(self.pid) if "/" in line}
+        return {path for _, path in self._file_mappings}
+
+    @cached_property
+    def libraries(self) -> set[str]:
+        """Those whose code can run. A linker maps the libraries that it merely reads."""
+        return {path for rights, path in self._file_mappings if "x" in rights}
 
 
 class View(NamedTuple):
@@ -65,6 +77,13 @@ class View(NamedTuple):
     own_heap: int = 0  # as a language with its own heap last reported it
     memory: float = math.inf  # the limit on its resident bytes
     scratch: Scratch | None = None
+    copies: Sequence[Process] = ()  # children that have no memory of their own, as after vfork
+
+    def mapped_files(self) -> set[str]:
+        return {file for process in self.processes for file in process.mapped_files}
+
+    def gauges(self) -> list[Gauge]:
+        return [process.gauge for process in self.processes if process.gauge]
 
 
 @dataclass
@@ -130,6 +149,10 @@ class Reader:
     def near_limit(self, view: View, soon: Reading, grown: Reading) -> bool:
         """Whether to stop, given the likely reading two samples on and the growth so far."""
         return False
+
+    def blind_in(self, process: Process, view: View) -> dict[Meter, str]:
+        """The meters that cannot see into this process at this moment, and why."""
+        return {}
 
     def cover(self, view: View, coverage: Coverage) -> None:
         """Add what these meters miss in this scenario, which is about to end."""

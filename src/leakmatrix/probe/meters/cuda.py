@@ -92,7 +92,7 @@ class Counts(Reader):
     def read(self, view: View) -> Reading:
         if not self._is_on:
             return {}
-        gauges = [process.gauge for process in view.processes if process.gauge]
+        gauges = view.gauges()
         return {
             "cuda-bytes": sum(gauge.cuda_bytes for gauge in gauges),
             "cuda-objects": sum(gauge.cuda_objects for gauge in gauges),

@@ -87,7 +87,7 @@ def load(name: str) -> Step:
         loop.tell(refusal=str(refusal))
         raise
     finally:
-        files = Process(os.getpid(), lambda _: None).mapped_files
+        files = Process(os.getpid()).mapped_files
         loop.tell(user_driver=" and ".join(sorted(vendor.user_driver(files) - {UNVERSIONED})))
     if not allocate:
         from leakmatrix.probe.worker.opencl import OpenCL
@@ -179,8 +179,7 @@ class Device(Reader):
 
     def _wrong_driver(self, card: Card, view: View) -> str:
         """A library may find a driver of its own, by another way than the loader's path."""
-        files = {file for process in view.processes for file in process.mapped_files}
-        others = card.vendor.user_driver(files) - {card.user_driver}
+        others = card.vendor.user_driver(view.mapped_files()) - {card.user_driver}
         if not (others and card.user_driver and self._job.uses_gpu):
             return ""
         return f"the scenario mapped the user-mode driver {min(others)}, not {card.user_driver}"

@@ -13,7 +13,7 @@ from leakmatrix.model.meters import GIB, Reading
 from leakmatrix.model.records import Proof
 from leakmatrix.probe.meters.base import Coverage, Prover, Reader, View
 from leakmatrix.probe.meters.pacing import Pace
-from leakmatrix.probe.process.scratch import Scratch
+from leakmatrix.probe.process.scratch import Scratch, shared_folder
 from leakmatrix.probe.process.tree import read_proc, read_whole
 from leakmatrix.probe.worker.loads import COUNT, FILE_SIZE
 
@@ -32,9 +32,24 @@ def _below(folders: list[str]) -> Iterator[os.stat_result]:
 
 
 def _named(scratch: Scratch) -> list[os.stat_result]:
+    """A folder that only its maker can enter counts whole, whichever of its programs fills it."""
     shared = scratch.shared_paths()
-    folders = [path for path, status in shared.items() if stat.S_ISDIR(status.st_mode)]
-    return [*shared.values(), *_below([scratch.temporary, *folders])]
+    private = [path for path, status in shared.items() if _is_private(status)]
+    found = [*shared.values(), *_below([scratch.temporary, *private])]
+    return list({(file.st_dev, file.st_ino): file for file in found}.values())
+
+
+def _is_private(file: os.stat_result) -> bool:
+    return stat.S_ISDIR(file.st_mode) and stat.S_IMODE(file.st_mode) == 0o700
+
+
+def _with_strangers(scratch: Scratch) -> Iterator[str]:
+    """The scenario's folders that hold what it is not known to have made."""
+    shared = scratch.shared_paths()
+    for folder in (path for path, status in shared.items() if not _is_private(status)):
+        with contextlib.suppress(OSError):
+            if any(f"{folder}/{name}" not in shared for name in os.listdir(folder)):
+                yield folder
 
 
 def _nameless(view: View) -> Iterator[os.stat_result]:
@@ -67,6 +82,10 @@ class Files(Reader):
         return self._proofs
 
     def cover(self, view: View, coverage: Coverage) -> None:
+        if view.scratch and (folder := next(_with_strangers(view.scratch), None)):
+            why = f"{folder} holds some that another program made, or one that does not use libc"
+            coverage.unseen["temporary files"] = why
+            coverage.no_reach.update(("files", "file-bytes"))
         for proof in self._proofs:
             if not proof.ok:
                 coverage.unseen["temporary files"] = f"{proof.meter} is blind: {proof.detail}"
@@ -106,6 +125,6 @@ class Files(Reader):
         ahead = soon["file-bytes"] - self._reading["file-bytes"]
         if not (ahead > 0 and view.scratch):
             return False
-        folders = {view.scratch.temporary, *map(os.path.dirname, view.scratch.shared_paths())}
+        folders = {view.scratch.temporary, *map(shared_folder, view.scratch.shared_paths())}
         disks = map(os.statvfs, folders)
         return any(disk.f_bavail * disk.f_frsize < 2 * ahead for disk in disks if disk.f_blocks)

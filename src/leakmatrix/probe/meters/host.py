@@ -5,12 +5,20 @@ from __future__ import annotations
 import mmap
 import resource
 
-from leakmatrix.model.meters import GIB, MIB, Reading
+from leakmatrix.model.meters import GIB, MIB, Meter, Reading
 from leakmatrix.model.records import Proof
-from leakmatrix.probe.meters.base import Coverage, Prover, Reader, View
-from leakmatrix.probe.meters.gauges import Gauge
+from leakmatrix.probe.meters.base import Coverage, Process, Prover, Reader, View
 from leakmatrix.probe.meters.pacing import Pace
-from leakmatrix.probe.process.tree import faults, field, mappings, resident_of, unique_bytes
+from leakmatrix.probe.process.gauges import Gauge
+from leakmatrix.probe.process.tree import (
+    can_run,
+    faults,
+    field,
+    mappings,
+    read_proc,
+    resident_of,
+    unique_bytes,
+)
 from leakmatrix.probe.worker.loads import BLOCKS, COUNT, SIZE
 
 MOST_THREADS = 3000
@@ -42,34 +50,40 @@ class _Resident:
         return total - self._shared
 
 
+def _memory(process: Process) -> Reading:
+    gauge = process.gauge or Gauge()
+    mapped = 1024 * field(process.status, b"VmSize") - gauge.held_by_malloc
+    return {"heap": gauge.heap, "blocks": gauge.blocks, "mapped": mapped}
+
+
 class Host(Reader):
     def prove(self, prover: Prover) -> list[Proof]:
         known = {"threads": COUNT, "fds": COUNT, "heap": SIZE, "mapped": SIZE, "resident": SIZE}
         return prover.prove_on_host({**known, "blocks": BLOCKS})
 
     def begin(self) -> None:
-        self._started_with: dict[int, tuple[int, int, int]] = {}
+        self._started_with: dict[tuple[int, int], Reading] = {}
         self._resident = _Resident()
 
     def read(self, view: View) -> Reading:
-        reading = {"threads": 0, "fds": 0, "heap": view.own_heap, "mapped": 0, "blocks": 0}
-        known, self._started_with = self._started_with, {}
-        for index, process in enumerate(view.processes):
-            status, gauge = process.status, process.gauge or Gauge()
-            heap, mapped = gauge.heap, 1024 * field(status, b"VmSize") - gauge.held_by_malloc
-            blocks = gauge.blocks
-            # A new worker comes with a copy of its parent's heap and address space, which is no
-            # growth. Workers that pile up show as threads, and in resident memory.
-            if index and mapped > 0:
-                first = known.get(process.pid, (heap, mapped, blocks))
-                self._started_with[process.pid] = first
-                heap, mapped, blocks = heap - first[0], mapped - first[1], blocks - first[2]
-            reading["threads"] += field(status, b"Threads")
-            reading["fds"] += len(process.descriptors)
-            reading["heap"] += heap
-            reading["mapped"] += mapped
-            reading["blocks"] += blocks
-        return {**reading, "resident": self._resident.read(view)}
+        everyone = [*view.processes, *view.copies]
+        reading = _memory(view.processes[0])
+        reading["heap"] += view.own_heap
+        living = {process.pid for process in everyone}
+        self._started_with = {k: v for k, v in self._started_with.items() if k[0] in living}
+        # A new worker comes with a copy of its parent's heap and address space, which is no
+        # growth. Workers that pile up show as threads, and in resident memory.
+        for child in view.processes[1:]:
+            if (now := _memory(child))["mapped"] > 0:  # else it has ended
+                program = child.pid, (child.gauge or Gauge()).started
+                for meter, first in self._started_with.setdefault(program, now).items():
+                    reading[meter] += now[meter] - first
+        return {
+            **reading,
+            "threads": sum(field(process.status, b"Threads") for process in everyone),
+            "fds": sum(len(process.descriptors) for process in everyone),
+            "resident": self._resident.read(view),
+        }
 
     def near_limit(self, view: View, soon: Reading, grown: Reading) -> bool:
         return (
@@ -84,9 +98,21 @@ class Host(Reader):
             )
         )
 
+    def blind_in(self, process: Process, view: View) -> dict[Meter, str]:
+        gauge = process.gauge
+        if gauge and gauge.sees_heap:
+            # Loaded late, it still takes over C++'s `new` for the library that brought it.
+            if not (gauge.sees_blocks and any("/libtcmalloc" in f for f in process.libraries)):
+                return {}
+        elif not gauge and (view.own_heap or not can_run(process.pid)):
+            return {}
+        name = read_proc(process.pid, "comm").decode(errors="replace").strip()
+        why = "has an allocator of its own, such as tcmalloc, jemalloc or mimalloc"
+        if not gauge:
+            why = "is static or cleared LD_PRELOAD, and reports no heap"
+        return {"heap": f"the program {name} {why}"}
+
     def cover(self, view: View, coverage: Coverage) -> None:
-        if not (view.own_heap or any(process.gauge for process in view.processes[:1])):
-            why = "the program is static or cleared LD_PRELOAD, and reports no heap"
-            coverage.blind["heap"] = why
-        if view.own_heap or "heap" in coverage.blind:  # its blocks are not malloc's
+        uncounted = not all(gauge.sees_blocks for gauge in view.gauges())
+        if view.own_heap or uncounted or "heap" in coverage.blind:
             coverage.no_reach.add("blocks")

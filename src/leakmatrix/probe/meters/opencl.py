@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from leakmatrix.model.meters import GIB, MIB, Reading
+from leakmatrix.model.meters import GIB, MIB, Meter, Reading
 from leakmatrix.model.records import Proof
-from leakmatrix.probe.meters.base import Coverage, Prover, Reader, Setting, Step, View
+from leakmatrix.probe.meters.base import Coverage, Process, Prover, Reader, Setting, Step, View
 from leakmatrix.probe.worker import loop
 
 SIZE, COUNT = 4 * MIB, 4
@@ -33,6 +33,10 @@ def load(loader: str | None = None) -> Step:
     return step
 
 
+def _runs_icd(process: Process) -> bool:
+    return any(map(ICD.search, process.libraries))
+
+
 class Layer(Reader):
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
@@ -53,7 +57,7 @@ class Layer(Reader):
         return self._proofs
 
     def read(self, view: View) -> Reading:
-        gauges = [process.gauge for process in view.processes if process.gauge]
+        gauges = view.gauges()
         return {
             "cl-objects": sum(gauge.cl_objects for gauge in gauges),
             "cl-bytes": sum(gauge.cl_bytes for gauge in gauges),
@@ -62,19 +66,18 @@ class Layer(Reader):
     def near_limit(self, view: View, soon: Reading, grown: Reading) -> bool:
         return grown["cl-bytes"] > MOST_UNTOUCHED
 
+    def blind_in(self, process: Process, view: View) -> dict[Meter, str]:
+        if (process.gauge and process.gauge.layer_attached) or not _runs_icd(process):
+            return {}
+        return dict.fromkeys(KNOWN, "the scenario's OpenCL loader did not take the counting layer")
+
     def cover(self, view: View, coverage: Coverage) -> None:
-        self.loaders = []
-        files = {file for process in view.processes for file in process.mapped_files}
+        users = filter(_runs_icd, view.processes)
+        self.loaders = [file for p in users for file in sorted(p.libraries) if LOADER.search(file)]
         if self.read(view)["cl-objects"]:
             coverage.proven.update(KNOWN)
-        elif not any(LOADER.search(file) or ICD.search(file) for file in files):
+        elif not any(LOADER.search(file) or ICD.search(file) for file in view.mapped_files()):
             coverage.absent.update(KNOWN)
-        for process in view.processes:
-            if any(map(ICD.search, process.mapped_files)):
-                self.loaders += sorted(filter(LOADER.search, process.mapped_files))
-                if not (process.gauge and process.gauge.layer_attached):
-                    why = "the scenario's OpenCL loader did not take the counting layer"
-                    coverage.blind.update(dict.fromkeys(KNOWN, why))
 
     def prove_late(self, prover: Prover) -> list[Proof]:
         needed = self.loaders and not self._proofs

@@ -8,8 +8,8 @@ import os
 from leakmatrix.model.meters import Reading
 from leakmatrix.model.protocol import Job
 from leakmatrix.probe.meters.base import Process, Setting, View
-from leakmatrix.probe.meters.gauges import Gauge
 from leakmatrix.probe.meters.readers import all_readers, read_all
+from leakmatrix.probe.process.gauges import Gauge
 from leakmatrix.probe.worker.inside import Inside
 
 

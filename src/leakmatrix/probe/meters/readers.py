@@ -7,13 +7,15 @@ import os
 import time
 from typing import TypeVar
 
-from leakmatrix.model.meters import METERS, Reading
+from leakmatrix.model.meters import METERS, Meter, Reading
 from leakmatrix.probe.meters.base import Coverage, Process, Reader, Setting, View
-from leakmatrix.probe.meters.gauges import Gauges
+from leakmatrix.probe.process import gauges
+from leakmatrix.probe.process.outlet import keep_alive
 from leakmatrix.probe.process.subject import Subject
-from leakmatrix.probe.process.tree import Tree, is_before_exec
+from leakmatrix.probe.process.tree import Tree, is_bare_copy, may_be_starting
 
 R = TypeVar("R", bound=Reader)
+LASTING = 1 / 4  # of the steps; a younger process holds too little of the run to hide its growth
 
 
 def all_readers(setting: Setting) -> list[Reader]:
@@ -32,10 +34,11 @@ def read_all(readers: list[Reader], view: View) -> Reading:
 class Meters:
     def __init__(self, setting: Setting, tree: Tree) -> None:
         self.setting, self.tree = setting, tree
-        self.gauges = Gauges()
+        self.gauges = gauges
         self.readers = all_readers(setting)
         self._subject: Subject | None = None
         self._last = View([], {})  # as of the last reading
+        self._first_seen: dict[int, int] = {}  # the step, for each process of that reading
 
     def reader(self, kind: type[R]) -> R:
         return next(reader for reader in self.readers if isinstance(reader, kind))
@@ -44,19 +47,24 @@ class Meters:
         return {k: v for reader in self.readers for k, v in reader.variables().items()}
 
     def watch(self, subject: Subject) -> None:
-        self._subject = subject
+        self._subject, self._first_seen = subject, {}
         for reader in self.readers:
             reader.begin()
 
     def view(self) -> View:
         subject = self._subject
         assert subject
-        pids = sorted(self.tree.pids(), key=lambda pid: pid != subject.pid)
-        processes = [Process(pid, self.gauges.read) for pid in pids]
-        return View(processes, subject.told, subject.own_heap, subject.memory, subject.scratch)
+        processes, copies = [Process(subject.pid)], []
+        for child in (Process(pid) for pid in self.tree.pids() if pid != subject.pid):
+            # In this order, since a process that has exec'd never shares memory again.
+            (copies if is_bare_copy(child.pid) and not child.gauge else processes).append(child)
+        told, scratch = subject.told, subject.scratch
+        return View(processes, told, subject.own_heap, subject.memory, scratch, copies)
 
     def read(self) -> Reading:
-        self._last = self.view()
+        assert self._subject
+        self._last, seen, step = self.view(), self._first_seen, self._subject.steps
+        self._first_seen = {each.pid: seen.get(each.pid, step) for each in self._last.processes}
         return read_all(self.readers, self._last)
 
     def near_limit(self, first: Reading, reading: Reading, rise: Reading) -> bool:
@@ -74,17 +82,29 @@ class Meters:
         """Ask once, after the last step and before the tear-down."""
         assert self._subject
         self._subject.prove_pools()
-        coverage, view = Coverage(), self._settled_view()
+        coverage, view = Coverage(), self.view()
+        for pid, step in self._first_seen.items():
+            if pid == self._subject.pid or step <= (1 - LASTING) * self._subject.steps:
+                coverage.blind.update(self._blind_in(pid, view))
         for reader in self.readers:
             reader.cover(view, coverage)
         return coverage
 
-    def _settled_view(self) -> View:
-        """Between vfork and exec a child shows its parent's libraries, and has no gauge."""
-        give_up = time.monotonic() + 1
-        while True:
-            view = self.view()
-            starting = any(is_before_exec(p.pid) and not p.gauge for p in view.processes[1:])
-            if not starting or time.monotonic() > give_up:
-                return view
+    def _blind_in(self, pid: int, view: View) -> dict[Meter, str]:
+        """What is still blind when the process has come to rest.
+
+        On its way in or out a process lacks a gauge or a layer for a while, and a busy machine
+        can keep it there for any length of time. But it does not sleep there.
+        """
+
+        def look() -> dict[Meter, str]:
+            process = Process(pid)
+            found = (reader.blind_in(process, view) for reader in self.readers)
+            return {meter: why for blind in found for meter, why in blind.items()}
+
+        while blind := look():
             time.sleep(0.01)
+            keep_alive()
+            if not may_be_starting(pid):
+                return {meter: why for meter, why in look().items() if meter in blind}
+        return {}

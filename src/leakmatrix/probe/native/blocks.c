@@ -18,6 +18,7 @@
 #pragma weak dladdr1 /* before glibc 2.34, only where libdl is loaded */
 
 _Atomic int64_t live_blocks;
+int sees_blocks;
 
 #define FUNCTIONS(X) \
     X(malloc) X(calloc) X(realloc) X(free) X(memalign) X(aligned_alloc) X(posix_memalign) X(valloc) X(pvalloc)
@@ -84,23 +85,28 @@ static int rights_at(const ElfW(Ehdr) *file, word address) {
 }
 
 /* Gives the wrapper every name that libc has for a function. Another allocator is left alone. */
-static void redirect(void *real, void *wrapper) {
+static int redirect(void *real, void *wrapper) {
     Dl_info libc, found;
     ElfW(Sym) *symbol;
-    if (!dladdr1(gnu_get_libc_version(), &libc, (void **)&symbol, RTLD_DL_SYMENT)) return;
+    int names = 0;
+    if (!dladdr1(gnu_get_libc_version(), &libc, (void **)&symbol, RTLD_DL_SYMENT)) return 0;
     while (dladdr1(real, &found, (void **)&symbol, RTLD_DL_SYMENT) && found.dli_saddr == real &&
            found.dli_fbase == libc.dli_fbase) {
         word size = getpagesize(), value = (word)&symbol->st_value;
         int rights = rights_at(libc.dli_fbase, value);
-        if (mprotect((void *)(value & -size), size, rights | PROT_WRITE)) return;
+        if (mprotect((void *)(value & -size), size, rights | PROT_WRITE)) return 0;
         symbol->st_value += (word)wrapper - (word)real;
         mprotect((void *)(value & -size), size, rights);
+        names++;
     }
+    return names;
 }
 
 __attribute__((constructor)) static void start(void) {
-    void *volatile block = malloc(1); /* reaches the wrapper only if this library was preloaded */
+    void *volatile block = malloc(1); /* reaches the wrapper unless the program has its own */
     free(block);
+    if (!real_malloc || !dladdr1) return;
+    sees_blocks = redirect(real_malloc, counted_malloc) > 0;
 #define REDIRECT(name) redirect(real_##name, counted_##name);
-    if (real_malloc && dladdr1) { FUNCTIONS(REDIRECT) }
+    FUNCTIONS(REDIRECT)
 }

@@ -15,6 +15,13 @@ HIDDEN extern struct counts cl_counts, cuda_counts;
 HIDDEN extern int64_t ledger_heap; /* that the ledger itself holds */
 HIDDEN extern int64_t object_bytes; /* of a free-threaded Python */
 HIDDEN extern _Atomic int64_t live_blocks;
+HIDDEN extern int sees_blocks; /* whether every way to the program's malloc is counted */
+
+/* In a process that runs Python. The first returns whether there was garbage. */
+HIDDEN int python_collect(void);
+HIDDEN void python_unfreeze(void);
+
+extern int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *);
 
 /* The function that one of ours with the same name stands in front of. */
 HIDDEN void *next_function(void **cache, const char *name);
@@ -36,7 +43,6 @@ enum { ORIGINS = 200, SITE_BYTES = 456 };
 
 /* The live handles by the call that made them. The last origin takes all that do not fit. */
 struct origins {
-    int64_t serial; /* the gauge's */
     struct origin {
         int64_t objects, bytes;
         char call[40], site[SITE_BYTES];

@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "counts.h"
@@ -23,17 +24,22 @@ struct wide MALLINFO(size_t);
 struct narrow MALLINFO(unsigned);
 extern struct wide mallinfo2(void) __attribute__((weak)); /* glibc 2.33 */
 extern struct narrow mallinfo(void);
-extern int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *);
 #pragma weak pthread_create /* before glibc 2.34, only where libpthread is loaded */
 #pragma weak pthread_sigmask
 
 enum { HIGH_DESCRIPTOR = 500 }; /* out of the way of programs that close and reuse low ones */
 
 static char prefix[64];
-static int channel = -1;
+static int channel = -1, sees_heap;
+static int64_t started;
 
-/* Fills in a reply, after its serial. A process that measures itself calls this directly. */
-void leakmatrix_read(int64_t reply[10]) {
+struct reading { /* as process/gauges.py reads it */
+    int64_t started, heap, held_by_malloc, blocks, sees_heap, sees_blocks;
+    struct counts cl, cuda;
+};
+
+/* A process that measures itself calls this directly. */
+void leakmatrix_read(struct reading *reading) {
     int64_t used, held;
     if (mallinfo2) {
         struct wide heap = mallinfo2();
@@ -42,50 +48,69 @@ void leakmatrix_read(int64_t reply[10]) {
         struct narrow heap = mallinfo();
         used = (int64_t)heap.uordblks + heap.hblkhd, held = (int64_t)heap.arena + heap.hblkhd;
     }
-    reply[1] = used - ledger_heap + object_bytes, reply[2] = held;
-    reply[3] = cl_counts.attached, reply[4] = cl_counts.objects, reply[5] = cl_counts.bytes;
-    reply[6] = cuda_counts.attached, reply[7] = cuda_counts.objects, reply[8] = cuda_counts.bytes;
-    reply[9] = live_blocks;
+    *reading = (struct reading){started, used - ledger_heap + object_bytes, held, live_blocks,
+                                sees_heap, sees_blocks, cl_counts, cuda_counts};
 }
 
-static void *answer(void *unused) {
-    for (;;) {
-        struct sockaddr_un asker;
-        socklen_t size = sizeof asker;
-        int64_t serial;
-        if (recvfrom(channel, &serial, sizeof serial, 0, (struct sockaddr *)&asker, &size) < 0) {
-            if (errno == EINTR) continue;
-            return unused;
-        }
-        int64_t reply[10] = {serial};
-        void *data = reply;
-        size_t length = sizeof reply;
-        if (serial < 0) { /* asks for the objects' origins */
-            origins.serial = serial;
-            data = &origins;
-            length = sizeof serial + origins.used * sizeof *origins.list;
-        } else {
-            leakmatrix_read(reply);
-        }
-        sendto(channel, data, length, MSG_NOSIGNAL, (struct sockaddr *)&asker, size);
+/* Whether the reading moves with the malloc that this program calls, which may be tcmalloc's. */
+static int prove_heap(void) {
+    enum { SIZE = 64 << 10, TRIES = 3 }; /* a library may have started a thread already */
+    for (int tried = 0; tried < TRIES; tried++) {
+        struct reading before, after;
+        leakmatrix_read(&before);
+        void *volatile block = malloc(SIZE);
+        leakmatrix_read(&after);
+        free(block);
+        if (after.heap - before.heap >= SIZE) return 1;
     }
+    return 0;
 }
 
-static void open_channel(void) {
-    if (channel >= 0) close(channel); /* the parent's, after a fork */
+static int open_channel(void) {
     struct sockaddr_un name = {.sun_family = AF_UNIX}; /* abstract: it starts with a NUL */
     int length = snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "%s%d", prefix, getpid());
     int low = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     channel = fcntl(low, F_DUPFD_CLOEXEC, HIGH_DESCRIPTOR);
     if (channel < 0) channel = low;
     else close(low);
+    socklen_t size = offsetof(struct sockaddr_un, sun_path) + 1 + length;
+    if (!bind(channel, (struct sockaddr *)&name, size)) return 1;
+    close(channel);
+    channel = -1;
+    return 0;
+}
+
+static void *answer(void *unused) {
+    for (;;) {
+        struct sockaddr_un asker;
+        socklen_t size = sizeof asker;
+        char question, garbage = 0;
+        ssize_t got = recvfrom(channel, &question, 1, 0, (struct sockaddr *)&asker, &size);
+        /* A daemon closes every descriptor that it finds. */
+        if (got < 0 && errno != EINTR && !open_channel()) return unused;
+        if (got <= 0) continue;
+        struct reading reading;
+        void *reply = &garbage;
+        size_t length = sizeof garbage;
+        if (question == 'r') leakmatrix_read(reply = &reading), length = sizeof reading;
+        if (question == 'o') reply = origins.list, length = origins.used * sizeof *origins.list;
+        if (question == 'c') garbage = python_collect();
+        if (question == 'u') python_unfreeze();
+        sendto(channel, reply, length, MSG_NOSIGNAL, (struct sockaddr *)&asker, size);
+    }
+}
+
+static void start_thread(void) {
+    if (channel >= 0) close(channel); /* the parent's, after a fork */
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    started = now.tv_sec * 1000000000LL + now.tv_nsec;
 
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    socklen_t size = offsetof(struct sockaddr_un, sun_path) + 1 + length;
-    if (bind(channel, (struct sockaddr *)&name, size) || pthread_create(&thread, 0, answer, 0)) {
+    if (open_channel() && pthread_create(&thread, 0, answer, 0)) {
         close(channel);
         channel = -1;
     }
@@ -96,6 +121,7 @@ __attribute__((constructor)) static void start(void) {
     const char *asked = getenv("LEAKMATRIX_GAUGE");
     if (!asked || !pthread_create) return;
     snprintf(prefix, sizeof prefix, "%s", asked);
-    open_channel();
-    __register_atfork(NULL, NULL, open_channel, NULL);
+    sees_heap = prove_heap();
+    start_thread();
+    __register_atfork(NULL, NULL, start_thread, NULL);
 }

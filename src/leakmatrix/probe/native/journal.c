@@ -16,6 +16,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "counts.h"
@@ -40,12 +41,13 @@ static char journal[PATH_MAX];
 
 __attribute__((constructor)) static void start(void) {
     const char *path = getenv("LEAKMATRIX_JOURNAL");
-    if (path) snprintf(journal, sizeof journal, "%s", path);
+    if (path && *path == '/') snprintf(journal, sizeof journal, "%s", path);
 }
 
-static void note(const char *kind, long number, const char *path) {
-    char line[NAME_MAX + 64];
-    int error = errno, size = snprintf(line, sizeof line, "%s %ld %s", kind, number, path) + 1;
+/* `head` is the kind of note and a time. */
+static void note(const char *head, long number, const char *path) {
+    char line[PATH_MAX + 64];
+    int error = errno, size = snprintf(line, sizeof line, "%s %ld %s", head, number, path) + 1;
     int file = syscall(SYS_openat, AT_FDCWD, journal, O_WRONLY | O_APPEND | O_CLOEXEC);
     if (file >= 0) {
         if (size <= (int)sizeof line) syscall(SYS_write, file, line, size);
@@ -57,7 +59,7 @@ static void note(const char *kind, long number, const char *path) {
 /* Children */
 
 static void note_status(int status) {
-    if (WIFSIGNALED(status)) note("signal", WTERMSIG(status), "");
+    if (WIFSIGNALED(status)) note("signal 0", WTERMSIG(status), "");
 }
 
 #define WAIT(name, parameters, ...)                      \
@@ -77,7 +79,7 @@ WAIT(wait4, (pid_t pid, int *status, int how, struct rusage *use), pid, status, 
 int waitid(idtype_t kind, id_t id, siginfo_t *info, int how) {
     int result = REAL(waitid)(kind, id, info, how);
     if (!result && info && (info->si_code == CLD_KILLED || info->si_code == CLD_DUMPED))
-        note("signal", info->si_status, "");
+        note("signal 0", info->si_status, "");
     return result;
 }
 
@@ -89,29 +91,60 @@ int system(const char *command) {
 
 /* Names */
 
-static long inode_of(const char *path) {
+static int exists(int folder, const char *volatile path) { /* the headers promise it is not NULL */
     struct stat found;
     int error = errno;
-    long failed = syscall(SYS_newfstatat, AT_FDCWD, path, &found, AT_SYMLINK_NOFOLLOW);
+    long failed = syscall(SYS_newfstatat, folder, path, &found, AT_SYMLINK_NOFOLLOW);
     errno = error;
-    return failed ? 0 : (long)found.st_ino;
+    return !failed;
 }
 
-static int is_in(const char *path, const char *folder) {
-    size_t length = strlen(folder);
-    return !strncmp(path, folder, length) && !strchr(path + length, '/');
+/* Spells a path from the root and with no links among its folders, or returns 0. */
+static int resolve(int folder, const char *path, char *whole) {
+    size_t end = strlen(path), name;
+    while (end && path[end - 1] == '/') end--;
+    for (name = end; name && path[name - 1] != '/';) name--;
+    char link[32];
+    snprintf(whole, PATH_MAX, "%.*s.", (int)name, path);
+    int parent = syscall(SYS_openat, folder, whole, O_PATH | O_CLOEXEC);
+    if (parent < 0) return 0;
+    snprintf(link, sizeof link, "/proc/self/fd/%d", parent);
+    long size = readlink(link, whole, PATH_MAX - NAME_MAX - 2);
+    syscall(SYS_close, parent);
+    return size > 0 && snprintf(whole + size, NAME_MAX + 2, "/%.*s", (int)(end - name), path + name);
 }
 
-/* Whether a call that creates this path would add a name to the top of a shared folder. */
-static int is_new(const char *volatile path) { /* volatile: the headers promise it is not NULL */
-    return *journal && path && (is_in(path, "/dev/shm/") || is_in(path, "/tmp/")) && !inode_of(path);
+static int is_own(const char *whole) {
+    return !strncmp(whole, journal, strrchr(journal, '/') + 1 - journal);
 }
 
-#define CREATING(creates, path, call, failure)                             \
-    int fresh = (creates) && is_new(path);                                 \
+/* Notes a name in a shared folder, with its inode and the time: an inode's number is soon reused. */
+static void note_name(const char *kind, int folder, const char *path) {
+    static word last_used; /* a hash, which spares the journal a file that every step opens */
+    char whole[PATH_MAX], head[64];
+    int error = errno;
+    struct stat found;
+    struct timespec now;
+    if (*journal && resolve(folder, path, whole) && !is_own(whole) &&
+        (!strncmp(whole, "/tmp/", 5) || !strncmp(whole, "/dev/shm/", 9)) &&
+        !syscall(SYS_newfstatat, AT_FDCWD, whole, &found, AT_SYMLINK_NOFOLLOW)) {
+        word hash = 0;
+        for (const char *letter = whole; *kind == 'u' && *letter; letter++) hash = 131 * hash + *letter;
+        clock_gettime(CLOCK_REALTIME, &now);
+        snprintf(head, sizeof head, "%s %lld", kind, now.tv_sec * 1000000000LL + now.tv_nsec);
+        if (!hash || hash != last_used) note(head, found.st_ino, whole);
+        if (hash) last_used = hash;
+    }
+    errno = error;
+}
+
+#define CREATING_AT(creates, folder, path, call, failure)                  \
+    int may = *journal && (creates), fresh = may && !exists(folder, path); \
     __auto_type result = call;                                             \
-    if (fresh && result != failure) note("file", inode_of(path), path);    \
+    if (may && (result != failure || errno == EEXIST))                     \
+        note_name(fresh && result != failure ? "made" : "used", folder, path); \
     return result;
+#define CREATING(creates, path, call, failure) CREATING_AT(creates, AT_FDCWD, path, call, failure)
 
 #define MODE(flags)                                                        \
     va_list rest;                                                          \
@@ -119,16 +152,16 @@ static int is_new(const char *volatile path) { /* volatile: the headers promise 
     int has_mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE;    \
     mode_t mode = has_mode ? va_arg(rest, mode_t) : 0;
 
-#define OPEN(name, parameters, ...)                                                     \
-    int name parameters {                                                               \
-        MODE(flags) va_end(rest);                                                       \
-        CREATING(flags & O_CREAT, path, REAL(name)(__VA_ARGS__, flags, mode), -1)       \
+#define OPEN(name, folder, parameters, ...)                                                  \
+    int name parameters {                                                                    \
+        MODE(flags) va_end(rest);                                                            \
+        CREATING_AT(flags & O_CREAT, folder, path, REAL(name)(__VA_ARGS__, flags, mode), -1) \
     }
 
-OPEN(open, (const char *path, int flags, ...), path)
-OPEN(open64, (const char *path, int flags, ...), path)
-OPEN(openat, (int folder, const char *path, int flags, ...), folder, path)
-OPEN(openat64, (int folder, const char *path, int flags, ...), folder, path)
+OPEN(open, AT_FDCWD, (const char *path, int flags, ...), path)
+OPEN(open64, AT_FDCWD, (const char *path, int flags, ...), path)
+OPEN(openat, folder, (int folder, const char *path, int flags, ...), folder, path)
+OPEN(openat64, folder, (int folder, const char *path, int flags, ...), folder, path)
 
 #define FOPEN(name) \
     FILE *name(const char *path, const char *how) { CREATING(*how != 'r', path, REAL(name)(path, how), NULL) }
@@ -145,6 +178,31 @@ MKOSTEMP(mkstemps)
 MKOSTEMP(mkstemps64)
 
 int mkdir(const char *path, mode_t mode) { CREATING(1, path, REAL(mkdir)(path, mode), -1) }
+
+int mkdirat(int folder, const char *path, mode_t mode) {
+    CREATING_AT(1, folder, path, REAL(mkdirat)(folder, path, mode), -1)
+}
+
+int creat(const char *path, mode_t mode) { return open(path, O_CREAT | O_WRONLY | O_TRUNC, mode); }
+
+int creat64(const char *path, mode_t mode) { return creat(path, mode); }
+
+int mkfifo(const char *path, mode_t mode) { CREATING(1, path, REAL(mkfifo)(path, mode), -1) }
+
+int symlink(const char *to, const char *path) { CREATING(1, path, REAL(symlink)(to, path), -1) }
+
+/* What is moved out of the scenario's own folder is its own. What is moved over a name that was
+ * there before takes the place of something that may be another's. */
+int renameat(int from, const char *old, int folder, const char *path) {
+    char whole[PATH_MAX];
+    int fresh = *journal && !exists(folder, path);
+    int own = fresh && exists(from, old) && resolve(from, old, whole) && is_own(whole);
+    int result = REAL(renameat)(from, old, folder, path);
+    if (!result) note_name(own ? "made" : fresh ? "moved" : "replaced", folder, path);
+    return result;
+}
+
+int rename(const char *old, const char *path) { return renameat(AT_FDCWD, old, AT_FDCWD, path); }
 
 char *mkdtemp(char *path) { CREATING(1, path, REAL(mkdtemp)(path), NULL) }
 
@@ -168,6 +226,6 @@ sem_t *sem_open(const char *name, int flags, ...) {
 int shmget(key_t key, size_t size, int flags) {
     int fresh = *journal && (key == IPC_PRIVATE || REAL(shmget)(key, 0, 0) < 0);
     int segment = REAL(shmget)(key, size, flags);
-    if (fresh && segment >= 0) note("segment", segment, "");
+    if (fresh && segment >= 0) note("segment 0", segment, "");
     return segment;
 }

@@ -1,5 +1,6 @@
-/* The bytes in the objects of a free-threaded Python. It cannot put them on malloc's heap, since
- * its collector finds them by walking mimalloc's. So its allocator is wrapped, as by tracemalloc. */
+/* Puts Python's objects on the heap meter, also where Python ignores PYTHONMALLOC, as under -I.
+ * A free-threaded one cannot keep them on malloc's heap, since its collector finds them by walking
+ * mimalloc's. So its allocator is wrapped, as by tracemalloc. */
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -15,8 +16,8 @@ struct allocator { /* PyMemAllocatorEx */
 
 extern void PyMem_GetAllocator(int, struct allocator *) __attribute__((weak));
 extern void PyMem_SetAllocator(int, struct allocator *) __attribute__((weak));
+extern int Py_IsInitialized(void) __attribute__((weak));
 extern void _Py_DecRefShared(void *) __attribute__((weak)); /* only when free-threaded */
-extern int __register_atfork(void (*)(void), void (*)(void), void (*)(void), void *);
 
 int64_t object_bytes;
 
@@ -52,7 +53,8 @@ static void *enter(void *block, size_t size) {
     take();
     if (block && (2 * used < capacity || grow())) {
         slots[find((word)block)] = (struct slot){(word)block, size};
-        used++, live_blocks++, object_bytes += size;
+        used++, object_bytes += size;
+        live_blocks++;
     }
     give();
     return block;
@@ -62,7 +64,8 @@ static size_t leave(void *block) {
     take();
     size_t hole = block && slots ? find((word)block) : 0, size = 0, mask = capacity - 1;
     if (block && slots && slots[hole].address) {
-        size = slots[hole].size, used--, live_blocks--, object_bytes -= size;
+        size = slots[hole].size, used--, object_bytes -= size;
+        live_blocks--;
         for (size_t at = (hole + 1) & mask; slots[at].address; at = (at + 1) & mask)
             if (((at - home(slots[at].address)) & mask) >= ((at - hole) & mask))
                 slots[hole] = slots[at], hole = at;
@@ -94,11 +97,26 @@ static void counted_free(void *real, void *block) {
     REAL->free(REAL->context, block);
 }
 
+static int is_mallocs(struct allocator *raw) {
+    int64_t before = live_blocks;
+    void *block = raw->malloc(raw->context, 1);
+    int counted = live_blocks != before;
+    raw->free(raw->context, block);
+    return counted;
+}
+
 __attribute__((constructor)) static void start(void) {
+    enum { RAW, MEM, OBJ }; /* PyMemAllocatorDomain */
     static struct allocator real[3];
-    if (!_Py_DecRefShared || !getenv("LEAKMATRIX_GAUGE")) return;
+    /* A Python that loads this library by itself has objects already. */
+    if (!PyMem_GetAllocator || Py_IsInitialized() || !getenv("LEAKMATRIX_GAUGE")) return;
+    PyMem_GetAllocator(RAW, &real[RAW]);
+    if (!_Py_DecRefShared) {
+        for (int domain = MEM; domain <= OBJ; domain++) PyMem_SetAllocator(domain, &real[RAW]);
+        return;
+    }
     unsetenv("PYTHONMALLOC"); /* it would refuse to start */
-    for (int domain = 1; domain <= 2; domain++) { /* PYMEM_DOMAIN_MEM and PYMEM_DOMAIN_OBJ */
+    for (int domain = is_mallocs(&real[RAW]) ? MEM : RAW; domain <= OBJ; domain++) {
         PyMem_GetAllocator(domain, &real[domain]);
         struct allocator ours = {
             &real[domain], counted_malloc, counted_calloc, counted_realloc, counted_free};

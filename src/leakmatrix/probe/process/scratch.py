@@ -4,32 +4,72 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import glob
 import os
-import shutil
 import signal
+import stat
+import struct
 import tempfile
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 # The others are how programs stop their workers.
 CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
-IPC_RMID = 0
+IPC_RMID, AT_SYMLINK_NOFOLLOW, STATX_BTIME = 0, 0x100, 0x800
+PREFIX = "lm-"  # short, since a socket's path in there may have only 107 bytes
+_libc = ctypes.CDLL(None)
+
+
+class Made(NamedTuple):
+    inode: int
+    time: int  # in nanoseconds, just after
+    in_set_up: bool
+
+
+def shared_folder(path: str) -> str:
+    return "/tmp" if path.startswith("/tmp/") else "/dev/shm"
+
+
+def _top(path: str) -> str:
+    """The entry of a shared folder that is this path, or holds it."""
+    return "/".join(path.split("/")[: shared_folder(path).count("/") + 2])
+
+
+def _birth(path: str) -> int:
+    """In nanoseconds, or 0 where the system does not tell."""
+    found = ctypes.create_string_buffer(256)
+    if hasattr(_libc, "statx"):
+        _libc.statx(0, os.fsencode(path), AT_SYMLINK_NOFOLLOW, STATX_BTIME, found)
+    mask, seconds, nanoseconds = struct.unpack_from("=I76xqI", found)
+    return int(seconds * 10**9 + nanoseconds) if mask & STATX_BTIME else 0
+
+
+def _notes(data: bytes) -> Iterator[tuple[str, int, int, str]]:
+    """The kind, time, number and path of each whole note of native/journal.c."""
+    for note in data.split(b"\0")[:-1]:
+        kind, time, number, path = os.fsdecode(note).split(" ", 3)
+        yield kind, int(time), int(number), path
 
 
 class Scratch:
-    """Reads the notes of native/journal.c."""
-
     def __init__(self, root: str, variables: Mapping[str, str]) -> None:
         self.work, self.temporary = os.path.join(root, "work"), os.path.join(root, "tmp")
         os.mkdir(self.work)
         os.mkdir(self.temporary)
-        journal = os.path.join(root, "journal")
+        self._root, journal = root, os.path.join(root, "journal")
         self.variables = {**variables, "TMPDIR": self.temporary, "LEAKMATRIX_JOURNAL": journal}
         self._journal = os.open(journal, os.O_RDONLY | os.O_CREAT | os.O_CLOEXEC, 0o600)
         self._unread = b""
-        self._named = {"/".join(value.split("/")[:3]) for value in variables.values()}
-        self._made: dict[str, int] = {}  # path: inode
+        self._named = set(map(_top, variables.values()))
+        self._made: dict[str, Made] = {}
+        self._paths: dict[int, str] = {}  # of these, by inode
         self._segments: set[int] = set()
         self._crash: int | None = None
+        self._in_set_up = True
+
+    def end_set_up(self) -> None:
+        self._catch_up()
+        self._in_set_up = False
 
     def note_signal(self, number: int) -> None:
         """A process of the tree was ended by this signal."""
@@ -41,14 +81,15 @@ class Scratch:
         return self._crash
 
     def shared_paths(self) -> dict[str, os.stat_result]:
-        """What it made at the top of /dev/shm or /tmp, and is still there."""
+        """What it made anywhere under /dev/shm or /tmp, and is still there."""
         self._catch_up()
         found = {}
-        for path, inode in self._made.items():
+        for path, made in self._made.items():
             with contextlib.suppress(OSError):
-                if (status := os.lstat(path)).st_ino == inode:
+                if (status := os.lstat(path)).st_ino == made.inode:
                     found[path] = status
         self._made = {path: self._made[path] for path in found}
+        self._paths = {status.st_ino: path for path, status in found.items()}
         return found
 
     def segments(self) -> dict[int, int]:
@@ -64,32 +105,62 @@ class Scratch:
 
     def _catch_up(self) -> None:
         while data := os.read(self._journal, 1 << 16):
-            *notes, self._unread = (self._unread + data).split(b"\0")
-            for note in notes:
-                kind, number, path = os.fsdecode(note).split(" ", 2)
+            data = self._unread + data
+            self._unread = data.rpartition(b"\0")[2]
+            for kind, time, number, path in _notes(data):
                 if kind == "signal":
-                    self.note_signal(int(number))
+                    self.note_signal(number)
                 elif kind == "segment":
-                    self._segments.add(int(number))
-                # A hidden folder, or one that a variable names, is a cache that is meant to stay.
-                elif not (path in self._named or os.path.basename(path).startswith(".")):
-                    self._made[path] = int(number)
+                    self._segments.add(number)
+                elif kind == "made":
+                    self._add(path, Made(number, time, self._in_set_up))
+                elif kind == "moved" or (kind == "replaced" and path in self._made):
+                    self._move(self._paths.get(number, ""), path)
+
+    def _add(self, path: str, made: Made) -> None:
+        # A hidden folder, or one that a variable names, is a cache that is meant to stay.
+        if not ((top := _top(path)) in self._named or "/." in top):
+            self._made[path], self._paths[made.inode] = made, path
+
+    def _move(self, old: str, new: str) -> None:
+        if made := self._made.pop(old, None):
+            self._add(new, made)
+            if os.path.isdir(new):
+                for path in [path for path in self._made if path.startswith(f"{old}/")]:
+                    self._add(new + path[len(old) :], self._made.pop(path))
+
+    def _used_by_others(self) -> set[str]:
+        """The names that other scenarios rely on at this moment, with the folders above them."""
+        used = set()
+        pattern = f"{glob.escape(os.path.dirname(self._root))}/{PREFIX}*/journal"
+        for journal in set(glob.glob(pattern)) - {f"{self._root}/journal"}:
+            with contextlib.suppress(OSError, ValueError), open(journal, "rb") as file:
+                for *_, path in _notes(file.read()):
+                    while path and path not in used:
+                        used.add(path)
+                        path = path.rpartition("/")[0]
+        return used
 
     def clear(self) -> None:
-        for path in self.shared_paths():
-            shutil.rmtree(path, ignore_errors=True)  # it refuses a file or a link
-            with contextlib.suppress(OSError):
-                os.unlink(path)
+        """Remove name by name, so that a folder stays while it holds anything of another's."""
+        found = self.shared_paths()
+        in_use = self._used_by_others() if found else set()
+        for path in sorted(found.keys() - in_use, reverse=True):
+            made = self._made[path]
+            # What the set-up wrote into another's folder, such as the project's, is its output.
+            is_output = made.in_set_up and _top(path) not in found
+            if _birth(path) <= made.time and not is_output:
+                with contextlib.suppress(OSError):
+                    (os.rmdir if stat.S_ISDIR(found[path].st_mode) else os.unlink)(path)
         for segment in self.segments():
-            ctypes.CDLL(None).shmctl(segment, IPC_RMID, None)
+            _libc.shmctl(segment, IPC_RMID, None)
         os.close(self._journal)
 
 
 @contextlib.contextmanager
 def scratch_for(variables: Mapping[str, str]) -> Iterator[Scratch]:
-    # A short name, since a socket's path in there may have only 107 bytes.
-    with tempfile.TemporaryDirectory(prefix="lm-") as root:
-        scratch = Scratch(root, variables)
+    with tempfile.TemporaryDirectory(prefix=PREFIX) as root:
+        scratch = Scratch(os.path.realpath(root), variables)
         try:
             yield scratch
         finally:

@@ -14,9 +14,16 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from leakmatrix.probe.process import gauges
 from leakmatrix.probe.process.outlet import keep_alive
 from leakmatrix.probe.process.scratch import Scratch, scratch_for
-from leakmatrix.probe.process.tree import Tree, resident_bytes, signal_of, unique_bytes
+from leakmatrix.probe.process.tree import (
+    Tree,
+    is_bare_copy,
+    resident_bytes,
+    signal_of,
+    unique_bytes,
+)
 from leakmatrix.probe.worker.loop import BOUNDED, PROVE, RELEASE, THAW
 
 LOG_BYTES = 8000
@@ -64,7 +71,7 @@ class Subject:
         self.thaws = False  # a Python worker, which has frozen its oldest objects
         self.found_garbage: bool | None = None  # in its last collection, if it can tell
         self.told: dict[str, Any] = {}  # the latest of each thing that it said beside its answers
-        self._has_stepped = False
+        self.steps = 0
         self.own_heap = 0  # as a language with its own heap last reported it
         self._process, self._channel, self._tree = process, channel, tree
         self._output = process.stdout.fileno()
@@ -85,13 +92,18 @@ class Subject:
         """Run so many steps, for each count in turn. A count of 0 collects garbage."""
         with contextlib.suppress(ConnectionError):  # reading will tell why
             self._channel.sendall(b"".join(b"%d\n" % count for count in counts))
-        for _ in counts:
+        for count in counts:
             while isinstance(reply := self.receive(), dict):
                 self.told.update(reply)
-                self.thaws, self.found_garbage = "thaws" in self.told, self.told.get("garbage")
             if not isinstance(reply, int):
                 raise Failed(f"the program answered {reply!r}, not a number of bytes")
-            self.own_heap, self._has_stepped = reply, True
+            self.own_heap, self.thaws = reply, "thaws" in self.told
+            if not self.steps:
+                self.scratch.end_set_up()
+            self.steps += max(0, count)
+        if counts[-1] == 0:
+            in_children = [gauges.collect(pid) for pid in self._children()]
+            self.found_garbage = any(in_children) or self.told.get("garbage")
         self._check_children()
 
     def idle(self, seconds: float) -> None:
@@ -100,6 +112,9 @@ class Subject:
         while time.monotonic() < until and self._wait():
             pass
 
+    def _children(self) -> list[int]:
+        return [pid for pid in self._tree.pids() if pid != self.pid]
+
     def _check_children(self) -> None:
         """A child that crashes has not done its work, so a flat reading would mean nothing."""
         if number := self.scratch.crash():
@@ -107,6 +122,8 @@ class Subject:
 
     def thaw(self) -> None:
         """Let the collector see every object again, as it does outside a measurement."""
+        for pid in self._children():
+            gauges.unfreeze(pid)
         if self.thaws:
             self.order(THAW, 0)
 
@@ -135,7 +152,7 @@ class Subject:
         except ValueError:
             raise Failed(f"the program answered {line[:80]!r}, not a number of bytes") from None
         if isinstance(message, dict) and "skipped" in message:
-            if self._has_stepped:  # what was measured so far must not vanish in a skip
+            if self.steps:  # what was measured so far must not vanish in a skip
                 raise Failed(f"a requirement failed after the first step: {message['skipped']}")
             raise Skipped(message["skipped"])
         if isinstance(message, dict) and "error" in message:
@@ -191,8 +208,9 @@ class Subject:
             self.scratch.note_signal(number)
         if now - self.started > self.timeout:
             raise Failed(f"timed out after {self.timeout:g} s")
-        if now >= self._next_count and resident_bytes(pids := self._tree.pids()) > self.memory:
-            if len(pids) == 1 or unique_bytes(pids) > self.memory:
+        if now >= self._next_count and resident_bytes(self._tree.pids()) > self.memory:
+            pids = [self.pid, *(pid for pid in self._children() if not is_bare_copy(pid))]
+            if resident_bytes([self.pid]) > self.memory or unique_bytes(pids) > self.memory:
                 raise OutOfResources(f"passed the memory limit of {self.memory >> 20} MiB: {RAISE}")
             self._next_count = now + 20 * (time.monotonic() - now)  # that count is slow
 

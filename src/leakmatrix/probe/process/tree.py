@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import mmap
 import os
 import signal
 import time
@@ -11,6 +12,8 @@ from collections.abc import Iterable
 
 PR_SET_CHILD_SUBREAPER = 36
 PF_FORKNOEXEC = 0x40
+FEW_PAGES = (1 << 20) // mmap.PAGESIZE
+START_SECONDS = 5  # of a process's own CPU time, which a busy machine does not use up
 
 
 def read_proc(pid: int | str, name: str) -> bytes:
@@ -96,7 +99,7 @@ def unique_bytes(pids: Iterable[int]) -> int:
     return total
 
 
-def _stat(pid: int) -> list[bytes]:
+def _stat(pid: int | str) -> list[bytes]:
     """The fields after the name, which may hold spaces."""
     return read_proc(pid, "stat").rpartition(b")")[2].split()
 
@@ -106,10 +109,31 @@ def faults(pid: int) -> int:
     return int(fields[7]) if (fields := _stat(pid)) else 0
 
 
-def is_before_exec(pid: int) -> bool:
-    """Whether a live process still runs its parent's program."""
+def is_bare_copy(pid: int) -> bool:
+    """Whether it has neither exec'd nor written pages of its own, as after vfork.
+
+    /proc then shows its parent's memory as if there were two of it.
+    """
     fields = _stat(pid)
-    return bool(fields and fields[0] != b"Z" and int(fields[6]) & PF_FORKNOEXEC)
+    return bool(fields and int(fields[6]) & PF_FORKNOEXEC and int(fields[7]) < FEW_PAGES)
+
+
+def can_run(pid: int) -> bool:
+    """False for a process that has gone or is stopped."""
+    fields = _stat(pid)
+    ended = fields[:1] == [b"Z"] and int(fields[17]) < 2  # its first thread may end alone
+    return bool(fields) and fields[0] not in b"Tt" and not ended
+
+
+def may_be_starting(pid: int) -> bool:
+    """Whether it works or waits for a core, and has not had the time that any start takes."""
+    if sum(map(int, _stat(pid)[11:13])) > START_SECONDS * os.sysconf("SC_CLK_TCK"):
+        return False
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")
+    except OSError:
+        return False
+    return any(_stat(f"{pid}/task/{thread}")[:1] in ([b"R"], [b"D"]) for thread in threads)
 
 
 def signal_of(pid: int) -> int:
