@@ -12,34 +12,30 @@ from pathlib import Path
 
 import pytest
 
-from leakmatrix.reports import publish
+from leakmatrix.results.plan import Plan
 from leakmatrix.runners import measure
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from runners.test_never_green import SEEDS, World, explore
 
-under, finish, build = publish._under, measure._Measurement.finish, World.build
-
-
-def as_whole(run):
-    return replace(run, result=replace(run.result, narrowed=""))
+under, finish, build = Plan.applied_to, measure._Measurement.finish, World.build
 
 
 FAULTS = {
-    "a budget that was not checked is kept": (
+    "a limit that was not checked is kept": (
         "leakmatrix.model.limits.unchecked",
         lambda *_: None,
     ),
     "a merge ignores where a cell ran": ("leakmatrix.results.seen.facts", lambda result: {}),
-    "a stopped run's marker is ignored": ("leakmatrix.results.unfinished", lambda *_: None),
-    "a full disk leaves no marker": ("leakmatrix.runners.output._disown", lambda path: None),
+    "a stopped run's marker is ignored": ("leakmatrix.results.inputs.disowned", lambda r, _: r),
+    "a full disk leaves no marker": ("leakmatrix.commands._output._disown", lambda path: None),
     "another CI run's result counts": (
-        "leakmatrix.reports.publish._under",
-        lambda plan, runs: under(replace(plan, pipeline=None), runs),
+        "leakmatrix.results.plan.Plan.applied_to",
+        lambda plan, results: under(replace(plan, pipeline=None), results),
     ),
     "a narrowed run vouches for the cell": (
-        "leakmatrix.reports.publish._under",
-        lambda plan, runs: under(plan, [as_whole(run) for run in runs]),
+        "leakmatrix.results.plan.Plan.applied_to",
+        lambda plan, results: under(plan, [replace(each, narrowed="") for each in results]),
     ),
     "resuming ignores imported modules": (
         "leakmatrix.runners.measure._Measurement.finish",

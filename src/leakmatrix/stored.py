@@ -38,22 +38,32 @@ class Format(Generic[T]):
     def parse(self, data: bytes, place: str) -> T:
         try:
             fields = msgspec.json.decode(data.decode(json.detect_encoding(data)), type=Fields)
-            if not isinstance(found := fields.get("format"), int | float):
-                raise UsageError(f"{place} is not a {self.name} file: it has no format number")
-            if found not in range(1, self.number + 1):
-                raise UsageError(
-                    f"{place} has {self.name} format {found} and this leakmatrix reads "
-                    f"{self.number}: upgrade it"
-                )
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise UsageError(f"{place} is not a whole {self.name} file: {error}") from error
+        return self.convert(fields, place)
+
+    def convert(self, fields: Fields, place: str) -> T:
+        if not isinstance(found := fields.get("format"), int | float):
+            raise UsageError(f"{place} is not a {self.name} file: it has no format number")
+        if found not in range(1, self.number + 1):
+            raise UsageError(
+                f"{place} has {self.name} format {found} and this leakmatrix reads "
+                f"{self.number}: upgrade it"
+            )
+        try:
             for upgrade in self.upgrades[int(found) - 1 :]:
                 fields = upgrade(fields)
             return msgspec.convert(fields | {"format": self.number}, self.type)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        # An upgrade meets the fields before their types are checked.
+        except (msgspec.DecodeError, LookupError, TypeError, AttributeError) as error:
             raise UsageError(f"{place} is not a whole {self.name} file: {error}") from error
 
-    def save(self, value: T, path: Path, *, indent: int = -1) -> None:
+    def encode(self, value: T, *, indent: int = -1) -> bytes:
         data = msgspec.json.encode({"format": self.number, **msgspec.to_builtins(value)})
-        write_whole(path, msgspec.json.format(data, indent=indent) + b"\n")
+        return msgspec.json.format(data, indent=indent) + b"\n"
+
+    def save(self, value: T, path: Path, *, indent: int = -1) -> None:
+        write_whole(path, self.encode(value, indent=indent))
 
 
 def write_whole(path: Path, data: bytes) -> None:

@@ -1,9 +1,9 @@
 import pytest
 
-from leakmatrix.matrix.known import match
 from leakmatrix.model import limits
 from leakmatrix.model.meters import unit_of
 from leakmatrix.model.records import Finding, Outcome
+from leakmatrix.results.known import match
 from leakmatrix.results.store import Known
 
 MIB = 1 << 20

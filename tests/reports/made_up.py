@@ -4,35 +4,41 @@ import json
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from leakmatrix.commands._publish import publish
 from leakmatrix.model.axes import Axes
-from leakmatrix.model.meters import unit_of
+from leakmatrix.model.meters import METERS, unit_of
 from leakmatrix.model.records import Curve, Finding, Identity, Outcome, Proof
-from leakmatrix.reports.publish import publish
 from leakmatrix.results.merge import merge
 from leakmatrix.results.store import WHOLE_CELL, CellResult, Known
-from leakmatrix.results.table import Run
 
 LINK = "https://example.org/issues/196"
 
 
+def reach_beside(*leaking):
+    return {m: 16.0 if unit_of(m) == "bytes" else 0.001 for m in METERS if m not in leaking}
+
+
 def leak(scenario="loop", rate=1024.0, meter="heap", **fields):
-    finding = Finding(meter, rate, unit_of(meter), rate * 0.98, rate * 1.02)
+    finding = Finding(meter, rate, unit_of(meter), rate * 0.98, rate * 1.02, onset=100)
+    fields.setdefault("reach", reach_beside(meter))
     steps = tuple(range(0, 4800, 100))
     values = tuple(int(rate * (step + step % 700 / 5)) for step in steps)
     curves = (Curve(meter, steps, values, (0, 0, 4700, rate * 4760)), Curve("fds", (0, 9), (0, 0)))
     return Outcome(scenario, "leak", findings=(finding,), steps=4700, curves=curves, **fields)
 
 
-def long_leak(start=0, warm_up=0, **rates):
+def long_leak(start=0, **rates):
     """A full run's leak on some meters from a step on, with curves thinned as stored ones are."""
     steps = (0, *range(4000, 96_001, 2000))
     rates = rates or {"heap": 1024}
     curves = tuple(
-        Curve(meter, steps, tuple(rate * max(0, s - start) + warm_up * (s > 0) for s in steps))
+        Curve(meter, steps, tuple(rate * max(0, s - start) for s in steps))
         for meter, rate in rates.items()
     )
-    findings = tuple(leak(rate=rate, meter=meter).findings[0] for meter, rate in rates.items())
-    return Outcome("loop", "leak", findings=findings, steps=steps[-1], curves=curves)
+    found = (leak(rate=rate, meter=meter).findings[0] for meter, rate in rates.items())
+    findings = tuple(replace(finding, onset=max(400, start * 4 // 3)) for finding in found)
+    reach = reach_beside(*rates)
+    return Outcome("loop", "leak", findings=findings, steps=steps[-1], curves=curves, reach=reach)
 
 
 def together(first, second):
@@ -47,6 +53,11 @@ def quick(steps=2400):
 
 def clean(scenario="loop", **fields):
     return Outcome(scenario, "clean", **{"steps": 20000, "reach": {"heap": 16.0}, **fields})
+
+
+def shown(recorded, folder=None):
+    """For `publish`, as `run` adds what was recorded."""
+    return [(replace(recorded, use="shown"), folder)]
 
 
 def whole(verdict, reason="no NVIDIA driver on this machine", **fields):
@@ -67,7 +78,7 @@ def result(*outcomes, cell=None, day=0, card=None, seen=None, inside=None, **fie
 
 
 def table_of(*results, required=()):
-    return merge([Run(result=each) for each in results], required)
+    return merge(results, required)
 
 
 def published(folder, *results, **options):

@@ -7,9 +7,10 @@ from xml.etree import ElementTree
 import pytest
 from reports.made_up import LINK, axes, clean, leak, published, result, showcase, whole
 
+from leakmatrix.commands._publish import publish
+from leakmatrix.errors import UsageError
 from leakmatrix.model.records import Outcome
 from leakmatrix.reports.junit import cell_xml
-from leakmatrix.reports.publish import publish
 from leakmatrix.results import inputs, xml_input
 from leakmatrix.results.store import Known
 
@@ -183,8 +184,12 @@ def test_the_last_report_does_not_stand_in_for_a_file_that_has_gone(tmp_path):
     assert report(tmp_path / "site", tmp_path)["exit_code"] == 3
 
 
-def test_another_tools_file_in_the_output_folder_is_read(tmp_path):
-    write(tmp_path / "build" / "junit.xml", FAILING)
+def test_another_tools_file_in_the_output_folder_is_read_and_never_replaced(tmp_path):
+    theirs = write(tmp_path / "build" / "junit.xml", FAILING)
+    with pytest.raises(UsageError, match=r"build/junit\.xml"):
+        report(tmp_path / "build", tmp_path)
+    assert theirs.read_text() == FAILING
+    theirs.rename(theirs.with_name("tests.xml"))
     assert report(tmp_path / "build", tmp_path)["exit_code"] == 1
 
 

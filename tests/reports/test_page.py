@@ -22,9 +22,9 @@ from reports.made_up import (
     whole,
 )
 
+from leakmatrix.commands._publish import publish
 from leakmatrix.matrix.matcher import Filter
 from leakmatrix.model.records import Outcome
-from leakmatrix.reports.publish import publish
 from leakmatrix.results.store import Known
 
 pytestmark = pytest.mark.slow

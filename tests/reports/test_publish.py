@@ -3,6 +3,7 @@
 import html
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -24,6 +25,7 @@ from reports.made_up import (
     result,
     showcase,
     table_of,
+    together,
 )
 
 from leakmatrix.cli import main
@@ -42,6 +44,11 @@ def terminal(capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.delenv("FORCE_COLOR", raising=False)
     return lambda: capsys.readouterr().out
+
+
+@pytest.fixture
+def verbose(monkeypatch):
+    monkeypatch.setattr("leakmatrix.console.verbose", True)
 
 
 def test_a_result_has_the_contracts_fields(tmp_path):
@@ -63,10 +70,13 @@ def test_a_result_has_the_contracts_fields(tmp_path):
     assert row["findings"][0].items() >= {("meter", "heap"), ("per_step", 1024), ("unit", "bytes")}
 
 
-def test_thirty_cells_fit_eighty_columns_and_every_format_says_it_all(tmp_path, terminal):
+def test_thirty_cells_fit_eighty_columns_and_every_format_says_it_all(tmp_path, terminal, verbose):
     published(tmp_path, *showcase())
     printed = terminal()
-    assert max(len(line) for line in printed.splitlines() if "$ leakmatrix" not in line) <= 80
+    assert (
+        max(len(line) for line in printed.splitlines() if not re.search(r"\$ |index.html", line))
+        <= 80
+    )
     assert "| ld: cannot find -lOpenCL" in printed
     files = [(tmp_path / name).read_text() for name in ("summary.md", "index.html")]
     for text in (printed, *files):
@@ -78,11 +88,11 @@ def test_thirty_cells_fit_eighty_columns_and_every_format_says_it_all(tmp_path, 
             assert words in text
 
 
-def test_known_leaks_over_budget_or_gone_are_pointed_out(tmp_path, terminal):
+def test_known_leaks_over_limit_or_gone_are_pointed_out(tmp_path, terminal):
     known = {"over": Known(exceeded="1 KiB is over 10 B"), "gone": Known(link=LINK)}
     document = published(tmp_path, result(leak("over"), clean("gone"), known=known))
     printed = terminal()
-    assert "over their budget\n  over in lib-1.0-none\n    1 KiB is over 10 B" in printed
+    assert "over their limit\n  over in lib-1.0-none\n    1 KiB is over 10 B" in printed
     assert "stopped leaking\n  gone in lib-1.0-none" in printed
     assert document["counts"] == {"leak": 1, "clean": 1}
 
@@ -276,9 +286,9 @@ def test_history_tells_new_fixed_and_worse_across_a_gap(tmp_path):
         return {change["scenario"]: change["kind"] for change in runs[-1]["changes"]}
 
     assert changes(0, clean("a"), leak("b"), leak("c"), leak("d"), leak("e")) == {}
-    assert changes(1, clean("a"), clean("e", blind={"heap": "did not move"})) == {}
-    now = leak("a"), clean("b"), leak("c", 4096), leak("d", 1100), leak("e"), leak("f")
-    assert changes(2, *now) == {"a": "new", "f": "new", "c": "worse", "b": "mended"}
+    assert changes(1, clean("a"), clean("e", reach={}, blind={"heap": "did not move"})) == {}
+    now = leak("a"), clean("b"), leak("c", 4096), leak("d", 1050), leak("e"), leak("f")
+    assert changes(2, *now) == {"a": "new", "f": "new", "c": "worse", "b": "fixed"}
     assert "fixed: b in lib-1.0-none" in (tmp_path / "2" / "summary.md").read_text()
     before = (tmp_path / "2" / "history.json").read_bytes()
     published(tmp_path / "2", result(*now, day=2))
@@ -286,10 +296,10 @@ def test_history_tells_new_fixed_and_worse_across_a_gap(tmp_path):
 
 
 def test_a_damaged_history_in_the_output_is_kept_and_costs_nothing_else(tmp_path, capsys):
-    (tmp_path / "history.json").write_text('{"format": 1, "ru')
+    (tmp_path / "history.json").write_text('{"format": 1, "runs": [')
     assert published(tmp_path, result(clean()))["exit_code"] == 0
     assert "history.json" in capsys.readouterr().err
-    assert (tmp_path / "history.json").read_text() == '{"format": 1, "ru'
+    assert (tmp_path / "history.json").read_text() == '{"format": 1, "runs": ['
 
 
 @pytest.mark.parametrize(
@@ -334,8 +344,8 @@ def test_a_summary_stays_within_githubs_limit(tmp_path, monkeypatch):
 def test_a_large_report_keeps_the_gravest_detail(tmp_path, monkeypatch):
     monkeypatch.setattr(inputs, "DETAIL_BYTES", 9000)
     logs = [replace(o, log="x" * 8000) for o in (clean("a"), leak("b"), leak("c"))]
-    (run,), _ = inputs.read([result(*logs).save(tmp_path)])
-    kept = [(len(o.log) == 8000, len(o.curves)) for o in run.result.outcomes]
+    [(read, _)], _ = inputs.read([result(*logs).save(tmp_path)])
+    kept = [(len(o.log) == 8000, len(o.curves)) for o in read.outcomes]
     assert kept == [(False, 0), (True, 2), (False, 1)]
 
 
@@ -425,6 +435,9 @@ def test_history_takes_no_coarse_quick_pass_for_a_fix_nor_a_better_meter_for_wor
     assert "could not have seen\n\n- a in lib-1.0-none: it leaked 1 KiB heap per step\n" in summary
 
 
+TWO = long_leak(heap=1024, fds=1)
+
+
 def changes_of(folder, *runs):
     """Publish each list of results in turn, and return what each after the first changed."""
     found = []
@@ -439,7 +452,7 @@ def changes_of(folder, *runs):
 
 def kinds_of(folder, *outcomes):
     runs = ([result(outcome, day=day)] for day, outcome in enumerate(outcomes))
-    return [" ".join(change.word for change in each) for each in changes_of(folder, *runs)]
+    return [" ".join(change.kind for change in each) for each in changes_of(folder, *runs)]
 
 
 @pytest.mark.parametrize(
@@ -449,23 +462,13 @@ def kinds_of(folder, *outcomes):
         ([long_leak(start=10_000), quick(8000), clean()], ["", "fixed"]),
         ([long_leak(start=30_000), clean()], [""]),
         ([long_leak(), quick(), long_leak()], ["fixed", "new"]),
-        ([long_leak(heap=1024, fds=1), leak(quick=True), long_leak(heap=1024, fds=1)], ["", ""]),
+        ([TWO, leak(quick=True, reach={}), TWO], ["", ""]),
         ([long_leak(start=10_000, device=4096), leak(quick=True), quick()], ["worse", ""]),
         ([long_leak(start=10_000), leak(rate=64, quick=True), quick(), clean()], ["", "", "fixed"]),
     ],
 )
 def test_history_forgets_a_leak_only_for_a_run_that_would_have_shown_it(tmp_path, outcomes, kinds):
     assert kinds_of(tmp_path, *outcomes) == kinds
-
-
-@pytest.mark.parametrize(("later", "kinds"), [(quick(8000), []), (clean(), ["mended"])])
-def test_only_a_full_run_fixes_a_leak_whose_start_is_not_on_record(tmp_path, later, kinds):
-    published(tmp_path, result(long_leak()))
-    stored = json.loads((tmp_path / "history.json").read_bytes())
-    stored.pop("shown_by", None)
-    (tmp_path / "history.json").write_text(json.dumps(stored))
-    published(tmp_path, result(later, day=1))
-    assert [c.kind for c in history.load(tmp_path / "history.json").runs[-1].changes] == kinds
 
 
 @pytest.mark.parametrize(
@@ -478,7 +481,6 @@ def test_only_a_full_run_fixes_a_leak_whose_start_is_not_on_record(tmp_path, lat
         ({"resident": 1 << 16}, "worse"),
         ({"resident": 1100}, ""),
         ({"resident": 100}, ""),
-        ({"cuda-bytes": 1 << 20}, ""),
     ],
 )
 def test_a_leak_is_worse_on_any_meter_unless_it_shows_the_same_bytes(tmp_path, rates, kind):
@@ -491,8 +493,7 @@ def test_a_run_keeps_the_rate_of_every_meter_and_a_change_names_each(tmp_path):
     [[change]] = changes_of(tmp_path, [result(before)], [result(now, day=1)])
     assert change.detail == "640 B heap per step, 1 fds per step; was 64 B heap per step"
     run = history.load(tmp_path / "history.json").runs[-1]
-    rates = [run.rates[axes().id]["loop"], *run.other_rates[axes().id]["loop"]]
-    assert [rate[0] for rate in rates] == ["device", "heap", "fds"]
+    assert [rate[0] for rate in run.rates[axes().id]["loop"]] == ["device", "heap", "fds"]
 
 
 @pytest.mark.parametrize("recorded", [False, True])
@@ -529,26 +530,42 @@ def test_a_file_that_fails_to_load_is_rerun_without_a_scenarios_name(tmp_path, t
     assert "$ leakmatrix run --only cell=lib-1.0-none\n" in terminal()
 
 
-@pytest.mark.parametrize(("then", "kinds"), [({"pool": "no gauge"}, ["", "fixed"]), ({}, ["", ""])])
-def test_history_fixes_a_leak_that_showed_in_spite_of_unseen_memory(tmp_path, then, kinds):
-    later = (clean(unseen={"pool": "no gauge"}, quick=each) for each in (True, False))
-    assert kinds_of(tmp_path, leak(meter="device", unseen=then), *later) == kinds
-
-
-def waiting(peak, **fields):
-    finding = Finding("pool", 1024, "bytes", 1000, 1050, "uncollected", peak)
-    return replace(leak(**fields), findings=(finding,))
-
-
 @pytest.mark.parametrize(
     ("outcomes", "kinds"),
     [
-        ([leak(quick=True), long_leak(heap=1024, fds=1)], [""]),
-        ([waiting(1 << 27, quick=True), waiting(1 << 30), waiting(1 << 32)], ["", "worse"]),
+        ([leak(quick=True, reach={}), long_leak(heap=1024, fds=1)], [""]),
+        ([leak(quick=True), together(long_leak(), long_leak(start=10_000, fds=1))], [""]),
+        ([leak(quick=True), long_leak(heap=1024, fds=1)], ["worse"]),
         ([leak(quick=True), long_leak(heap=9000)], ["worse"]),
-        ([leak(quick=True), leak(meter="fds", quick=True)], ["worse"]),
-        ([leak(), leak(quick=True), long_leak(heap=1024, fds=1)], ["", "worse"]),
     ],
 )
 def test_a_leak_is_not_worse_for_being_measured_in_full(tmp_path, outcomes, kinds):
     assert kinds_of(tmp_path, *outcomes) == kinds
+
+
+def test_a_large_report_prints_a_short_answer_with_each_cause_once(tmp_path, terminal):
+    def error(n):
+        reason = f"fixture 'benchmark' not found for test_{n} in tests/test_part{n}.py"
+        name, log = f"tests/test_part{n}.py::test_{n}", "a line of the log\n" * 40
+        return Outcome(name, "error", file=f"tests/test_part{n}.py", reason=reason, log=log)
+
+    other = Outcome("other", "error", reason="fixture 'tmp' not found")
+    cleans = (clean(f"fine_{n}") for n in range(166))
+    published(tmp_path, result(*map(error, range(33)), other, *cleans))
+    printed = terminal()
+    assert len(printed.splitlines()) < 50
+    assert printed.count("'benchmark'") == printed.count("'tmp'") == 1
+    assert "fixture 'benchmark' not found for <scenario> in <file>" in printed
+    assert printed.splitlines()[-1] == "Could not tell: 34 errors (exit code 3)"
+
+
+@pytest.mark.parametrize(
+    "name", ["index.html", "summary.md", "badge.svg", "table.json", "junit.xml", "history.json"]
+)
+def test_a_file_of_the_users_stops_the_report_before_it_writes(tmp_path, capsys, name):
+    path, mine = result(clean()).save(tmp_path / "in"), tmp_path / "docs" / name
+    mine.parent.mkdir()
+    mine.write_text("mine")
+    assert main(["report", str(path), "--out", str(mine.parent)]) == 2
+    assert str(mine) in capsys.readouterr().err
+    assert [file.read_text() for file in mine.parent.iterdir()] == ["mine"]

@@ -4,11 +4,11 @@ import json
 import re
 
 import pytest
-from reports.made_up import axes, clean, leak, result, whole
+from reports.made_up import axes, clean, leak, result, shown, whole
 
 from leakmatrix.cli import main
+from leakmatrix.commands._publish import publish
 from leakmatrix.matrix.loader import load
-from leakmatrix.reports.publish import publish
 from leakmatrix.results import store
 from leakmatrix.results.store import Known
 
@@ -51,7 +51,8 @@ def test_each_cell_is_served_by_its_own_matrix_and_libraries_keep_their_order(tm
     cells = matrix(tmp_path, libraries=("zlib", "meters"))
     cells += matrix(tmp_path, "[{scenario: loop}]", "matrix-cuda.yaml", ("cuda",))
     for cell in (*cells, axes(library="gone")):
-        result(leak(), cell=cell, known={"loop": Known()}).save(tmp_path / "out")
+        name = "matrix-cuda.yaml" if cell.library == "cuda" else "matrix.yaml"
+        result(leak(), cell=cell, known={"loop": Known()}, matrix=name).save(tmp_path / "out")
     rows = [(row["library"], row["status"]) for row in report(tmp_path, "out")["results"]]
     assert rows == [("cuda", "known"), ("zlib", "leak"), ("meters", "leak"), ("gone", "known")]
 
@@ -71,10 +72,10 @@ def test_a_library_with_a_section_stands_apart_after_the_others(tmp_path, capsys
     assert re.search(r"Known leaks\n  real: .*Meters\n  planted: ", capsys.readouterr().out, re.S)
 
 
-def test_a_named_matrix_wins_even_over_a_broken_one(tmp_path):
+def test_a_result_is_judged_by_the_file_that_it_names(tmp_path):
     [cell] = matrix(tmp_path, "[{scenario: loop}]", "other.yaml")
     matrix(tmp_path)
-    result(leak(), cell=cell).save(tmp_path / "out")
+    result(leak(), cell=cell, matrix="other.yaml").save(tmp_path / "out")
     assert report(tmp_path, "out", "-f", "other.yaml")["exit_code"] == 0
     (tmp_path / "matrix.yaml").write_text("libraries: [")
     assert main(["report", "out", "-f", "other.yaml"]) == 0
@@ -129,7 +130,7 @@ def test_no_later_result_from_elsewhere_clears_the_leak_of_a_plans_job(tmp_path,
 
 def test_results_beside_a_run_are_shown_and_decide_nothing(tmp_path):
     recorded = result(leak(), cell=axes("0.9"), recorded=True)
-    assert publish([result(clean()).save(tmp_path)], tmp_path, beside=[recorded]) == 0
+    assert publish([result(clean()).save(tmp_path)], tmp_path, more=shown(recorded)) == 0
     assert json.loads((tmp_path / "table.json").read_bytes())["counts"] == {"leak": 1, "clean": 1}
     assert list(json.loads((tmp_path / "history.json").read_bytes())["last"]) == [axes().id]
 
@@ -146,7 +147,7 @@ def test_the_badge_counts_what_stands_beside_a_run_and_the_report_reads_back(
     tmp_path, outcome, message
 ):
     out, recorded = tmp_path / "out", result(outcome, cell=axes("0.9"), recorded=True)
-    assert publish([result(clean()).save(out / "cells")], out, beside=[recorded]) == 0
+    assert publish([result(clean()).save(out / "cells")], out, more=shown(recorded)) == 0
     assert f"<title>leaks: {message}</title>" in (out / "badge.svg").read_text()
     assert report(tmp_path, out)["exit_code"] == 0
     assert (tmp_path / ".site/badge.svg").read_text() == (out / "badge.svg").read_text()
@@ -154,7 +155,7 @@ def test_the_badge_counts_what_stands_beside_a_run_and_the_report_reads_back(
 
 def test_a_recorded_leak_that_is_asked_for_fails_the_report(tmp_path):
     out, recorded = tmp_path / "out", result(leak(), cell=axes("0.9"), recorded=True)
-    publish([result(clean()).save(out / "cells")], out, beside=[recorded])
+    publish([result(clean()).save(out / "cells")], out, more=shown(recorded))
     recorded.save(tmp_path / "recorded")
     assert report(tmp_path, out, "recorded")["exit_code"] == 1
     assert main(["report", ".site"]) == 1

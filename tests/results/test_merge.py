@@ -30,10 +30,10 @@ from leakmatrix.results.junit_reader import read_junit
 from leakmatrix.results.merge import merge
 from leakmatrix.results.status import control_effect, exit_code
 from leakmatrix.results.store import WHOLE_CELL, Known
-from leakmatrix.results.table import Run
 
 KNOWN = {"loop": Known(link=LINK, up_to={})}
 OTHER = axes("2.0")
+STUCK = leak(reach={}, blind={"device": "stuck"})
 
 
 def seen(table):
@@ -130,10 +130,12 @@ def test_a_required_cell_without_a_whole_fresh_measurement_is_missing(results):
     [
         (clean(), "stops it"),
         (clean(reach={"heap": 5000.0}), None),
-        (clean(blind={"heap": "did not move"}), None),
+        (clean(reach={}, blind={"heap": "did not move"}), None),
         (leak(rate=100), "reduces it"),
         (leak(rate=3, meter="fds"), "reduces it"),
-        (leak(rate=950), "no effect"),
+        (leak(rate=990), "no effect"),
+        (leak(rate=900), "reduces it"),
+        (leak(rate=3, meter="fds", reach={}), None),
         (leak(rate=9000, meter="mapped"), "no effect"),
         (Outcome("loop", "inconclusive"), None),
     ],
@@ -205,7 +207,7 @@ def test_a_tables_own_junit_changes_nothing_alone_or_beside_its_sources(tmp_path
     table = table_of(*some)
     root = xml_input.parse(junit.table_xml(table))
     copies = list(read_junit(root, tmp_path_factory.getbasetemp()))
-    for runs in (copies, copies + [Run(result=each) for each in some]):
+    for runs in (copies, copies + some):
         assert table_document(merge(runs)) == table_document(table)
 
 
@@ -260,7 +262,8 @@ def test_a_result_that_knows_more_or_is_of_a_later_commit_replaces():
         (clean(quick=True, reach={}), 1),
         (clean(reach={"heap": 4096}), 1),
         (clean(reach={}, unseen={"heap": "its meter is not installed"}), 1),
-        (clean(reach={}), 0),
+        (clean(reach={}), 1),
+        (clean(), 0),
     ],
 )
 def test_a_clean_replaces_only_a_leak_that_it_would_have_seen(later, code):
@@ -287,21 +290,15 @@ def day_by_day(*outcomes, up_to=None, **options):
     [
         (long_leak(start=10_000), quick(), True),
         (long_leak(start=10_000), quick(8000), True),
-        (long_leak(start=10_000, warm_up=1 << 24), quick(4800), True),
         (long_leak(start=30_000), clean(), True),
         (long_leak(start=30_000), clean(reach={}), True),
-        (long_leak(start=3000), quick(), True),  # before its curve's second reading
-        (long_leak(start=3000, warm_up=1 << 24), quick(), True),
-        (long_leak(start=10_000, warm_up=1024 * 10_000), quick(), True),
+        (long_leak(start=3000), quick(), True),
         (long_leak(), quick(100), True),
-        (replace(long_leak(), curves=()), quick(8000), True),
         (together(long_leak(), long_leak(start=10_000, device=1024)), quick(8000), True),
         (together(long_leak(), long_leak(start=10_000, resident=1 << 20)), quick(8000), True),
         (long_leak(), quick(), False),
-        (long_leak(warm_up=1 << 24), quick(4800), False),
         (long_leak(heap=1024, resident=1100), quick(4800), False),
         (long_leak(start=10_000), clean(), False),
-        (replace(long_leak(), curves=()), clean(steps=96_000), False),
     ],
 )
 def test_a_clean_needs_evidence_that_it_ran_far_enough(older, later, stands):
@@ -311,12 +308,12 @@ def test_a_clean_needs_evidence_that_it_ran_far_enough(older, later, stands):
 @pytest.mark.parametrize(
     ("older", "later", "counts"),
     [
-        (long_leak(heap=1024, device=4096), leak(quick=True), {"leak": 1, "known": 1}),
+        (long_leak(heap=1024, device=4096), leak(quick=True, reach={}), {"leak": 1, "known": 1}),
         (long_leak(start=10_000, heap=9000), leak(quick=True), {"leak": 1, "known": 1}),
         (long_leak(start=10_000, heap=9000), leak(), {"leak": 1, "known": 1}),
-        (long_leak(heap=2200), leak(rate=2000, quick=True), {"leak": 1, "known": 1}),
-        (long_leak(device=4096), leak(blind={"device": "stuck"}), {"leak": 1, "inconclusive": 1}),
-        (long_leak(device=4096), replace(leak(), steps=500), {"leak": 1, "known": 1}),
+        (long_leak(heap=2150), leak(rate=2080), {"leak": 1, "known": 1}),
+        (long_leak(device=4096), STUCK, {"leak": 1, "inconclusive": 1}),
+        (long_leak(device=4096), replace(leak(), steps=300), {"leak": 1, "known": 1}),
         (long_leak(heap=9000), leak(quick=True), {"known": 1}),
         (long_leak(heap=2200), leak(rate=2000), {"known": 1}),
         (long_leak(heap=1024, device=4096), leak(), {"known": 1}),
@@ -373,7 +370,7 @@ def test_a_narrowed_run_does_not_clear_an_error_of_the_whole_cell():
         (leak(reason="its tear-down raised"), {}, "error"),
     ],
 )
-def test_a_known_leak_passes_only_if_its_budget_was_checked(outcome, up_to, status):
+def test_a_known_leak_passes_only_if_its_limit_was_checked(outcome, up_to, status):
     table = table_of(result(outcome, known={"loop": Known(up_to=up_to)}))
     assert table.counts == {status: 1}
     assert table.exit_code == (0 if status.startswith("known") else 3)
@@ -383,12 +380,13 @@ def test_a_known_leak_passes_only_if_its_budget_was_checked(outcome, up_to, stat
 @given(st.lists(results(), min_size=1, max_size=6))
 def test_a_leak_goes_only_for_a_later_result_from_the_same_setting(some):
     table = table_of(*some)
-    shown = [e.run for _, e in table.entries if e.outcome.scenario == "b" and e.verdict == "leak"]
-    runs = [Run(result=each) for each in some]
-    for run in (r for r in runs if Outcome("b", "leak", file="b.py") in r.result.outcomes):
-        cell, date = run.result.cell, run.result.date
-        rivals = [*shown, *(other for other in runs if other.result.date > date)]
-        same = [other for other in rivals if other.result.cell == cell and run.is_part_of(other)]
+    shown = [
+        e.result for _, e in table.entries if e.outcome.scenario == "b" and e.verdict == "leak"
+    ]
+    for run in (r for r in some if Outcome("b", "leak", file="b.py") in r.outcomes):
+        cell, date = run.cell, run.date
+        rivals = [*shown, *(other for other in some if other.date > date)]
+        same = [other for other in rivals if other.cell == cell and run.is_part_of(other)]
         assert same or table.exit_code != 0
 
 
@@ -399,19 +397,24 @@ def test_a_result_and_a_copy_that_records_less_are_one_in_either_order(outcome):
         assert [column.seen["matrix"] for column in table_of(*results).columns] == ["matrix.yaml"]
 
 
-ALLOCATOR = {"a private allocator": "counted by the page"}
-
-
+@pytest.mark.parametrize("verdict", ["inconclusive", "error"])
+@pytest.mark.parametrize("file", ["loop.py", "loops.py"])
 @pytest.mark.parametrize(
-    ("unseen", "later", "counts"),
-    [
-        (ALLOCATOR, clean(unseen=ALLOCATOR), {"clean": 1}),
-        (ALLOCATOR, leak(unseen=ALLOCATOR), {"known": 1}),
-        (ALLOCATOR, clean(unseen=ALLOCATOR, quick=True), {"leak": 1, "clean": 1}),
-        (ALLOCATOR, clean(unseen=ALLOCATOR | {"rmm's pool": "no gauge"}), {"leak": 1, "clean": 1}),
-        ({}, clean(unseen=ALLOCATOR), {"leak": 1, "clean": 1}),
-    ],
+    "between", [(), (whole("error"),), (Outcome("loop", "skipped", quick=True),)]
 )
-def test_unseen_memory_does_not_hide_a_leak_that_showed_in_spite_of_it(unseen, later, counts):
-    older = leak(meter="arenas", rate=9000, unseen=unseen)
-    assert day_by_day(older, later, up_to={"heap": 2048}).counts == counts
+def test_a_quick_pass_never_settles_what_a_full_run_could_not(verdict, file, between):
+    full, later = Outcome("loop", verdict, file=file), replace(quick(), file=file)
+    assert day_by_day(full, *between, later).counts == {verdict: 1, "clean": 1}
+    assert day_by_day(full, *between, later, clean(file=file)).counts == {"clean": 1}
+    assert day_by_day(replace(full, quick=True), later).counts == {"clean": 1}
+
+
+def test_a_quick_leak_within_its_limit_does_not_settle_a_full_inconclusive():
+    table = day_by_day(Outcome("loop", "inconclusive"), leak(quick=True), up_to={"heap": 2048})
+    assert table.exit_code == 3
+
+
+@pytest.mark.parametrize(("commit", "role"), [("a", "full"), ("b", "quick")])
+def test_a_full_clean_is_the_better_evidence_until_the_code_changes(commit, role):
+    table = table_of(result(clean(), commit="a"), result(quick(), commit=commit, day=1))
+    assert [entry.role for _, entry in table.entries] == [role]

@@ -5,11 +5,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from reports.made_up import clean, leak, result
+from reports.made_up import clean, leak, result, shown
 
 from leakmatrix.cli import main
+from leakmatrix.commands._publish import publish
 from leakmatrix.matrix.loader import load
-from leakmatrix.reports.publish import publish
 from leakmatrix.results.store import Known
 
 LISTED = "[{scenario: loop}]"
@@ -58,11 +58,10 @@ def report(tmp_path):
 BOTH = {"a/matrix.yaml": "known", "b/matrix.yaml": "leak"}
 
 
-@pytest.mark.parametrize("name", ["matrix.yaml", ""])
 @pytest.mark.parametrize("named", ["", "-f a/matrix.yaml", "-f a/matrix.yaml -f b/matrix.yaml"])
-def test_an_older_result_is_judged_by_the_matrix_above_it(made, report, name, named):
-    made(matrix=name, day=1).save(Path("a/out"))
-    made(matrix=name).save(Path("b/out"))
+def test_a_result_with_no_project_is_judged_by_the_matrix_above_it(made, report, named):
+    made(day=1).save(Path("a/out"))
+    made().save(Path("b/out"))
     assert report(".", *named.split()) == BOTH
 
 
@@ -104,12 +103,14 @@ def test_of_two_named_matrices_that_both_fit_each_must_list_the_leak(made, capsy
 
 @pytest.mark.parametrize(
     ("out", "fields"),
-    [("../out", {}), ("out", {"project": "gone"}), ("out", {"matrix": "matrix-gone.yaml"})],
+    [("../out", {}), ("../../out", {}), ("../../out", {"project": "a"})],
 )
 @pytest.mark.parametrize(
     ("then", "today", "code"), [({}, LISTED, 1), ({"loop": Known()}, "[]", 1), (None, LISTED, 0)]
 )
-def test_a_guess_can_only_make_a_leak_new(made, monkeypatch, out, fields, then, today, code):
+def test_the_matrix_here_can_only_make_a_leak_new(
+    made, monkeypatch, out, fields, then, today, code
+):
     write("a/matrix.yaml", today)
     monkeypatch.chdir("a")
     made(known={"loop": Known()} if then is None else then, **fields).save(Path(out))
@@ -132,24 +133,26 @@ def test_another_named_matrix_can_only_make_a_leak_new(made, fields, own, named)
     assert both == (0 if own == LISTED else 1)
 
 
-def test_a_named_matrix_judges_a_cell_that_it_has_dropped(made):
+def test_a_matrix_judges_a_cell_that_it_has_dropped(made):
     Path("a/matrix.yaml").write_text(Path("a/matrix.yaml").read_text().replace("1.0", "2.0"))
     made().save(Path("a/out"))
-    assert main(["report", "a/out"]) == 1
+    assert main(["report", "a/out"]) == 0
     assert main(["report", "a/out", "-f", "a/matrix.yaml"]) == 0
 
 
 def test_a_result_beside_a_run_is_not_judged_by_the_runs_matrix(made):
     write("a/matrix-gpu.yaml")
-    beside = [made(matrix="matrix-gpu.yaml", recorded=True)]
+    more = shown(
+        made(matrix="matrix-gpu.yaml", recorded=True), Path("a/reports/recorded").resolve()
+    )
     fresh = made(clean("other")).save(Path("out"))
-    publish([fresh], Path("out"), matrix=load("a/matrix.yaml"), beside=beside)
+    publish([fresh], Path("out"), matrices=[load("a/matrix.yaml")], more=more)
     assert json.loads(Path("out/table.json").read_bytes())["counts"] == {"leak": 1, "clean": 1}
 
 
 @pytest.mark.parametrize(
     ("out", "fields"),
-    [("out", {}), ("out", {"matrix": ""}), ("../out", {"project": "a"}), ("../out", {})],
+    [("out", {}), ("../out", {"project": "a"}), ("../out", {})],
 )
 def test_a_broken_matrix_fails_the_report_and_leaves_the_last_one(
     made, capsys, monkeypatch, out, fields
@@ -164,7 +167,7 @@ def test_a_broken_matrix_fails_the_report_and_leaves_the_last_one(
     assert {file: file.read_bytes() for file in Path("site").iterdir()} == before
 
 
-@pytest.mark.parametrize("fields", [{}, {"matrix": ""}, {"project": "a"}])
+@pytest.mark.parametrize("fields", [{}, {"project": "a"}])
 def test_a_broken_file_that_no_result_came_from_costs_nothing(made, fields):
     for file in ("matrix.yaml", "b/matrix.yaml", "a/matrix-draft.yaml"):
         write(file, BROKEN)
@@ -173,17 +176,10 @@ def test_a_broken_file_that_no_result_came_from_costs_nothing(made, fields):
 
 
 @pytest.mark.parametrize(("out", "code"), [("out", 1), ("reports/recorded", 0)])
-def test_an_older_result_may_be_of_a_project_below_the_matrix_above_it(made, out, code):
+def test_a_result_with_no_project_may_be_of_one_below_the_matrix_above_it(made, out, code):
     write("matrix.yaml", LISTED)
     made().save(Path(out))
     assert main(["report", out]) == code
-
-
-def test_a_cell_that_moved_to_another_file_does_not_stay_known(made):
-    write("b/matrix-gpu.yaml")
-    Path("b/matrix.yaml").write_text("libraries: {other: {scenarios: loop.py}}")
-    made(project="b", known={"loop": Known()}).save(Path("out"))
-    assert main(["report", "out"]) == 1
 
 
 def test_a_named_matrix_does_not_adopt_a_cell_that_another_has(made, monkeypatch):
@@ -194,15 +190,9 @@ def test_a_named_matrix_does_not_adopt_a_cell_that_another_has(made, monkeypatch
     assert main(["report", "../out", "-f", "matrix.yaml"]) == 1
 
 
-def test_a_result_with_no_matrix_on_record_may_be_of_any_matrix_below(made):
-    write("a/gpu/matrix-gpu.yaml")
-    made(matrix="").save(Path("a/artifacts"))
-    assert main(["report", "a/artifacts"]) == 1
-
-
 @pytest.mark.parametrize("above", ["[]", BROKEN])
 def test_a_named_matrix_in_a_subfolder_judges_what_was_downloaded_above_it(made, above):
     write("b/matrix.yaml", above)
     write("b/ci/leaks.yaml", LISTED)
-    made(matrix="", known={"loop": Known()}).save(Path("b/artifacts"))
+    made(matrix="leaks.yaml", known={"loop": Known()}).save(Path("b/artifacts"))
     assert main(["report", "b/artifacts", "-f", "b/ci/leaks.yaml"]) == 0

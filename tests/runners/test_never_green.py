@@ -1,7 +1,7 @@
 """Random runs, stops, edits and merges, through the real commands and a stand-in for the probe.
 
 The exit code is 0 only if every expected result is of this run, of this environment, and clean
-or within its budget.
+or within its limit.
 """
 
 import errno
@@ -23,7 +23,7 @@ from leakmatrix.runners.watch import Watch
 
 SEEDS = range(2)
 VERSIONS, SCENARIOS, MACHINES = ("1", "2"), ("importer", "listed"), ("x86_64", "aarch64")
-BUDGET = {"known-leaks": [{"scenario": "listed", "up-to": {"heap": "1 KiB"}}]}
+KNOWN = {"known-leaks": [{"scenario": "listed", "up-to": {"heap": "1 KiB"}}]}
 # What each thing can be edited to. Its first state passes, and so does `within`.
 STATES = {
     "scenarios/importer.py": ("clean", "leak"),
@@ -46,7 +46,7 @@ class World:
         self.state, self.story, self.passes = {}, [], 0
         self.began = {}  # by machine: the pipeline of its last whole run, None if it was stopped
         self.seen = {}  # by machine and scenario: whether it passed when it was last measured
-        self.project.matrix(BUDGET, versions=list(VERSIONS))
+        self.project.matrix(KNOWN, versions=list(VERSIONS))
         for thing, states in STATES.items():
             self.set(thing, states[0])
         patch.chdir(folder)
@@ -106,7 +106,8 @@ class World:
         if rate := RATES.get(state := self.truth(name)):
             finding = Finding("heap", rate, "bytes", rate, rate)
             return Outcome(name, "leak", file=file, findings=(finding,))
-        return Outcome(name, "inconclusive" if state == "runaway" else "clean", file=file)
+        verdict = "inconclusive" if state == "runaway" else "clean"
+        return Outcome(name, verdict, file=file, reach={"heap": 16})
 
     def plan(self):
         self.pipeline = str(len(self.story))

@@ -2,13 +2,13 @@ from datetime import UTC, datetime
 
 import pytest
 
+from leakmatrix.commands._output import open_output
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.icds import parse_icd
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.records import Identity, Outcome
 from leakmatrix.results import store
 from leakmatrix.results.store import CellResult
-from leakmatrix.runners.output import open_output
 
 CELL = Cell(axes=Axes(id="c"), icd=parse_icd("nvidia"))
 
@@ -51,9 +51,9 @@ def test_only_an_unfinished_run_is_resumed(tmp_path):
 CPU, CARD = Identity(), Identity(gpu="V100", driver="580.1")
 
 
-def record(folder, identity, *verdicts, narrowed=""):
+def record(folder, identity, *verdicts, narrowed="", quick=False):
     """Run with --record, saving after each verdict. Gives all the verdicts that are then kept."""
-    outcomes = tuple(Outcome(f"s{n}", verdict) for n, verdict in enumerate(verdicts))
+    outcomes = tuple(Outcome(f"s{n}", each, quick=quick) for n, each in enumerate(verdicts))
     with open_output(folder, narrowed) as output:
         output.begin([CELL])
         save = output.resume(CELL, output.save).save
@@ -84,3 +84,20 @@ def test_a_cell_that_did_not_run_costs_no_record(tmp_path, narrowed, first, star
 def test_a_record_that_is_measured_again_is_replaced(tmp_path, narrowed, identity):
     record(tmp_path, identity, "leak", narrowed=narrowed)
     assert record(tmp_path, identity, "skipped", "clean") == ["clean", "skipped"]
+
+
+def test_a_whole_run_removes_its_narrowed_results_and_nothing_of_the_users(tmp_path):
+    record(tmp_path, CPU, "leak", narrowed="-k s0")
+    mine = [
+        tmp_path / "cells" / name for name in ("c@12345678.xml", "c@12345678.txt", ".a.partial")
+    ]
+    for file in mine:
+        file.write_text("mine")
+    record(tmp_path, CPU, "clean")
+    ours = [tmp_path / "cells" / name for name in ("c.xml", f"c{store.SUFFIX}")]
+    assert set((tmp_path / "cells").iterdir()) == {*mine, *ours}
+
+
+def test_a_quick_record_does_not_cost_a_full_one(tmp_path):
+    record(tmp_path, CPU, "inconclusive")
+    assert record(tmp_path, CPU, "clean", quick=True) == ["clean", "inconclusive"]

@@ -156,7 +156,7 @@ def test_a_result_says_which_matrix_it_came_from(project, git):
 def test_a_broken_matrix_of_recorded_results_stops_the_run_before_it_begins(project):
     project.scenarios(fine=CLEAN)
     project.write("matrix-gpu.yaml", "libraries: [")
-    last = project.write("reports/latest/index.html", "the last report")
+    last = project.write("reports/latest/table.json", '{"format": 1, "exit_code": 0}')
     CellResult(
         cell=Axes(id="card"),
         date=datetime(2026, 1, 1, tzinfo=UTC),
@@ -227,7 +227,7 @@ def test_two_runs_on_one_folder_take_turns(project):
         (["--python", "no-such-python"], "no such program"),
         ([*HERE, "--runner", "docker"], "needs --image"),
         (["--image", "x", "--runner", "local"], "needs containers"),
-        ([*HERE, "--out", "matrix.yaml"], "cannot make the output folder"),
+        ([*HERE, "--out", "matrix.yaml"], "--out takes a folder"),
         (["--jobs", "0"], "above 0"),
     ],
 )
@@ -256,6 +256,23 @@ def test_a_narrowed_run_leaves_the_other_results_alone(project):
     project.run(*HERE, "--only", "scenario=absent", expect=3)
     typo = ("--only", "scenario=fine", "--only", "scenario=laeky")
     assert "named 'laeky'" in project.run(*HERE, "--quick", *typo, expect=3)
+
+
+def test_a_narrowed_run_answers_only_for_the_files_that_may_hold_what_it_names(project):
+    project.scenarios(fine=CLEAN, broken="import no_such_module")
+    project.run(*HERE, "--quick", "--only", "scenario=fine", expect=0)
+    assert project.verdicts() == {"fine": "clean"}
+    project.run(*HERE, "--quick", "--only", "scenario=fin*", expect=3)
+    assert project.verdicts() == {"fine": "clean", "broken": "error"}
+
+
+@pytest.mark.parametrize("name", ["index.html", "cells/demo_none.xml"])
+def test_a_file_of_the_users_stops_the_run_before_it_begins(project, name):
+    project.scenarios(fine=CLEAN)
+    mine = project.write(f"docs/{name}", "mine")
+    assert f"docs/{name}" in project.run(*HERE, "--out", "docs", expect=2)
+    files = filter(os.path.isfile, (project.folder / "docs").rglob("*"))
+    assert {file: file.read_text() for file in files} == {mine: "mine"}
 
 
 @pytest.mark.parametrize("stop", ["hang-up", "dead parent"])

@@ -1,13 +1,14 @@
 """The committed matrices and the recorded results must tell the same story."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from leakmatrix.cli import main
-from leakmatrix.matrix import known, loader
-from leakmatrix.reports.publish import publish
-from leakmatrix.results import store
+from leakmatrix.commands._publish import publish
+from leakmatrix.matrix import loader
+from leakmatrix.results import known, store
 
 ROOT = Path(__file__).parents[2]
 MATRICES = [loader.load(ROOT / name) for name in ("matrix.yaml", "matrix-cuda.yaml")]
@@ -54,7 +55,8 @@ def test_results_beside_a_run_are_known_by_their_own_matrix(capsys):
     own = sorted(ROOT.glob(f"reports/recorded/cpu/islpy*{store.SUFFIX}"))
     beside = [result for result in RECORDED if result.cell.id.startswith("tinygrad_0.12.0_cuda")]
     assert beside
-    assert publish(own, None, matrix=MATRICES[0], beside=beside) == 0
+    more = [(replace(result, use="shown"), ROOT / known.RECORDED) for result in beside]
+    assert publish(own, None, matrices=MATRICES[:1], more=more) == 0
     assert "New leaks" not in capsys.readouterr().out
 
 

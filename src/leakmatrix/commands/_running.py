@@ -2,10 +2,10 @@
 
 import argparse
 import os
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from leakmatrix import git
 from leakmatrix.commands._options import matching
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.loader import Matrix
@@ -69,12 +69,7 @@ def narrowing(cell: Cell) -> list[str]:
 
 def commit_of_project(project: Path) -> str | None:
     """The project's commit, marked `-dirty` if a tracked file differs from it."""
-    describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    try:
-        found = subprocess.run(describe, cwd=project, capture_output=True, text=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
-        return os.environ.get("LEAKMATRIX_COMMIT") or None
-    return found.stdout.strip()
+    return git.describe(project) or os.environ.get("LEAKMATRIX_COMMIT") or None
 
 
 def _count(text: str) -> int:

@@ -13,6 +13,8 @@ from pathlib import Path
 
 from leakmatrix import console
 from leakmatrix.commands._options import add_matrix_arguments, select
+from leakmatrix.commands._output import Output, open_output
+from leakmatrix.commands._publish import publish
 from leakmatrix.commands._running import (
     add_run_arguments,
     commit_of_project,
@@ -24,17 +26,15 @@ from leakmatrix.commands._running import (
 )
 from leakmatrix.errors import ExitCode, Unavailable, UsageError
 from leakmatrix.folders import is_hidden, walk
-from leakmatrix.matrix import known
+from leakmatrix.git import project_name, top_of
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.loader import Matrix
 from leakmatrix.matrix.matcher import Filter
-from leakmatrix.matrix.paths import git_top, project_name
 from leakmatrix.model.names import selects
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count
-from leakmatrix.reports.publish import publish
-from leakmatrix.results import store
-from leakmatrix.results.matrices import RECORDED, judge_beside
+from leakmatrix.results import known, store
+from leakmatrix.results.merge import not_run
 from leakmatrix.results.status import MEASURED
 from leakmatrix.results.store import WHOLE_CELL, CellResult
 from leakmatrix.runners.base import Runner
@@ -42,7 +42,6 @@ from leakmatrix.runners.choice import add_runner_arguments, choose_runner
 from leakmatrix.runners.gpus import local_gpus
 from leakmatrix.runners.machine import needs_gpu
 from leakmatrix.runners.measure import NONE_SELECTED, Options, measure
-from leakmatrix.runners.output import Output, open_output
 from leakmatrix.runners.pool import side_by_side
 from leakmatrix.text import listed
 
@@ -62,7 +61,7 @@ def run(args: argparse.Namespace) -> ExitCode:
     needed = required(args, matrix, cells)
     out = args.out or matrix.path.parent / "reports" / "latest"
     recorded = _recorded(args, matrix, cells)
-    judge_beside(recorded, matrix.path.parent)  # if their matrix is broken, fail before the work
+    known.judge(recorded, [matrix])  # if their matrix is broken, fail before the work
     with open_output(out, shlex.join(narrowing(cells[0]))) as output:
         try:
             runner = choose_runner(args.runner, matrix, python=args.python, image=args.image)
@@ -78,16 +77,16 @@ def run(args: argparse.Namespace) -> ExitCode:
             excused = outcomes.keys() - {cell.axes.id for cell in shown}
             if args.record:  # in a merge a recorded result satisfies nothing, but these are fresh
                 excused |= {cell.axes.id for cell in measured}
+            lacking = _unmatched(args, measured, outcomes)
+            if is_tier(args) and not (args.shard or args.machine):
+                console.answer(_about_tier(args.tier, len(cells), left_out(args, matrix, cells)))
             code = publish(
                 [output.path(cell) for cell in shown],
                 out,
                 required=[cell.axes for cell in needed if cell.axes.id not in excused],
-                matrix=matrix,
-                lacking=[(measured[0].axes, why) for why in _unmatched(args, measured, outcomes)],
-                beside=[] if any(map(needs_gpu, measured)) else recorded,
+                matrices=[matrix],
+                more=[*lacking, *(() if any(map(needs_gpu, measured)) else recorded)],
             )
-            if is_tier(args) and not (args.shard or args.machine):
-                console.answer(_about_tier(args.tier, len(cells), left_out(args, matrix, cells)))
             if fault := runner.fault():
                 console.warn(f"{fault}: once it is back, run again to resume")
             else:
@@ -142,9 +141,6 @@ def _measure_all(
         # Curves and logs are dropped, since a matrix may have thousands of cells.
         outcomes[cell.axes.id] = tuple(replace(o, curves=(), log="") for o in result.outcomes)
         progress.done(cell.axes.id, _summary(result, time.monotonic() - started))
-        for outcome in result.outcomes:
-            if outcome.scenario == WHOLE_CELL and outcome.log:
-                console.show_log(f"the log of {cell.axes.id} ends:", outcome.log)
 
     with console.Progress(len(cells)) as progress:
         # A card is the scarce thing, so its cells go first.
@@ -156,7 +152,7 @@ def environment_options(python: str | None, image: str | None, base: Path) -> li
     """`--image` and `--python` as typed in the folder `base`, with no path of this machine."""
     if python and not image and "/" in python:
         path = Path(os.path.abspath(python))
-        if path.is_relative_to(git_top(base) or base):
+        if path.is_relative_to(top_of(base) or base):
             python = os.path.relpath(path, base)
             python = python if "/" in python else f"./{python}"  # a bare name is sought on PATH
         else:
@@ -170,34 +166,34 @@ def _is_measured(outcomes: Sequence[Outcome]) -> bool:
 
 def _unmatched(
     args: argparse.Namespace, measured: Sequence[Cell], outcomes: Mapping[str, Sequence[Outcome]]
-) -> list[str]:
-    """Why a run that measured something still lacks what `--only scenario=` asked for."""
+) -> list[known.Found]:
+    """Stands for what `--only scenario=` asked for, and a run that measured something lacks."""
     if not measured or args.shard or args.machine:  # another job may have it
         return []
     names = {outcome.scenario for found in outcomes.values() for outcome in found}
     patterns = [repr(p) for p in measured[0].only if not any(selects(p, name) for name in names)]
-    return [f"no scenario that ran is named {listed(patterns)}"] if patterns else []
+    why = f"no scenario that ran is named {listed(patterns)}"
+    return [(not_run(measured[0].axes, why, "required"), None)] if patterns else []
 
 
-def _recorded(args: argparse.Namespace, matrix: Matrix, cells: Sequence[Cell]) -> list[CellResult]:
+def _recorded(args: argparse.Namespace, matrix: Matrix, cells: Sequence[Cell]) -> list[known.Found]:
     """The project's recorded GPU results, for a machine with no GPU and a report that is whole."""
     if args.record or args.shard or args.machine or narrowing(cells[0]) or local_gpus():
         return []
-    wanted, found = Filter.parse(args.only), []
-    for path in walk(matrix.path.parent / RECORDED, is_hidden, strict=False):
+    wanted, found, folder = Filter.parse(args.only), [], matrix.path.parent / known.RECORDED
+    for path in walk(folder, is_hidden, strict=False):
         try:
             found += [store.load(path)] if path.name.endswith(store.SUFFIX) else []
         except UsageError as error:
             console.warn(str(error))
-    return [
-        r for r in found if r.recorded and r.identity and r.identity.gpu and wanted.matches(r.cell)
-    ]
+    on_card = (r for r in found if r.recorded and r.card and wanted.matches(r.cell))
+    return [(replace(result, use="shown"), folder) for result in on_card]
 
 
 def _about_tier(tier: str, taken: int, others: list[str]) -> str:
-    ran = f"\nThis was --tier {tier}: a quick first pass over {count(taken, 'cell')}."
-    left = f" It left out {len(others):,}: {listed(others, 12)}." if others else ""
-    return f"{ran}{left}\n--tier all gives every cell the full verdict."
+    left = f", and left out {len(others):,}" if others else ""
+    ran = f"--tier {tier} was a quick first pass over {count(taken, 'cell')}{left}."
+    return f"{ran} --tier all judges every cell in full."
 
 
 def _summary(result: CellResult, seconds: float) -> str:

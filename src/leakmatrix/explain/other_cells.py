@@ -16,9 +16,9 @@ Measured = dict[Axes, dict[str, Outcome]]  # by cell and scenario
 
 def measured_in(folder: Path) -> Measured:
     """The newest measurement of each scenario in each cell."""
-    runs, _ = inputs.read([*folder.rglob(f"*{SUFFIX}")])
+    found, _ = inputs.read([*folder.rglob(f"*{SUFFIX}")])
     measured: Measured = {}
-    for result in sorted((run.result for run in runs), key=lambda result: result.date):
+    for result in sorted((result for result, _ in found), key=lambda result: result.date):
         add(measured, result.cell, result.outcomes)
     return measured
 

@@ -122,7 +122,7 @@ def _has_form(dimension: Dimension, form: str) -> bool:
 
 def _split(column: Column, name: str, axis: Axis, exact: bool) -> Iterator[tuple[Dimension, str]]:
     value: str | None = getattr(column.axes, name)
-    results = [run.result for run in column.runs]
+    results = column.results
     if axis.form == "series":
         if value := series_of(column, name, exact=exact):
             yield Dimension(axis.label, name, f"{axis.label} ", ordered=True), value
@@ -158,7 +158,7 @@ def _with(value: str, became: Sequence[str | None]) -> str:
 
 def _inside(column: Column, axis: str) -> str | None:
     """An axis may share its name with a field of Identity, which then says what it really was."""
-    return next(filter(None, (getattr(r.result.identity, axis, None) for r in column.runs)), None)
+    return next(filter(None, (getattr(r.identity, axis, None) for r in column.results)), None)
 
 
 def _series(spelled: str | None, inside: str | None, exact: bool) -> str | None:

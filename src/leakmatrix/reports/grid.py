@@ -219,5 +219,5 @@ def _marks(entry: Entry, column: Column) -> Iterator[str]:
         yield "was known"
     if outcome.blind and entry.status == "clean":
         yield f"blind: {', '.join(outcome.blind)}"
-    if entry.run.result.recorded and not column.recorded:
+    if entry.result.recorded and not column.recorded:
         yield "recorded"

@@ -7,8 +7,7 @@ from itertools import pairwise
 
 from leakmatrix.model.axes import AXES, Axes
 from leakmatrix.results import seen
-from leakmatrix.results.matrices import USUAL_NAME
-from leakmatrix.results.store import WHOLE_CELL
+from leakmatrix.results.store import USUAL_MATRIX, WHOLE_CELL
 from leakmatrix.results.table import Column, Entry, natural, release
 from leakmatrix.text import one_line
 
@@ -61,12 +60,12 @@ def _open_range(version: str) -> tuple[str, str]:
 
 def commands(entry: Entry, neighbours: Neighbours | None = None) -> dict[str, str]:
     """By what each does."""
-    result, outcome = entry.run.result, entry.outcome
-    if entry.run.foreign:
+    result, outcome = entry.result, entry.outcome
+    if entry.result.foreign:
         return {}
     name = outcome.control_of or outcome.scenario
     cell = ["--only", f"cell={result.cell.id}"]
-    matrix = [] if result.matrix in ("", USUAL_NAME) else ["-f", result.matrix]
+    matrix = [] if result.matrix in ("", USUAL_MATRIX) else ["-f", result.matrix]
     rerun = result.command or shlex.join(["leakmatrix", "run", *matrix, *cell])
     if name != WHOLE_CELL and not entry.is_files_error:
         rerun += " " + shlex.join(["--only", f"scenario={name}"])

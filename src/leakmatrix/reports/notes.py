@@ -1,8 +1,10 @@
 """What a report says in words, whatever its format."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from leakmatrix.errors import ExitCode
 from leakmatrix.model import limits
@@ -27,11 +29,11 @@ _TOPICS: dict[Status, str] = {
     "skipped": "Skipped",
 }
 _UNREAD = "Files that could not be read"
-_OVER = "Known leaks over their budget"
+_OVER = "Known leaks over their limit"
 _ALSO_FAILED = "Leaks whose scenario then failed"
 _STOPPED = "Known leaks that have stopped leaking"
 _BLIND = "Blind meters"
-_UNCHECKED = "Known leaks whose budget could not be checked"
+_UNCHECKED = "Known leaks whose limit could not be checked"
 _UNUSED = "Entries of known-leaks that cover nothing"
 _UNSEEN = "Memory that no meter could see"
 _UNREFUTED = "Earlier leaks that this run could not have seen"
@@ -75,14 +77,16 @@ def provenance(table: Table) -> list[str]:
     """When the results were measured, and at which commit; recorded ones by card and driver."""
     dates = defaultdict(set)
     commits: defaultdict[str, set[str]] = defaultdict(set)
-    for run in (run for column in table.columns for run in column.runs):
-        if run.result.date == NO_DATE:
+    for result in (result for column in table.columns for result in column.results):
+        if result.date == NO_DATE:
             continue
-        source = "Recorded" if run.result.recorded else "Measured"
-        if run.result.recorded and run.card:
-            source += f" on {run.card}, driver {run.seen.get(seen.KERNEL_MODULE, 'not seen')},"
-        dates[source].add(run.result.date.date())
-        commits[source] |= {short_commit(run.result.commit)} if run.result.commit else set()
+        source = "Recorded" if result.recorded else "Measured"
+        if result.recorded and result.card:
+            source += (
+                f" on {result.card}, driver {result.seen.get(seen.KERNEL_MODULE, 'not seen')},"
+            )
+        dates[source].add(result.date.date())
+        commits[source] |= {short_commit(result.commit)} if result.commit else set()
     lines = []
     for source, days in sorted(dates.items()):
         when = f"on {min(days)}" if len(days) == 1 else f"from {min(days)} to {max(days)}"
@@ -125,7 +129,7 @@ def describe(entry: Entry) -> str:
 
 def unchecked(entry: Entry) -> str | None:
     why = entry.known and limits.unchecked(entry.outcome, entry.known.up_to)
-    return f"its budget could not be checked: {why}" if why else None
+    return f"its limit could not be checked: {why}" if why else None
 
 
 def particulars(outcome: Outcome) -> list[str]:
@@ -140,22 +144,29 @@ def particulars(outcome: Outcome) -> list[str]:
 def notes(table: Table, history: History) -> dict[str, list[Note]]:
     """The reasons behind everything that is neither clean nor a plain leak, by topic."""
     groups = defaultdict(list)
+    causes: dict[str, str] = {}
     key_of = keys(history, table)
     for column, entry in table.entries:
         remarks = list(_remarks(entry))
         last = history.last.get(key_of.get(column, ""), {}).get(entry.outcome.scenario)
-        if last and entry.status == "clean" and not entry.run.beside:  # a fix would have cleared it
-            remarks.append((_UNREFUTED, f"it leaked {format_rate(last[0])}"))
+        if (
+            last and last.findings and entry.status == "clean" and entry.is_counted
+        ):  # a fix would have cleared it
+            remarks.append((_UNREFUTED, f"it leaked {format_rate(last.findings[0])}"))
         for topic, text in remarks:
-            groups[topic, one_line(text, 1000)].append((column, entry))
+            if text not in causes:
+                causes[text] = _cause(text, column, entry)
+            groups[topic, causes[text]].append((column, entry, text))
     topics: dict[str, list[Note]] = {topic: [] for topic in _ORDER}
     topics[_UNREAD] = [Note(text=one_line(problem, 1000)) for problem in table.problems]
     topics[_UNUSED] = [Note(text=one_line(entry, 1000)) for entry in table.unused]
-    for (topic, text), members in groups.items():
+    for (topic, cause), told in groups.items():
+        members = [(column, entry) for column, entry, _ in told]
+        texts = {text for _, _, text in told}
         first = members[0][1]
         grave = topic in (*GRAVE, FAILED_CONTROLS) and first.status in UNDECIDED | {"failed"}
         note = Note(
-            text=text,
+            text=one_line(cause if len(texts) > 1 else texts.pop(), 1000),
             where=_where(members, topic != _BLIND, table),
             log=first.outcome.log if grave and first.status in ("error", "failed") else "",
             command=commands(first).get("rerun", "") if grave else "",
@@ -165,13 +176,27 @@ def notes(table: Table, history: History) -> dict[str, list[Note]]:
     return {topic: found for topic, found in topics.items() if found}
 
 
+def _cause(text: str, column: Column, entry: Entry) -> str:
+    """A remark without the names that differ between results which share its cause."""
+    outcome, file = entry.outcome, PurePath(entry.outcome.file)
+    names = {
+        **dict.fromkeys((file.stem, file.name, outcome.file), "<file>"),
+        **dict.fromkeys((outcome.scenario, outcome.scenario.rpartition("::")[2]), "<scenario>"),
+        column.axes.id: "<cell>",
+    }
+    for name in sorted(names, key=len, reverse=True):
+        if name and name in text:
+            text = re.sub(rf"(?<![\w<]){re.escape(name)}(?![\w>])", names[name], text)
+    return text
+
+
 def _remarks(entry: Entry) -> Iterator[tuple[str, str]]:
     outcome = entry.outcome
     if entry.is_control:
         if entry.status == "error":
             yield FAILED_CONTROLS, outcome.reason or "no reason given"
         return
-    if entry.run.foreign and entry.status == "skipped":
+    if entry.result.foreign and entry.status == "skipped":
         return
     if entry.status == "inconclusive" and (why := unchecked(entry)):
         yield _UNCHECKED, "; ".join(filter(None, (why, outcome.reason)))
@@ -186,14 +211,14 @@ def _remarks(entry: Entry) -> Iterator[tuple[str, str]]:
         yield _STOPPED, f"clean now, so its known-leaks entry can be narrowed or removed{link}"
     yield from ((_UNSEEN, f"{name}: {why}") for name, why in outcome.unseen.items())
     yield from ((_ON_VERDICTS, note) for note in outcome.notes)
-    failed = {proof.meter: proof.detail for proof in entry.run.result.proofs if not proof.ok}
+    failed = {proof.meter: proof.detail for proof in entry.result.proofs if not proof.ok}
     for meter, why in (failed | outcome.blind).items():
         yield _BLIND, f"{meter}: {why}"
 
 
 def _where(members: list[tuple[Column, Entry]], with_scenarios: bool, table: Table) -> str:
     cells = dict.fromkeys(
-        column.name + (" (recorded)" if entry.run.result.recorded and not table.recorded else "")
+        column.name + (" (recorded)" if entry.result.recorded and not table.recorded else "")
         for column, entry in members
     )
     scenarios = dict.fromkeys(entry.outcome.scenario for _, entry in members)

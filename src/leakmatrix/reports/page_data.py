@@ -25,11 +25,11 @@ from leakmatrix.reports.grid import Grid, Row, caption, caveats
 from leakmatrix.reports.hints import commands
 from leakmatrix.reports.notes import unchecked
 from leakmatrix.reports.report import Leak, Report
-from leakmatrix.results.history import Rate, keys, rate_of
+from leakmatrix.results.history import Rate, keys, rates_of
 from leakmatrix.results.merge import NO_DATE
-from leakmatrix.results.status import FAILING, REDUCED, UNDECIDED
-from leakmatrix.results.store import WHOLE_CELL
-from leakmatrix.results.table import Column, Entry, Run, natural
+from leakmatrix.results.status import FAILING, UNDECIDED
+from leakmatrix.results.store import WHOLE_CELL, CellResult
+from leakmatrix.results.table import Column, Entry, natural
 from leakmatrix.text import printable, short_commit, web_link
 
 
@@ -59,7 +59,7 @@ def summary(grid: Grid, column: Column) -> dict[str, Any]:
         "spellings": {} if column.foreign else {name: spellings(column, name) for name in AXES},
         "where": icd_phrase(column),
         "anyCard": needs_no_card(column),
-        "recorded": any(run.result.recorded for run in column.runs),
+        "recorded": any(result.recorded for result in column.results),
         "caveats": caveats(column.entries.values()),
         "leaks": leaks,
         "new": not FAILING.isdisjoint(statuses.values()),
@@ -99,7 +99,7 @@ def _over_versions(entries: dict[Column, Entry]) -> list[dict[str, object]]:
         for point, entry in zip(placed, entries.values(), strict=True):
             if across in point:
                 rest = tuple(pair for pair in point.items() if pair[0] != across)
-                alike[rest][point[across]] = rate_of(entry)
+                alike[rest][point[across]] = next(iter(rates_of(entry.outcome)), None)
         drawn = {rest: rates for rest, rates in alike.items() if len(rates) > 1}
         ticks = sorted({tick for rates in drawn.values() for tick in rates}, key=natural)
         lines = {}
@@ -117,14 +117,12 @@ def runs(report: Report) -> dict[str, object]:
     history = report.history
     first = next((place for place, run in enumerate(history.runs) if run.rates), len(history.runs))
     return {
-        "smaller": REDUCED,
         "keys": {c.name: key for c, key in keys(history, report.table).items() if key != c.name},
         "runs": [
             {
                 "date": f"{run.date:%Y-%m-%d %H:%M:%S}",
                 "commit": short_commit(run.commit or ""),
                 "rates": run.rates,
-                "others": run.other_rates,
             }
             for run in history.runs[first:]
         ],
@@ -133,7 +131,7 @@ def runs(report: Report) -> dict[str, object]:
 
 def detail(grid: Grid, column: Column) -> dict[str, object]:
     return {
-        "runs": [_run(run) for run in column.runs],
+        "runs": [_run(result) for result in column.results],
         "entries": [_entry(entry, grid, column) for entry in column.entries.values()],
     }
 
@@ -142,14 +140,14 @@ def _filled(**fields: object) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value}
 
 
-def _run(run: Run) -> dict[str, object]:
-    result, inside = run.result, run.result.identity
+def _run(result: CellResult) -> dict[str, object]:
+    inside = result.identity
     date = None if result.date == NO_DATE else f"{result.date:%Y-%m-%d %H:%M} UTC"
     facts = {
         "Recorded" if result.recorded else "Date": date,
         "Commit": result.commit,
         "Environment": result.environment,
-        **{label[0].upper() + label[1:]: value for label, value in run.seen.items()},
+        **{label[0].upper() + label[1:]: value for label, value in result.seen.items()},
         **{
             AXES[a].label.capitalize(): v
             for a, v in result.resolved.items()
@@ -181,7 +179,7 @@ def _entry(entry: Entry, grid: Grid, column: Column) -> dict[str, object]:
         label=entry.is_control and row.label,
         status=entry.status,
         word=entry.word,
-        run=column.runs.index(entry.run),
+        run=list(map(id, column.results)).index(id(entry.result)),
         reason=printable(outcome.reason),
         findings=[_finding(finding) for finding in outcome.findings],
         exceeded=entry.known and entry.known.exceeded,

@@ -68,7 +68,7 @@ def _leak(table: Table, grid: Grid, row: Row) -> Leak | None:
     findings = [finding for entry in leaks for finding in entry.chief_findings[-1:]]
     largest = max(findings, key=lambda f: (f.unit == "bytes", f.per_step), default=None)
     rate = f"{format_rate(largest)}." if largest else ""
-    gravest = max(leaks, key=lambda e: (GRAVITY[e.status], not e.run.result.recorded))
+    gravest = max(leaks, key=lambda e: (GRAVITY[e.status], not e.result.recorded))
     new = [c.axes.id for c, entry in found.items() if entry and entry.status == "leak"]
     where = f" New in {listed(new, 2)}." if 0 < len(new) < len(leaks) else ""
     return Leak(
@@ -76,7 +76,7 @@ def _leak(table: Table, grid: Grid, row: Row) -> Leak | None:
         row=row,
         new=bool(new),
         topic="New leaks" if new else grid.section or "Known leaks",
-        recorded=not table.recorded and all(entry.run.result.recorded for entry in leaks),
+        recorded=not table.recorded and all(entry.result.recorded for entry in leaks),
         rate=f"Up to {rate}" if len(set(map(format_rate, findings))) > 1 else rate,
         blame=one_line(blame(grid.columns, row.scenario) + where, 1000),
         remedy=_remedy(grid, row),

@@ -36,6 +36,12 @@ def result_row(outcome: Outcome, axes: Axes | None = None) -> dict[str, object]:
     }
 
 
+def render(table: Table) -> bytes:
+    import msgspec
+
+    return msgspec.json.encode(table_document(table)) + b"\n"
+
+
 def table_document(table: Table) -> dict[str, object]:
     return {
         "format": FORMAT,
@@ -48,7 +54,7 @@ def table_document(table: Table) -> dict[str, object]:
 
 
 def _merged_row(column: Column, entry: Entry) -> dict[str, object]:
-    run, identity = entry.run, entry.run.result.identity
+    result, identity = entry.result, entry.result.identity
     row = result_row(entry.outcome, column.axes) | {
         "verdict": entry.verdict,
         "status": entry.status,
@@ -60,11 +66,12 @@ def _merged_row(column: Column, entry: Entry) -> dict[str, object]:
         "card": column.card,
         "driver_seen": identity and identity.driver,
         "user_driver_seen": identity and identity.user_driver,
-        "seen": run.seen,
-        "resolved": run.result.resolved,
-        "recorded": run.result.recorded,
-        "date": run.result.date if run.result.date.timestamp() else None,
-        "commit": run.result.commit,
+        "seen": result.seen,
+        "resolved": result.resolved,
+        "role": entry.role,
+        "recorded": result.recorded,
+        "date": result.date if result.date.timestamp() else None,
+        "commit": result.commit,
     }
     if entry.status in ("error", "failed"):
         row["log"] = entry.outcome.log

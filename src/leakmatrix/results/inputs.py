@@ -1,4 +1,4 @@
-"""Paths -> runs. A file that cannot be read costs that file alone, and is named."""
+"""Paths -> results. A file that cannot be read costs that file alone, and is named."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,12 +8,11 @@ from pathlib import Path
 from leakmatrix import folders
 from leakmatrix.errors import LeakmatrixError, UsageError
 from leakmatrix.model.units import format_bytes
-from leakmatrix.reports import junit
-from leakmatrix.results import store, xml_input
-from leakmatrix.results.junit_reader import Problem, read_junit
+from leakmatrix.results import ownership, store, xml_input
+from leakmatrix.results.junit_reader import Problem, place_of, read_junit
 from leakmatrix.results.merge import disowned
 from leakmatrix.results.status import GRAVITY, status_of
-from leakmatrix.results.table import Run
+from leakmatrix.results.store import CellResult
 from leakmatrix.text import printable
 
 MAX_BYTES = 128 << 20  # of one file
@@ -22,23 +21,17 @@ _POINT_BYTES = 14  # of a curve's point as JSON
 _SHORT_LOG = 300
 
 
-def read(paths: Sequence[Path], last: Path | None = None) -> tuple[list[Run], list[str]]:
-    """The runs under the paths, and a sentence for each file or folder that is of no use."""
-    runs, problems = read_with_folders(paths, last)
-    return list(runs), problems
-
-
-def read_with_folders(
+def read(
     paths: Sequence[Path], last: Path | None = None
-) -> tuple[dict[Run, Path], list[str]]:
-    """As `read`, with the folder in which each run lies.
+) -> tuple[list[tuple[CellResult, Path]], list[str]]:
+    """Each result under the paths with its folder, and a sentence for each file of no use.
 
     `last` is the junit.xml that is about to be replaced. It must not keep alive what has since
     been fixed or removed, so it is read only if it or its folder is named.
     """
-    runs, problems = {}, []
+    results, problems = [], []
     files: dict[Path, Path] = {}
-    last = last.resolve() if last and junit.is_ours(last) else None
+    last = last.resolve() if last and ownership.is_ours(last) else None
     for path in sorted(paths):
         found = _find(path)
         if last and path.resolve() not in (last, last.parent):
@@ -48,13 +41,16 @@ def read_with_folders(
         for file in found:
             files.setdefault(file.resolve(), file)
     share = DETAIL_BYTES // max(1, sum(map(_is_result, files.values())))
+    at_hand = set(map(place_of, files))
     for place, file in files.items():
         for item in _read_file(file):
-            if isinstance(item, Run):
-                runs[replace(item, result=_fit(item.result, share))] = place.parent
-            elif place != last or not _is_read_again(item, place, paths):
-                problems.append(item.text)
-    return runs, [printable(problem) for problem in problems]
+            if isinstance(item, Problem):
+                if place != last or not _is_read_again(item, place, paths):
+                    problems.append(item.text)
+            # Our copy of another tool's file yields to that file.
+            elif not item.foreign or item.foreign.place not in at_hand - {place_of(place)}:
+                results.append((_fit(item, share), place.parent))
+    return results, [printable(problem) for problem in problems]
 
 
 def _is_read_again(problem: Problem, last: Path, paths: Sequence[Path]) -> bool:
@@ -80,16 +76,17 @@ def _find(path: Path) -> list[Path]:
     ]
 
 
-def _checked(run: Run, path: Path) -> Run:
+def _checked(result: CellResult, path: Path) -> CellResult:
     """A result as the marker of a stopped run beside it leaves it."""
-    if run.foreign or store.runs_begun(path) is None:
-        return run
-    if why := store.unfinished(path, run.result):
-        return disowned(run, why)
-    return replace(run, missing=len(run.result.outcomes) > 1 and not run.result.recorded)
+    if result.foreign or (begun := store.runs_begun(path)) is None or result.recorded:
+        return result
+    if begun[-1:] != [result.run]:
+        why = "the last run was stopped before it measured this cell: run it again to resume"
+        return disowned(result, why)
+    return replace(result, use="required") if len(result.outcomes) > 1 else result
 
 
-def _read_file(path: Path) -> Iterator[Run | Problem]:
+def _read_file(path: Path) -> Iterator[CellResult | Problem]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise LeakmatrixError(f"it is larger than {format_bytes(MAX_BYTES)}, the limit")
@@ -97,7 +94,7 @@ def _read_file(path: Path) -> Iterator[Run | Problem]:
             if not path.with_suffix(store.SUFFIX).exists():
                 raise LeakmatrixError("a run was stopped before it measured this cell")
         elif _is_result(path):
-            yield _checked(Run(result=store.RESULT.parse(path.read_bytes(), "it")), path)
+            yield _checked(store.RESULT.parse(path.read_bytes(), "it"), path)
         elif path.suffix in (".json", ".html"):
             raise LeakmatrixError(f"it is neither *{store.SUFFIX} nor XML: name its folder")
         else:
@@ -105,14 +102,14 @@ def _read_file(path: Path) -> Iterator[Run | Problem]:
                 root = xml_input.parse(file.read(MAX_BYTES))  # a pipe has no size to check
             if root.tag != "coverage":  # Cobertura's file lies beside many a junit.xml
                 for item in read_junit(root, path):
-                    yield _checked(item, path) if isinstance(item, Run) else item
+                    yield _checked(item, path) if isinstance(item, CellResult) else item
     except OSError as error:
         yield Problem(path, str(error.strerror))
     except LeakmatrixError as error:
         yield Problem(path, str(error))
 
 
-def _fit(result: store.CellResult, allowance: int) -> store.CellResult:
+def _fit(result: CellResult, allowance: int) -> CellResult:
     """Keep curves and logs up to so many bytes, for the gravest outcomes first.
 
     Beyond it, a leak keeps the curve that names it and an error the end of its log.

@@ -1,4 +1,4 @@
-"""JUnit XML -> runs: leakmatrix's own as they were written, any other tool's case by case."""
+"""JUnit XML -> results: leakmatrix's own as they were written, any other tool's case by case."""
 
 import hashlib
 import math
@@ -15,11 +15,15 @@ import msgspec
 from leakmatrix.errors import LeakmatrixError
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.records import Outcome, Verdict
-from leakmatrix.reports import junit
 from leakmatrix.results.merge import NO_DATE
-from leakmatrix.results.store import RESULT, CellResult
-from leakmatrix.results.table import Foreign, Run
+from leakmatrix.results.store import RESULT, CellResult, Foreign
+from leakmatrix.stored import Fields
 from leakmatrix.text import one_line, printable
+
+# The names of our own properties.
+HEADER = "leakmatrix.result"  # a suite's CellResult, less its outcomes
+OUTCOME = "leakmatrix.outcome"  # a case's Outcome, less its log and the curves of quiet meters
+PROBLEMS = "leakmatrix.problems"  # marks the suite that names the files that could not be read
 
 _LOG = 8000  # characters kept of a foreign case's output
 _CHILDREN: dict[str, Verdict] = {"error": "error", "failure": "leak", "skipped": "skipped"}
@@ -43,8 +47,8 @@ class Problem(NamedTuple):
         return f"{self.path}: {self.cause}"
 
 
-def read_junit(root: Element, path: Path) -> Iterator[Run | Problem]:
-    """The runs in a file, and the problems that it names."""
+def read_junit(root: Element, path: Path) -> Iterator[CellResult | Problem]:
+    """The results in a file, and the problems that it names."""
     if root.tag not in ("testsuites", "testsuite"):
         raise LeakmatrixError(f"it is not JUnit XML: its root is <{root.tag}>")
     if root.find(".//testcase") is None:
@@ -53,11 +57,11 @@ def read_junit(root: Element, path: Path) -> Iterator[Run | Problem]:
     for parent in root.iter():
         own = parent.findall("testcase")
         properties = _properties(parent) if own else {}
-        if junit.PROBLEMS in properties:
+        if PROBLEMS in properties:
             names = (case.get("name", "").partition(": ") for case in own)  # as `text` wrote them
             yield from (Problem(Path(file), cause) for file, _, cause in names)
-        elif junit.RESULT in properties:
-            yield _own_run(properties, own)
+        elif HEADER in properties:
+            yield _own_result(properties, own)
         else:
             cases += [(parent, case) for case in own]
         if parent.tag in ("testsuites", "testsuite"):
@@ -65,7 +69,7 @@ def read_junit(root: Element, path: Path) -> Iterator[Run | Problem]:
                 message = one_line(fault.get("message") or fault.text or "no message")
                 yield Problem(path, f"a suite failed outside its cases: {message}")
     if cases:
-        yield _foreign_run(cases, path)
+        yield _foreign_result(cases, path)
 
 
 def _properties(element: Element) -> dict[str, str]:
@@ -73,25 +77,21 @@ def _properties(element: Element) -> dict[str, str]:
     return {child.get("name", ""): child.get("value", "") for child in found}
 
 
-def _own_run(properties: dict[str, str], cases: list[Element]) -> Run:
-    header = RESULT.parse(properties[junit.RESULT].encode(), f"its property {junit.RESULT}")
+def _own_result(properties: dict[str, str], cases: list[Element]) -> CellResult:
     try:
-        outcomes = tuple(
-            replace(
-                msgspec.json.decode(_properties(case).get(junit.OUTCOME, ""), type=Outcome),
-                log=case.findtext("system-out", ""),
-            )
+        header = msgspec.json.decode(properties[HEADER], type=Fields)
+        outcomes = [
+            msgspec.json.decode(_properties(case).get(OUTCOME, ""), type=Fields)
+            | {"log": case.findtext("system-out", "")}
             for case in cases
-        )
-        foreign = msgspec.json.decode(properties.get(junit.FOREIGN, "null"), type=Foreign | None)
-    except msgspec.DecodeError as error:
+        ]
+    except (msgspec.DecodeError, RecursionError) as error:
         raise LeakmatrixError(f"its leakmatrix properties are damaged: {error}") from error
-    result = replace(header, outcomes=outcomes)
-    missing, beside = junit.MISSING in properties, junit.BESIDE in properties
-    return Run(result=result, foreign=foreign, copied=True, missing=missing, beside=beside)
+    fields = header | {"outcomes": outcomes, "junit": properties}
+    return RESULT.convert(fields, f"its property {HEADER}")
 
 
-def _foreign_run(cases: list[tuple[Element, Element]], path: Path) -> Run:
+def _foreign_result(cases: list[tuple[Element, Element]], path: Path) -> CellResult:
     outcomes = []
     seen: Counter[str] = Counter()
     for suite, case in cases:
@@ -102,15 +102,18 @@ def _foreign_run(cases: list[tuple[Element, Element]], path: Path) -> Run:
             name = f"{outcome.scenario} ({seen[outcome.scenario]})"
         seen[name] += 1
         outcomes.append(replace(outcome, scenario=name))
-    place = path.resolve()
     foreign = Foreign(
         name=printable(path.name),
-        folder=printable(place.parent.name),
-        place=hashlib.sha256(os.fsencode(place)).hexdigest()[:16],
+        folder=printable(path.resolve().parent.name),
+        place=place_of(path),
         digest=hashlib.sha256(msgspec.json.encode(outcomes)).hexdigest()[:16],
     )
-    result = CellResult(cell=Axes(id=foreign.name), date=NO_DATE, outcomes=tuple(outcomes))
-    return Run(result=result, foreign=foreign)
+    cell = Axes(id=foreign.name)
+    return CellResult(cell=cell, date=NO_DATE, outcomes=tuple(outcomes), foreign=foreign)
+
+
+def place_of(path: Path) -> str:
+    return hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]
 
 
 def _outcome(suite: Element, case: Element) -> Outcome:

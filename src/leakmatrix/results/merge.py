@@ -1,4 +1,7 @@
-"""Runs from any machine, shard or day -> one table. Their order and repeats change nothing."""
+"""Results from any machine, shard or day -> one table, with the best evidence for each key.
+
+Their order and repeats change nothing.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,11 +12,18 @@ import msgspec
 
 from leakmatrix.matrix.icds import built_in
 from leakmatrix.model.axes import AXES, Axes
+from leakmatrix.model.limits import excess
 from leakmatrix.model.records import Outcome
-from leakmatrix.results.standing import left_standing
-from leakmatrix.results.status import GRAVITY, MEASURED, Status, control_effect, shown_by, status_of
-from leakmatrix.results.store import WHOLE_CELL, CellResult
-from leakmatrix.results.table import Column, Entry, Foreign, Run, Table, natural
+from leakmatrix.results.status import (
+    GRAVITY,
+    MEASURED,
+    Status,
+    control_effect,
+    left_standing,
+    status_of,
+)
+from leakmatrix.results.store import WHOLE_CELL, CellResult, Foreign, Use
+from leakmatrix.results.table import Column, Entry, Table, natural
 from leakmatrix.text import one_line
 
 NO_DATE = datetime.fromtimestamp(0, UTC)
@@ -21,7 +31,7 @@ _FOREIGN: dict[Status, Status] = {"clean": "passed", "leak": "failed"}
 
 
 def merge(
-    runs: Iterable[Run],
+    results: Iterable[CellResult],
     required: Sequence[Axes] = (),
     problems: Iterable[str] = (),
     libraries: Sequence[str | None] = (),
@@ -29,12 +39,12 @@ def merge(
     """`libraries` come first, in their order."""
     cells: defaultdict[str, list[Entry]] = defaultdict(list)
     files = []
-    for run in runs:
-        if run.foreign:
-            files.append((run.foreign, run))
+    for result in results:
+        if result.foreign:
+            files.append((result.foreign, result))
         else:
-            cells[run.result.cell.id] += entries_of(run)
-    kept = {cell: _survivors(entries) for cell, entries in cells.items()}
+            cells[result.cell.id] += _scenarios(result)
+    kept = {cell: _best(entries) for cell, entries in cells.items()}
     for axes in required:
         kept[axes.id] = _require(axes, kept.get(axes.id, []))
     columns = sorted((c for entries in kept.values() for c in _columns(entries)), key=_place)
@@ -43,48 +53,62 @@ def merge(
     return Table(columns=(*columns, *_file_columns(files)), problems=tuple(sorted(set(problems))))
 
 
-def entries_of(run: Run) -> list[Entry]:
+def entries_of(result: CellResult) -> list[Entry]:
+    return _with_controls(_scenarios(result))
+
+
+def _with_controls(entries: Iterable[Entry]) -> list[Entry]:
+    return [each for entry in entries for each in (entry, *entry.controls)]
+
+
+def _scenarios(result: CellResult) -> list[Entry]:
+    """Each scenario's entry holds its controls, which stay or go with it."""
     empty = Outcome(WHOLE_CELL, "error", reason="the result holds no scenario")
-    outcomes = run.result.outcomes or (empty,)
-    by_name = {outcome.scenario: outcome for outcome in outcomes}
-    entries = []
+    outcomes = result.outcomes or (empty,)
+    names = {outcome.scenario for outcome in outcomes if outcome.control_of is None}
+    controls = defaultdict(list)
     for outcome in outcomes:
-        known = run.result.known.get(outcome.scenario)
+        controls[outcome.control_of].append(outcome)
+
+    def entry(outcome: Outcome, parent: Outcome | None = None) -> Entry:
+        known = result.known.get(outcome.scenario)
         status = status_of(outcome, known)
-        if run.foreign:
+        if result.foreign:
             status = _FOREIGN.get(status, status)
-        elif run.missing and status == "not-run":
+        elif result.use == "required" and status == "not-run":
             status = "missing"
-        parent = None if outcome.control_of is None else by_name.get(outcome.control_of)
-        effect = control_effect(outcome, parent)
-        entries.append(Entry(run=run, outcome=outcome, status=status, known=known, effect=effect))
-    return entries
+        own = controls[outcome.scenario] if outcome.control_of is None else ()
+        return Entry(
+            result=result,
+            outcome=outcome,
+            status=status,
+            known=known,
+            effect=control_effect(outcome, parent),
+            controls=tuple(entry(control, outcome) for control in own),
+        )
+
+    return [entry(outcome) for outcome in outcomes if outcome.control_of not in names]
 
 
-def not_run(axes: Axes, reason: str, *, missing: bool = False) -> Run:
+def not_run(axes: Axes, reason: str, use: Use = "counted") -> CellResult:
     """Stands for a cell that has no result of its own."""
     outcome = Outcome(WHOLE_CELL, "not-run", reason=reason)
-    return Run(result=CellResult(cell=axes, date=NO_DATE, outcomes=(outcome,)), missing=missing)
+    return CellResult(cell=axes, date=NO_DATE, outcomes=(outcome,), use=use)
 
 
-def disowned(run: Run, why: str) -> Run:
+def disowned(result: CellResult, why: str) -> CellResult:
     """A result that is not of the run asked for: its leaks still show, and the cell is missing."""
-    outcomes = (*_leaks(run), Outcome(WHOLE_CELL, "not-run", reason=why))
-    return replace(run, result=replace(run.result, outcomes=outcomes), missing=True)
+    outcomes = (*only_leaks(result).outcomes, Outcome(WHOLE_CELL, "not-run", reason=why))
+    return replace(result, outcomes=outcomes, use="required")
 
 
-def only_leaks(run: Run) -> list[Run]:
-    """A run with nothing but its leaks, if it has any."""
-    leaks = _leaks(run)
-    return [replace(run, result=replace(run.result, outcomes=leaks))] if leaks else []
-
-
-def _leaks(run: Run) -> tuple[Outcome, ...]:
-    return tuple(o for o in run.result.outcomes if o.verdict == "leak" and o.control_of is None)
+def only_leaks(result: CellResult) -> CellResult:
+    leaks = (o for o in result.outcomes if o.verdict == "leak" and o.control_of is None)
+    return replace(result, outcomes=tuple(leaks))
 
 
 def _date(entry: Entry) -> datetime:
-    return entry.run.result.date
+    return entry.result.date
 
 
 def _ran(entry: Entry) -> bool:
@@ -92,142 +116,133 @@ def _ran(entry: Entry) -> bool:
 
 
 def _rank(entry: Entry) -> tuple[object, ...]:
-    """The newest wins, but not-run never over a result.
-
-    Of two as new, the graver, and then the one that knows more of its setting.
-    """
-    run, result = entry.run, entry.run.result
+    """The newest wins, but not-run never over a result. Then the graver, and the better known."""
+    result, outcomes = entry.result, [each.outcome for each in (entry, *entry.controls)]
+    weight = (GRAVITY[entry.status], len(result.seen), not result.recorded, entry.is_counted)
+    detail = sum(len(outcome.curves) for outcome in outcomes)
     # The spelling settles a tie the same way in any order.
-    spelling = msgspec.json.encode((entry.outcome, entry.known, result.identity, result.commit))
-    weight = (GRAVITY[entry.status], len(run.seen), not result.recorded, not run.copied)
-    return (_ran(entry), result.date, *weight, spelling)
+    spelling = msgspec.json.encode((outcomes, entry.known, result.identity, result.commit))
+    return (_ran(entry), result.date, *weight, detail, spelling)
 
 
-def _is_leak(entry: Entry) -> bool:
-    return entry.outcome.verdict == "leak" and not entry.is_control
-
-
-def _covers(winner: Entry, entry: Entry) -> bool:
-    """Whether one result may speak for another, which takes the same setting."""
-    if winner.run.beside and not entry.run.beside and entry.status in MEASURED:
-        return False  # what sets no exit code cannot take one away
-    return winner.run.card == entry.run.card and entry.run.is_part_of(winner.run)
-
-
-def _replaces(winner: Entry, entry: Entry) -> bool:
-    """An older leak yields only to a verdict that accounts for each of its findings."""
-    if not _covers(winner, entry):
-        return False
-    if not _is_leak(entry) or _date(winner) == _date(entry):
-        return True
-    new, old = winner.outcome, entry.outcome
-    # A rate just within a budget does not repeat one that is just over it.
-    as_grave = GRAVITY[winner.status] >= GRAVITY[entry.status]
-    return new.verdict in ("clean", "leak") and not left_standing(
-        new, old.findings, shown_by(old), old.unseen, may_repeat=as_grave
-    )
-
-
-def _survivors(entries: list[Entry]) -> list[Entry]:
-    """The entries of one cell that no other replaces. A control stays or goes with its scenario."""
-    results = {_key(entry, entry.outcome.scenario) for entry in entries}
-    controls = defaultdict(list)
-    others = []
+def _best(entries: list[Entry]) -> list[Entry]:
+    """The entries of one cell for which there is no better evidence."""
+    by_name = defaultdict(list)
     for entry in entries:
-        if entry.is_control and (parent := _key(entry, entry.outcome.control_of)) in results:
-            controls[parent, entry.outcome.scenario].append(entry)
-        else:
-            others.append(entry)
-    kept = _not_replaced(others)
-    parents = {_key(entry, entry.outcome.scenario) for entry in kept}
-    return kept + [max(own, key=_rank) for (of, _), own in controls.items() if of in parents]
-
-
-def _key(entry: Entry, scenario: str | None) -> tuple[object, ...]:
-    """Names a scenario in an entry's run, and in every copy of that run."""
-    return (scenario, _date(entry), *entry.run.seen.items())
-
-
-def _not_replaced(entries: list[Entry]) -> list[Entry]:
-    best = defaultdict(list)
-    for entry in entries:
-        best[entry.outcome.scenario].append(entry)
-    for scenario, rivals in best.items():
+        by_name[entry.outcome.scenario].append(entry)
+    kept = []
+    for rivals in by_name.values():
         if len(rivals) > 1:
             rivals.sort(key=_rank, reverse=True)
-            best[scenario] = [
-                entry
-                for place, entry in enumerate(rivals)
-                if not any(_replaces(winner, entry) for winner in rivals[:place])
-            ]
-    every = [entry for rivals in best.values() for entry in rivals]
-    overtaken = set(_overtaken_in_their_file(every))
+        kept += [e for n, e in enumerate(rivals) if not any(_replaces(r, e) for r in rivals[:n])]
+    errors = [entry for entry in kept if entry.verdict == "error"]
 
-    def failed_since(entry: Entry) -> bool:
-        """A cell that now fails is not clean for having been so, nor rid of its leaks."""
-        return not _is_leak(entry) and any(
-            _ran(whole) and _date(whole) > _date(entry) and _may_be_alike(whole, entry)
-            for whole in best.get(WHOLE_CELL, ())
-        )
-
-    def replaced_elsewhere(entry: Entry) -> bool:
-        """Whether an entry that stands for a whole cell, a file or no card has been overtaken."""
-        if entry in overtaken:
-            return True
-        if entry.outcome.verdict in MEASURED:
+    def is_outdated(entry: Entry) -> bool:
+        if entry.status in ("clean", "skipped") and any(
+            _holds(error, entry) and _date(error) > _date(entry) and _may_be_alike(error, entry)
+            for error in errors
+        ):
+            return True  # a cell or a file that now fails is not clean for having been so
+        if entry.verdict in MEASURED:
             return False
-        rivals = best[entry.outcome.scenario]
-        if entry.outcome.scenario == WHOLE_CELL:  # a narrowed run vouches for no other scenario
-            rivals = [e for e in every if not e.run.result.narrowed or entry.run.result.narrowed]
-        ran = [e for e in rivals if _ran(e) and entry.run.is_part_of(e.run)]
-        unfinished = any(_date(e) == _date(entry) and e.run.card == entry.run.card for e in ran)
-        if _ran(entry) or unfinished or (entry.run.missing and _date(entry) != NO_DATE):
-            return any(_date(e) > _date(entry) for e in ran)
-        # That a cell was not run today stays beside what was recorded for it.
-        return any(not e.run.result.recorded or entry.run.result.recorded for e in ran)
+        is_wide = entry.outcome.scenario == WHOLE_CELL or entry.is_files_error
+        return _is_overtaken(entry, kept if is_wide else by_name[entry.outcome.scenario])
 
-    return [entry for entry in every if not (failed_since(entry) or replaced_elsewhere(entry))]
+    kept = [entry for entry in kept if not is_outdated(entry)]
+    left = set(kept)
+    return [
+        entry
+        for entry in kept
+        if not any(_adds_nothing(entry, r) for r in by_name[entry.outcome.scenario] if r in left)
+    ]
+
+
+def _covers(new: Entry, old: Entry) -> bool:
+    """Whether one result may speak for another, which takes the same setting."""
+    if old.is_counted and not new.is_counted and old.status in MEASURED:
+        return False  # what sets no exit code cannot take one away
+    return new.result.card == old.result.card and old.result.is_part_of(new.result)
+
+
+def _is_cheaper(new: Entry, old: Entry) -> bool:
+    same = new.outcome.scenario == old.outcome.scenario
+    return same and new.outcome.quick and not old.outcome.quick
+
+
+def _replaces(new: Entry, old: Entry) -> bool:
+    if not _covers(new, old):
+        return False
+    if _date(new) == _date(old):
+        return True
+    if old.verdict == "leak" and not old.is_control:
+        # A rate just within a limit does not repeat one that is just over it.
+        up_to, excused = old.known and old.known.up_to, new.status != "leak"
+        over = [f for f in old.outcome.findings if up_to and excused and excess([f], up_to)]
+        standing = left_standing(old.outcome, new.outcome, strict=over)
+        return new.verdict in ("clean", "leak") and not standing
+    if old.verdict in ("inconclusive", "error"):
+        return not _is_cheaper(new, old)
+    return not _adds_nothing(new, old)
+
+
+def _adds_nothing(new: Entry, old: Entry) -> bool:
+    """Whether a quick pass only repeats what a full run found at the same commit."""
+    if not (new.verdict == old.verdict == "clean" and _is_cheaper(new, old)):
+        return False
+    one, other = new.result, old.result
+    return all(getattr(one, f) == getattr(other, f) for f in ("seen", "commit", "recorded", "use"))
+
+
+def _holds(wide: Entry, entry: Entry) -> bool:
+    """Whether an entry stands for another's scenario, or for its file, its folder or its cell."""
+    if wide.outcome.scenario in (WHOLE_CELL, entry.outcome.scenario):
+        return True
+    return wide.is_files_error and f"{entry.outcome.file}/".startswith(f"{wide.outcome.file}/")
+
+
+def _is_overtaken(gap: Entry, others: list[Entry]) -> bool:
+    """Whether an entry that measured nothing yields to a result that it stands for."""
+    # A narrowed run vouches for no other scenario.
+    needs_whole = gap.outcome.scenario == WHOLE_CELL and not gap.result.narrowed
+    ran = [
+        each
+        for each in others
+        if _ran(each) and _holds(gap, each) and gap.result.is_part_of(each.result)
+        if not (needs_whole and each.result.narrowed) and not (_ran(gap) and _is_cheaper(each, gap))
+    ]
+    unfinished = any(_date(e) == _date(gap) and e.result.card == gap.result.card for e in ran)
+    if _ran(gap) or unfinished or (gap.status == "missing" and _date(gap) != NO_DATE):
+        return any(_date(each) > _date(gap) for each in ran)
+    # That a cell was not run today stays beside what was recorded for it.
+    return any(not each.result.recorded or gap.result.recorded for each in ran)
 
 
 def _may_be_alike(one: Entry, other: Entry) -> bool:
     """Whether two ran on one card, and nothing that both have seen tells them apart."""
-    alike = one.run.is_part_of(other.run) or other.run.is_part_of(one.run)
-    return alike and one.run.card == other.run.card
-
-
-def _overtaken_in_their_file(entries: list[Entry]) -> Iterator[Entry]:
-    """The error of a whole file shares no key with its scenarios.
-
-    Its error yields to any newer result from that file. What was clean yields to its error.
-    """
-    ran = [e for e in entries if e.outcome.file and _ran(e) and not e.is_control]
-    for error in (entry for entry in ran if entry.is_files_error):
-        file = error.outcome.file
-        for other in ran:
-            inside = f"{other.outcome.file}/".startswith(f"{file}/")  # `file` may be a folder
-            if inside and _may_be_alike(other, error):
-                if _date(other) > _date(error):
-                    yield error
-                elif _date(other) < _date(error) and other.status in ("clean", "skipped"):
-                    yield other
+    alike = one.result.is_part_of(other.result) or other.result.is_part_of(one.result)
+    return alike and one.result.card == other.result.card
 
 
 def _require(axes: Axes, entries: list[Entry]) -> list[Entry]:
     """Mark a cell as missing unless it has a whole and fresh measurement, or says why not."""
-    fresh = [e for e in entries if not e.run.result.recorded and not e.is_control]
-    undone = [e for e in fresh if not _ran(e)]
-    if undone:
-        return [replace(e, status="missing") if e in undone else e for e in entries]
+    fresh = [e for e in entries if not e.result.recorded and not e.is_control]
+    if undone := [e for e in fresh if not _ran(e)]:
+        return [
+            replace(e, status="missing", result=replace(e.result, use="required"))
+            if e in undone
+            else e
+            for e in entries
+        ]
     if not fresh:
-        return entries + entries_of(not_run(axes, "no result came back", missing=True))
+        return entries + _scenarios(not_run(axes, "no result came back", "required"))
     # A leak that stands beside a newer result does not answer for today's run.
     skipped = [entry for entry in fresh if entry.status == "skipped"]
     if not all(e in skipped or any(_follows(later, e) for later in skipped) for e in fresh):
         return entries
     why = Outcome(WHOLE_CELL, "not-run", reason="every scenario was skipped")
     # With that run's date, the gap is still there when the report's JUnit is read back.
-    result = replace(max(fresh, key=_rank).run.result, outcomes=(why,))
-    return entries + entries_of(Run(result=result, missing=True))
+    newest = max(fresh, key=_rank).result
+    return entries + _scenarios(replace(newest, outcomes=(why,), use="required"))
 
 
 def _follows(later: Entry, entry: Entry) -> bool:
@@ -238,10 +253,8 @@ def _follows(later: Entry, entry: Entry) -> bool:
 def _columns(entries: list[Entry]) -> Iterator[Column]:
     """One cell's entries in as few columns as keep different settings apart."""
     by_run = defaultdict(list)
-    for entry in entries:
-        by_run[entry.run.result.date, entry.run.result.recorded, *entry.run.seen.items()].append(
-            entry
-        )
+    for entry in _with_controls(entries):
+        by_run[_date(entry), entry.result.recorded, *entry.result.seen.items()].append(entry)
     groups: list[list[Entry]] = []
     for key in sorted(by_run, key=lambda key: (len(key), key), reverse=True):
         own = by_run[key]
@@ -255,7 +268,7 @@ def _columns(entries: list[Entry]) -> Iterator[Column]:
             groups.append(own)
     columns = [
         Column(
-            axes=max(group, key=_date).run.result.cell,
+            axes=max(group, key=_date).result.cell,
             entries={
                 e.outcome.scenario: e for e in sorted(group, key=lambda e: _row_order(e.outcome))
             },
@@ -278,7 +291,7 @@ def _mark(column: Column, siblings: list[Column]) -> str:
         ]
         if differing:
             return ", ".join(differing)
-    return f"{column.runs[0].result.date:%Y-%m-%d %H:%M:%S}"
+    return f"{column.results[0].date:%Y-%m-%d %H:%M:%S}"
 
 
 def _row_order(outcome: Outcome) -> tuple[str, bool, str]:
@@ -302,17 +315,15 @@ def _place(column: Column) -> list[object]:
     return [*order_of(column, AXES), *map(natural, (column.axes.id, column.card, column.mark))]
 
 
-def _file_columns(files: list[tuple[Foreign, Run]]) -> Iterator[Column]:
-    """A column for each foreign file. A copy counts once, and yields to the file it came from."""
-    at_hand = {file.place for file, run in files if not run.copied}
-    distinct: dict[tuple[str, str], tuple[Foreign, Run]] = {}
-    for file, run in sorted(files, key=lambda pair: (pair[1].copied, pair[0])):
-        if not (run.copied and file.place in at_hand):
-            distinct.setdefault((file.name, file.digest), (file, run))
+def _file_columns(files: list[tuple[Foreign, CellResult]]) -> Iterator[Column]:
+    """A column for each foreign file. A copy counts once."""
+    distinct: dict[tuple[str, str], tuple[Foreign, CellResult]] = {}
+    for file, result in sorted(files, key=lambda pair: pair[0]):
+        distinct.setdefault((file.name, file.digest), (file, result))
     names = Counter(name for name, _ in distinct)
     labels: Counter[str] = Counter()
-    for file, run in sorted(distinct.values(), key=lambda p: (natural(p[0].folder), p[0])):
+    for file, result in sorted(distinct.values(), key=lambda p: (natural(p[0].folder), p[0])):
         label = file.name if names[file.name] == 1 else f"{file.folder}/{file.name}"
         labels[label] += 1
         axes = Axes(id=label if labels[label] == 1 else f"{label} ({labels[label]})")
-        yield Column(axes=axes, entries={e.outcome.scenario: e for e in entries_of(run)})
+        yield Column(axes=axes, entries={e.outcome.scenario: e for e in entries_of(result)})

@@ -1,9 +1,14 @@
 """What a cell really was, as seen from inside. It keys the cell's results."""
 
+from __future__ import annotations
+
 from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
 
 from leakmatrix.model.axes import AXES, BETWEEN_REQUIREMENTS
-from leakmatrix.results.store import CellResult
+
+if TYPE_CHECKING:
+    from leakmatrix.results.store import CellResult
 
 LATEST = "latest"
 CARD, KERNEL_MODULE, USER_DRIVER = "card", "kernel module", "user-mode driver"

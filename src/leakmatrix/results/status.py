@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
-from itertools import takewhile
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Literal
 
 from leakmatrix.errors import ExitCode
 from leakmatrix.model import limits
-from leakmatrix.model.meters import Meter, row_of
+from leakmatrix.model.growth import differences, growth_of, quantity_of
 
 if TYPE_CHECKING:
     from leakmatrix.model.records import Finding, Outcome
@@ -50,8 +48,6 @@ UNDECIDED: frozenset[Status] = frozenset({"error", "missing", "inconclusive"})
 MEASURED: frozenset[Status] = frozenset(
     {"leak", "known", "clean", "inconclusive", "known-inconclusive", "passed", "failed"}
 )
-REDUCED = 0.75  # of the scenario's leak; a smaller change is within what two runs differ by
-_ON_THE_LINE = 0.05  # how far a reading may be from a leak's rate times its step
 
 
 def status_of(outcome: Outcome, known: Known | None = None) -> Status:
@@ -84,79 +80,28 @@ def control_effect(control: Outcome, parent: Outcome | None) -> Effect | None:
     """What a control does to its scenario's leak; None with no leak, or no evidence."""
     if parent is None or parent.verdict != "leak" or not parent.findings:
         return None
-    leak = parent.findings[0]
-    if leak.meter in control.blind:
-        return None
-    if control.verdict == "clean":
-        return None if is_below_reach(leak, control) else "stops it"
-    if control.verdict != "leak":
-        return None
-    # The same memory may show on another meter, as when malloc turns to mmap.
-    rivals = [f for f in control.findings if f.meter == leak.meter] or [
-        f
-        for f in control.findings
-        if (row_of(f.meter).resource, f.unit) == (row_of(leak.meter).resource, leak.unit)
-    ]
-    return "reduces it" if all(is_smaller(f, leak) for f in rivals) else "no effect"
+    group = quantity_of(parent.findings[0]).group
+    found = differences(growth_of(control), growth_of(parent))
+    orders = {order for quantity, order in found.items() if quantity.group == group}
+    if orders == {"below"}:
+        return "stops it" if control.verdict == "clean" else "reduces it"
+    return "no effect" if orders & {"above", "alike"} else None
 
 
-def is_below_reach(finding: Finding, clean: Outcome) -> bool:
-    """Whether a clean run states a reach on a finding's meter that is above its rate."""
-    return finding.kind == "growth" and clean.reach.get(finding.meter, 0) > finding.per_step
+def left_standing(
+    leak: Outcome, later: Outcome, strict: Collection[Finding] = ()
+) -> tuple[Finding, ...]:
+    """The findings of a leak that a later run neither repeats nor rules out.
 
-
-def is_smaller(finding: Finding, other: Finding) -> bool:
-    """Whether one leak is smaller than another by more than chance."""
-    if finding.peak is not None and other.peak is not None:
-        return finding.peak < REDUCED * other.peak
-    return finding.high < other.low and finding.per_step < REDUCED * other.per_step
-
-
-def shown_by(leak: Outcome) -> dict[Meter, int]:
-    """By meter, the fewest steps in which a leak is known to show: without a curve, all it ran."""
-    return {f.meter: _shown_by(leak, f) for f in leak.findings if f.kind == "growth"}
-
-
-def _shown_by(leak: Outcome, finding: Finding) -> int:
-    readings = _readings(leak, finding)[1:]
-    rising = list(takewhile(lambda at: _grew(leak, finding, at[0]), reversed(readings)))
-    step, value = min(rising, default=(leak.steps, 0))
-    # A stored curve has few readings. If the earliest is on the rate's line through zero, the leak
-    # began at once. Otherwise the steps before it may hold a warm-up and then a late start.
-    on_the_line = math.isclose(value, finding.per_step * step, rel_tol=_ON_THE_LINE)
-    if on_the_line and len(rising) == len(readings):
-        step = math.ceil(2 * _ON_THE_LINE * step)
-    return min(step, leak.steps)
-
-
-def could_hide(clean: Outcome, leak: Outcome) -> bool:
-    """Whether a clean run may have missed all of a leak: below its reach, or past its last step."""
-    steps = shown_by(leak)
-    return bool(leak.findings) and all(
-        finding.kind == "growth"
-        and (
-            clean.reach.get(finding.meter, math.inf) > finding.per_step
-            or clean.steps < steps[finding.meter]
-        )
+    For those in `strict`, a repeat is not enough.
+    """
+    orders = differences(growth_of(later), growth_of(leak))
+    # With no onset on record, no number of steps is known to be enough.
+    unsure = later.quick and not leak.quick and later.verdict == "clean"
+    return tuple(
+        finding
         for finding in leak.findings
+        if (found := orders.get(quantity_of(finding))) == "cannot tell"
+        or (found == "alike" and finding in strict)
+        or (unsure and finding.kind == "growth" and not finding.onset)
     )
-
-
-def levelled_off(clean: Outcome, leak: Outcome) -> bool:
-    """Whether a clean run grew as a leak did, for as long as the leak was followed."""
-    longer = clean.steps > leak.steps
-    return longer and any(_grew(clean, finding, leak.steps) for finding in leak.findings[:1])
-
-
-def _grew(outcome: Outcome, finding: Finding, until: int) -> bool:
-    """Whether a meter rose at half a finding's rate in the later half of so many steps."""
-    readings = [reading for reading in _readings(outcome, finding) if reading[0] <= until]
-    if len(readings) < 2:
-        return False
-    (first, low), (last, high) = readings[(len(readings) - 1) // 2], readings[-1]
-    return high - low >= finding.per_step * (last - first) / 2
-
-
-def _readings(outcome: Outcome, finding: Finding) -> list[tuple[int, int]]:
-    curves = (curve for curve in outcome.curves if curve.meter == finding.meter)
-    return [pair for curve in curves for pair in zip(curve.steps, curve.values, strict=False)]

@@ -4,16 +4,23 @@ import hashlib
 import os
 from dataclasses import dataclass, field
 from datetime import MAXYEAR, MINYEAR, datetime
+from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.records import Identity, Outcome, Proof
+from leakmatrix.results import seen, upgrades
 from leakmatrix.stored import Format
 
-FORMAT = 1
 SUFFIX = ".leakmatrix.json"
 MARKER = ".unfinished"  # beside a result: the ids of the runs that began it, the last one last
 WHOLE_CELL = "(cell)"  # the scenario name of an outcome that stands for a cell that never ran
+USUAL_MATRIX = "matrix.yaml"
+
+# What a report makes of a result. Where a `required` one was not run, it is missing. A `shown` one
+# sets neither the exit code nor the history.
+Use = Literal["required", "counted", "shown"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,9 +32,20 @@ class Known:
     up_to: dict[str, float] | None = None  # empty for any size; None if the result does not say
 
 
+@dataclass(frozen=True, kw_only=True, order=True)
+class Foreign:
+    """A JUnit file of another tool. In its result `clean` is passed, and `leak` is failed."""
+
+    name: str
+    digest: str  # of its cases
+    folder: str
+    place: str  # a digest of its path
+
+
 @dataclass(frozen=True, kw_only=True)
 class CellResult:
-    format: int = FORMAT
+    """An outcome's key is the cell's id, its scenario and `seen`."""
+
     cell: Axes
     date: datetime
     outcomes: tuple[Outcome, ...]
@@ -46,10 +64,25 @@ class CellResult:
     run: str = ""  # the id of the one `leakmatrix run` that wrote it
     pipeline: str | None = None  # shared by all the jobs of one CI run
     narrowed: str = ""  # the options that left scenarios out; it then vouches for no others
+    use: Use = "counted"
+    foreign: Foreign | None = None
 
     def __post_init__(self) -> None:
         if not MINYEAR < self.date.year < MAXYEAR:  # else it may have no time in UTC
             raise ValueError(f"its date, {self.date}, is out of range")
+
+    @cached_property
+    def seen(self) -> dict[str, str]:
+        """The setting that it really ran in."""
+        return seen.facts(self)
+
+    @property
+    def card(self) -> str | None:
+        return self.seen.get(seen.CARD)
+
+    def is_part_of(self, other: "CellResult") -> bool:
+        """Whether all that is known of its setting holds for another too."""
+        return self.seen.items() <= other.seen.items()
 
     def save(self, folder: Path) -> Path:
         path = path_in(folder, self.cell, self.narrowed)
@@ -57,7 +90,7 @@ class CellResult:
         return path
 
 
-RESULT = Format("result", CellResult)
+RESULT = Format("result", CellResult, (upgrades.result,))
 load = RESULT.load
 
 
@@ -79,14 +112,6 @@ def runs_begun(path: Path) -> list[str] | None:
         return marker_of(path).read_text("ascii", "replace").split()
     except FileNotFoundError:
         return None
-
-
-def unfinished(path: Path, result: CellResult | None) -> str | None:
-    """Why the file at `path` is not what the last run to begin it has measured, if it is not."""
-    begun = runs_begun(path)
-    if begun is None or (result and (result.recorded or begun[-1:] == [result.run])):
-        return None
-    return "the last run was stopped before it measured this cell: run it again to resume"
 
 
 def pipeline() -> str | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import PurePath
+from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 
@@ -17,48 +18,24 @@ from leakmatrix.results.status import LOOKS, MEASURED, Effect, Status, code_for
 from leakmatrix.results.store import WHOLE_CELL, CellResult, Known
 
 
-@dataclass(frozen=True, kw_only=True, order=True)
-class Foreign:
-    """Which JUnit file of another tool a run was read from."""
-
-    name: str
-    digest: str  # of its cases
-    folder: str
-    place: str  # a digest of its path
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Run:
-    """One cell's result, or one foreign file: there `clean` is passed and `leak` is failed."""
-
-    result: CellResult
-    foreign: Foreign | None = None
-    copied: bool = False  # read back from JUnit that leakmatrix wrote, which has less detail
-    missing: bool = False  # what it did not run was required
-    beside: bool = False  # it is shown, and sets neither the exit code nor the history
-
-    @cached_property
-    def seen(self) -> dict[str, str]:
-        return seen.facts(self.result)
-
-    @property
-    def card(self) -> str | None:
-        return self.seen.get(seen.CARD)
-
-    def is_part_of(self, other: "Run") -> bool:
-        """Whether all that is known of where it ran holds for another too."""
-        return self.seen.items() <= other.seen.items()
-
-
 @dataclass(frozen=True, kw_only=True, slots=True, eq=False)
 class Entry:
     """One scenario in one column."""
 
-    run: Run
+    result: CellResult
     outcome: Outcome
     status: Status
     known: Known | None = None
     effect: Effect | None = None
+    controls: tuple["Entry", ...] = ()
+
+    @property
+    def role(self) -> Literal["full", "quick", "recorded"]:
+        return "recorded" if self.result.recorded else "quick" if self.outcome.quick else "full"
+
+    @property
+    def is_counted(self) -> bool:
+        return self.result.use != "shown"
 
     @property
     def is_control(self) -> bool:
@@ -66,7 +43,7 @@ class Entry:
 
     @property
     def verdict(self) -> str:
-        return self.status if self.run.foreign else self.outcome.verdict
+        return self.status if self.result.foreign else self.outcome.verdict
 
     @property
     def word(self) -> str:
@@ -105,18 +82,18 @@ class Column:
     mark: str = ""  # tells it from other columns of the same cell and card
 
     @cached_property
-    def runs(self) -> list[Run]:
+    def results(self) -> list[CellResult]:
         """Where its entries come from, the newest first."""
-        runs = dict.fromkeys(entry.run for entry in self.entries.values())
-        return sorted(runs, key=lambda run: run.result.date, reverse=True)
+        results = {id(entry.result): entry.result for entry in self.entries.values()}
+        return sorted(results.values(), key=lambda result: result.date, reverse=True)
 
     @property
     def foreign(self) -> bool:
-        return self.runs[0].foreign is not None
+        return self.results[0].foreign is not None
 
     @property
     def recorded(self) -> bool:
-        return all(run.result.recorded for run in self.runs)
+        return all(result.recorded for result in self.results)
 
     @property
     def attempted(self) -> bool:
@@ -129,7 +106,7 @@ class Column:
 
     @cached_property
     def seen(self) -> dict[str, str]:
-        return {label: value for run in self.runs for label, value in run.seen.items()}
+        return {label: value for each in self.results for label, value in each.seen.items()}
 
     @property
     def card(self) -> str | None:
@@ -171,7 +148,7 @@ class Table:
     @cached_property
     def recorded(self) -> bool:
         """Whether all of it is, so that one mention is enough."""
-        return all(e.run.result.recorded for _, e in self.entries if e.status != "not-run")
+        return all(e.result.recorded for _, e in self.entries if e.status != "not-run")
 
     @cached_property
     def measured(self) -> bool:
@@ -179,14 +156,14 @@ class Table:
 
         Recorded results do not answer for a fresh run, nor other tools' tests for cells.
         """
-        results = [entry for _, entry in self.entries if not (entry.is_control or entry.run.beside)]
-        cells = [entry for entry in results if not entry.run.foreign]
-        fresh = [entry for entry in cells if not entry.run.result.recorded]
+        results = [entry for _, entry in self.entries if entry.is_counted and not entry.is_control]
+        cells = [entry for entry in results if not entry.result.foreign]
+        fresh = [entry for entry in cells if not entry.result.recorded]
         return any(entry.status in MEASURED for entry in fresh or cells or results)
 
     @property
     def exit_code(self) -> ExitCode:
-        code = code_for(_count(entry for _, entry in self.entries if not entry.run.beside))
+        code = code_for(_count(entry for _, entry in self.entries if entry.is_counted))
         if code == ExitCode.OK and (self.problems or not self.measured):
             return ExitCode.UNDECIDED
         return code

@@ -7,10 +7,10 @@ from xml.parsers.expat import errors
 from xml.sax import ContentHandler, InputSource, SAXParseException
 from xml.sax.xmlreader import AttributesImpl
 
+from bs4.dammit import UnicodeDammit
 from defusedxml import DefusedXmlException, sax
 
 from leakmatrix.errors import LeakmatrixError
-from leakmatrix.text import decode
 
 MAX_ELEMENTS = 2_000_000
 MAX_DEPTH = 100
@@ -64,7 +64,7 @@ class _Builder(ContentHandler):
 
 def parse(data: bytes) -> Element:
     """The tree, with tags and attribute names in lower case and without prefixes."""
-    text = decode(data)
+    text = (data and UnicodeDammit(data, user_encodings=["utf-8"]).unicode_markup) or ""
     body = text.lstrip("\ufeff \t\r\n").rstrip("\x00\x1a \t\r\n")
     if not body:
         raise LeakmatrixError("it is empty")

@@ -11,8 +11,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from leakmatrix.cache import cache_dir
+from leakmatrix.environments.store import private_digest
 from leakmatrix.errors import BuildError, LeakmatrixError, Unavailable, UsageError
 from leakmatrix.matrix.cells import Cell
+from leakmatrix.model.names import selects
 from leakmatrix.model.protocol import Job, Record
 from leakmatrix.model.records import Identity, Outcome, Proof, Verdict
 from leakmatrix.results.store import WHOLE_CELL, CellResult
@@ -35,7 +37,6 @@ class Options:
     """What to ask of a cell's probes, beside the cell's own settings."""
 
     quick: bool = False
-    thorough: bool = False
     controls: bool = True
     known: tuple[tuple[str, dict[str, float]], ...] = ()  # leaks that need no second look
     scenarios: Mapping[str, Collection[str]] | None = None  # only these, by `Outcome.file`
@@ -45,7 +46,6 @@ class Options:
         return replace(
             job,
             quick=self.quick or job.quick,
-            thorough=self.thorough,
             controls=self.controls,
             known=self.known,
             only=tuple(names) or job.only,
@@ -99,6 +99,17 @@ def identify(cell: Cell, runner: Runner, status: Status) -> CellResult:
     return measurement.result()
 
 
+def _asked_for(outcomes: dict[str, Outcome], only: Collection[str]) -> dict[str, Outcome]:
+    """Without the errors of files that could not be loaded, if they cannot hold what was named."""
+    named = {name: o for name, o in outcomes.items() if any(selects(p, name) for p in only)}
+    if not only or any("*" in p or not any(selects(p, name) for name in named) for p in only):
+        return outcomes
+    files = {outcome.file for outcome in named.values()}
+    # Two scenarios of one name give an error that is named after both.
+    twins = tuple(f"{name} (" for name in named)
+    return {n: o for n, o in outcomes.items() if o.file in files or n.startswith(twins)}
+
+
 class _Measurement:
     def __init__(
         self, cell: Cell, runner: Runner, base: Path, status: Status, resume: Resume
@@ -132,7 +143,7 @@ class _Measurement:
                     place.environment.digest,
                     toolkit().name,
                     job,
-                    sorted(place.variables.items()),
+                    private_digest(sorted(place.variables.items())),  # they may hold secrets
                     self.place.gpu and (self.place.gpu.name, self.place.gpu.driver),
                 ]
                 self.digests = {file: files.digest([*setting, d]) for file, d in digests.items()}
@@ -234,6 +245,7 @@ class _Measurement:
                     reason = f"{first.file} has a scenario of the same name: rename one"
                     outcome = Outcome(f"{outcome.scenario} ({name})", "error", reason=reason)
                 outcomes[outcome.scenario] = replace(outcome, file=name)
+        outcomes = _asked_for(outcomes, self.cell.only)
         if self.fault:
             outcomes[WHOLE_CELL] = self.fault
         elif self.digests and not outcomes:

@@ -81,7 +81,7 @@ function verdictOf(entry, run) {
     entry.findings?.map(([rate, interval]) =>
       say(html("strong", {}, rate), html("span", { class: "quiet" }, interval))),
     entry.reason && say(entry.reason),
-    entry.exceeded && say("Known, but over its budget: ", entry.exceeded),
+    entry.exceeded && say("Known, but over its limit: ", entry.exceeded),
     entry.unchecked && say("Known, but ", entry.unchecked, "."),
     entry.stopped && say("Listed as a known leak, and has stopped leaking here."),
     entry.reach && say("The smallest leak per step that would have shown: ", entry.reach, "."),

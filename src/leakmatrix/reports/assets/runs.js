@@ -1,18 +1,14 @@
 // The runs that the history keeps: a leak's rate over time, and the difference between two runs.
 
-const { runs: pastRuns, smaller, keys: historyKeys } = data("history");
+const { runs: pastRuns, keys: historyKeys } = data("history");
 const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : undefined);
-const rateIn = (run, cell, scenario) => own(own(run.rates, cell), scenario); // null is clean
-function ratesIn(run, cell, scenario) {
-  const chief = rateIn(run, cell, scenario);
-  return chief && [chief, ...own(own(run.others, cell), scenario) ?? []];
-}
+const ratesIn = (run, cell, scenario) => own(own(run.rates, cell), scenario); // none is clean
 
 function overTime(cells, scenario) {
   const lines = cells.map(([cell, heading]) => [
     heading,
-    pastRuns.map((run, index) => [index, rateIn(run, own(historyKeys, cell) ?? cell, scenario)])
-      .filter(([, rate]) => rate !== undefined),
+    pastRuns.map((run, index) => [index, ratesIn(run, own(historyKeys, cell) ?? cell, scenario)])
+      .filter(([, rates]) => rates).map(([index, [chief]]) => [index, chief]),
   ]).filter(([, points]) => points.length);
   const days = pastRuns.map((run) => run.date.slice(5, 10));
   const ticks = new Set(days).size === days.length ? days : pastRuns.map((run) => run.date.slice(5, 16));
@@ -22,13 +18,10 @@ function overTime(cells, scenario) {
 const KINDS = { new: "leak", worse: "leak", "not measured": "not-run", "another meter": "known", smaller: "known", fixed: "clean" };
 
 function kindOfChange(before, after) {
-  const isSmaller = (one, other) => one[3] < other[2] && one[1] < smaller * other[1];
-  if (!before) return after && "new";
-  if (!after) return after === null ? "fixed" : "not measured";
-  const onMeter = (rates, [meter]) => rates.find((rate) => rate[0] === meter);
-  const pairs = after.map((rate) => [onMeter(before, rate), rate]);
-  const moved = !pairs[0][0] && !onMeter(after, before[0]); // another meter may name the same leak
-  if (moved && counts.includes(before[0][0]) === counts.includes(after[0][0])) pairs[0][0] = before[0];
+  const isSmaller = (one, other) => one[3] < other[2]; // the intervals are model/growth.py's
+  if (!before?.length) return after?.length && "new";
+  if (!after?.length) return after ? "fixed" : "not measured";
+  const pairs = after.map((rate) => [before.find(([meter]) => meter === rate[0]), rate]);
   if (pairs.some(([was, now]) => was && isSmaller(was, now))) return "worse";
   if (pairs.some(([was]) => !was)) return "another meter";
   return pairs.some(([was, now]) => isSmaller(now, was)) && "smaller";
@@ -37,7 +30,7 @@ function kindOfChange(before, after) {
 function difference(from, to) {
   const pairs = new Set([from, to].flatMap(({ rates }) => Object.entries(rates)
     .flatMap(([cell, scenarios]) => Object.keys(scenarios).map((scenario) => JSON.stringify([cell, scenario])))));
-  const said = (rates) => (rates === undefined ? "no leak on record" : (rates ?? [null]).map(rateText).join(", "));
+  const said = (rates) => (rates ? rates.map(rateText).join(", ") || "clean" : "no leak on record");
   const changes = [...pairs].map((pair) => JSON.parse(pair)).map(([cell, scenario]) => {
     const [before, after] = [from, to].map((run) => ratesIn(run, cell, scenario));
     return { cell, scenario, kind: kindOfChange(before, after), detail: `${said(before)} → ${said(after)}` };
