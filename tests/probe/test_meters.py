@@ -372,7 +372,7 @@ OWN_MALLOC = """
 static char arena[1 << 24] __attribute__((aligned(16))), *next = arena;
 void *malloc(size_t size) { char *block = next; next += (size + 31) & -16; return block; }
 void *calloc(size_t count, size_t size) { return malloc(count * size); }
-void *realloc(void *old, size_t size) { return old ? memmove(malloc(size), old, size) : malloc(size); }
+void *realloc(void *old, size_t size) { return memmove(malloc(size), old ? old : arena, size); }
 void free(void *block) {}
 """
 

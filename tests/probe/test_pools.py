@@ -35,7 +35,7 @@ class Allocator:
         return 1 << 30
 
 
-def torch(pool, started=True):
+def torch(pool, started=True, hip=None):
     def stats(card):
         assert started
         return {
@@ -49,11 +49,12 @@ def torch(pool, started=True):
         device_count=lambda: 1,
         memory_stats_as_nested_dict=stats,
     )
-    return {"torch": Fake(cuda=cuda, _C=Fake(), empty=pool.malloc, uint8=1), "torch.cuda": cuda}
+    top = Fake(cuda=cuda, _C=Fake(), version=Fake(hip=hip), empty=pool.malloc, uint8=1)
+    return {"torch": top, "torch.cuda": cuda}
 
 
-def cupy(pool):
-    cuda = Fake(get_allocator=lambda: pool.malloc, MemoryPool=Allocator)
+def cupy(pool, hip=False):
+    cuda = Fake(get_allocator=lambda: pool.malloc, MemoryPool=Allocator, runtime=Fake(is_hip=hip))
     return {"cupy": Fake(cuda=cuda), "cupy.cuda": cuda}
 
 
@@ -140,13 +141,32 @@ def test_rmm_without_statistics_says_how_to_turn_them_on(load):
     assert "enable_statistics()" in load(rmm(Allocator(), statistics=False)).prove()[0]["rmm"]
 
 
-def test_warp_is_not_counted_again_in_the_drivers_pool(load, monkeypatch):
+@pytest.mark.parametrize(
+    ("library", "allocator", "rest"), [(warp, "", 100), (jax, "cuda_async", 100), (jax, "", 4196)]
+)
+def test_bytes_in_the_drivers_pool_count_once(load, monkeypatch, library, allocator, rest):
     pool = Allocator()
     kept = pool.malloc(4096)
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_ALLOCATOR", allocator)
     monkeypatch.setattr(pools.CudaAsync, "library", lambda _: True)
     monkeypatch.setattr(pools.CudaAsync, "used", lambda *_: kept.size + 100)
-    found = load(warp(pool)).read()
-    assert (found["warp"], found["cuda async"]) == (4096, 100)
+    found = load(library(pool)).read()
+    assert (found[library.__name__], found["cuda async"]) == (4096, rest)
+
+
+def test_on_rocm_pools_are_read_once_its_runtime_has_started(load, monkeypatch, tmp_path):
+    pool, node = Allocator(), tmp_path / "kfd"
+    kept, modules = pool.malloc(4096), torch(Allocator(), hip="7.0") | cupy(pool, hip=True)
+    watched = load(modules)
+    monkeypatch.setattr(pools, "_cuda", lambda: None)
+    monkeypatch.setattr(pools, "ROCM_NODES", (str(node),))
+    assert "torch pinned" in watched.prove()[1]
+    modules["torch"]._C._cuda_hostMemoryStats = lambda: {"reserved_bytes": {"current": 512}}
+    assert not {"cupy", "torch pinned"} & watched.read().keys()
+    with node.open("w"):
+        assert (watched.read()["cupy"], watched.read()["torch pinned"]) == (kept.size, 512)
+    modules["torch"].cuda.get_allocator_backend = lambda: "cudaMallocAsync"
+    assert "hipMallocAsync" in watched.prove()[0]["torch"]
 
 
 def test_a_reading_makes_no_garbage():

@@ -44,7 +44,8 @@ def member(batch):
     ("step", "name"),
     [
         (closure(Thing()), "value"),
-        (member({"x": Thing()}), "batch['x']"),
+        (member({"x": Thing()}), "value 1 of batch"),
+        (lambda: lose("a key"), "literal 1 of <lambda>"),
         (functools.partial(lose, Thing()), "args[0]"),
         (Thing(Thing()), "self.member"),
         (lambda data=bytes(100): lose(data), "data"),

@@ -29,7 +29,7 @@ NO_ADAPTER = {
     "torch xpu": r"/libtorch_xpu",
 }
 # Libraries whose adapter reads only the process that runs the steps, and only from Python.
-ADAPTED = {"torch": r"/libc10_(cuda|hip)", "cupy": r"/cupy/cuda/memory", "jax": r"/xla_cuda_plugin"}
+ADAPTED = {"torch": r"/libc10_(cuda|hip)", "cupy": r"/cupy/cuda/memory", "jax": r"/xla_\w+_plugin"}
 CARD = re.compile(r"^/dev/(nvidia\d|nvidia-uvm|kfd|dri/|dxg)")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import socket
 import struct
@@ -18,6 +19,7 @@ READ, ORIGINS, COLLECT, UNFREEZE = b"r", b"o", b"c", b"u"
 SITE_BYTES = 456
 ORIGIN = f"2q40s{SITE_BYTES}s"  # native/counts.h
 DEADLOCKED = 60  # seconds without an answer from a process that could give one
+_lines = itertools.count()
 
 
 class Gauge(NamedTuple):
@@ -62,7 +64,7 @@ def _ask(pid: int, question: bytes) -> bytes:
     """Nothing from a process that has no gauge, is stopped, or ends or execs meanwhile."""
     give_up = time.monotonic() + DEADLOCKED
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as line, contextlib.suppress(OSError):
-        line.bind("")
+        line.bind(f"\0{PREFIX}probe-{next(_lines)}")  # so that no late answer reaches it
         line.connect(f"\0{PREFIX}{pid}")
         if not can_run(pid):
             return b""

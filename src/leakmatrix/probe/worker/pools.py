@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 PROOF_BYTES = 1 << 20
+ROCM_NODES = ("/dev/kfd", "/dev/dxg")
+HIP_POOL = "the pool of hipMallocAsync has no adapter: use the library's default allocator"
 
 
 class Unreadable(Exception):
@@ -27,7 +29,10 @@ class Unreadable(Exception):
 class Pool:
     name: str
     module: str  # the pool cannot be in use until this is in sys.modules
-    inside: str | None = None  # the pool that counts the same bytes
+
+    def is_in_drivers_pool(self) -> bool:
+        """Whether `CudaAsync` counts the same bytes."""
+        return False
 
     def library(self) -> Any:
         return (
@@ -59,8 +64,12 @@ class Torch(Pool):
     name, module = "torch", "torch.cuda"
 
     def used(self, torch: Any) -> int | None:
+        if not torch.cuda.is_initialized():
+            return None
         # Any other back end hands each request on, to the driver's pool or to RMM.
-        if not torch.cuda.is_initialized() or torch.cuda.get_allocator_backend() != "native":
+        if torch.cuda.get_allocator_backend() != "native":
+            if torch.version.hip:
+                raise Unreadable(HIP_POOL)
             return None
         cards = map(torch.cuda.memory_stats_as_nested_dict, range(torch.cuda.device_count()))
         # A small block is rounded up to 512 bytes. A large one may come with megabytes to spare.
@@ -90,7 +99,7 @@ class TorchPinned(Pool):
     def _counts(self, torch: Any) -> dict[str, Any]:
         # torch.cuda.host_memory_stats() is empty until a tensor is on the card.
         read = getattr(torch._C, "_cuda_hostMemoryStats", None)
-        return dict(read()) if read and _cuda() else {}
+        return dict(read()) if read and _has_started(torch.version.hip) else {}
 
     def used(self, torch: Any) -> int | None:
         # The pool's size. Its count of the bytes in use misses some frees in several releases
@@ -107,6 +116,9 @@ class TorchPinned(Pool):
         yield kept
 
     def gap(self, torch: Any) -> str | None:
+        if not hasattr(torch._C, "_cuda_hostMemoryStats") and torch.cuda.is_initialized():
+            # On CUDA, `cuda-bytes` still shows its size.
+            return "this release of torch has no figures for it" if torch.version.hip else None
         size = self.used(torch) or 0
         why = f"only its size shows, so a leak may hide in its {size >> 20} MiB"
         return why if size >= 16 << 20 else None
@@ -117,7 +129,11 @@ class Cupy(Pool):
 
     def _pool(self, cupy: Any) -> Any:
         pool = getattr(cupy.cuda.get_allocator(), "__self__", None)
-        return pool if isinstance(pool, cupy.cuda.MemoryPool) and _cuda() else None
+        if not _has_started(is_hip := cupy.cuda.runtime.is_hip):
+            return None
+        if is_hip and type(pool).__name__ == "MemoryAsyncPool":
+            raise Unreadable(HIP_POOL)
+        return pool if isinstance(pool, cupy.cuda.MemoryPool) else None
 
     def used(self, cupy: Any) -> int | None:
         pool = self._pool(cupy)
@@ -132,6 +148,9 @@ class Cupy(Pool):
 
 class Jax(Pool):
     name, module = "jax", "jax._src.xla_bridge"
+
+    def is_in_drivers_pool(self) -> bool:
+        return os.environ.get("XLA_PYTHON_CLIENT_ALLOCATOR", "").lower() == "cuda_async"
 
     def _devices(self, jax: Any) -> list[Any]:
         """The CPU back end has no statistics, and uses malloc."""
@@ -167,7 +186,10 @@ class Tinygrad(Pool):
 
 
 class Warp(Pool):
-    name, module, inside = "warp", "warp.config", "cuda async"
+    name, module = "warp", "warp.config"
+
+    def is_in_drivers_pool(self) -> bool:
+        return True
 
     def _devices(self, warp: Any) -> list[Any]:
         context = sys.modules.get("warp._src.context") or sys.modules["warp.context"]
@@ -270,6 +292,17 @@ def _cuda() -> ctypes.CDLL | None:
     return _driver[0] if ready else None
 
 
+def _has_started(is_hip: object) -> bool:
+    """Whether the card's runtime runs. To ask ROCm's would start it, but it keeps its node open."""
+    if not is_hip:
+        return bool(_cuda())
+    for descriptor in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            if os.readlink(f"/proc/self/fd/{descriptor}") in ROCM_NODES:
+                return True
+    return False
+
+
 class CudaAsync(Pool):
     """The pools of cudaMallocAsync."""
 
@@ -337,8 +370,8 @@ class Pools:
                         self._used[pool.name] = used or 0
         found = dict(self._used)
         for pool in self._adapters:
-            if pool.name in found and pool.inside in found:
-                found[pool.inside] -= found[pool.name]
+            if {pool.name, CudaAsync.name} <= found.keys() and pool.is_in_drivers_pool():
+                found[CudaAsync.name] -= found[pool.name]
         return found
 
     def reserved(self) -> int:

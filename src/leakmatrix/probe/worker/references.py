@@ -24,8 +24,21 @@ CODE = (type, types.ModuleType, types.BuiltinFunctionType, types.FrameType, type
 SHARED = (*CODE, int, type(None), type(...))
 
 
+def _literals(value: object) -> Iterator[object]:
+    if isinstance(value, (str, bytes, float, tuple)):
+        yield value
+    members = value.co_consts if isinstance(value, types.CodeType) else value
+    for member in members if isinstance(members, (tuple, frozenset)) else ():
+        yield from _literals(member)
+
+
+def named_literals(code: types.CodeType) -> dict[str, object]:
+    """By number, since a name is published and a literal may be a secret."""
+    return {f"literal {n} of {code.co_name}": each for n, each in enumerate(_literals(code), 1)}
+
+
 def _variables(step: object) -> dict[str, object]:
-    """What a step can name: its module's globals, its closure and its bound arguments."""
+    """What a step can name: its module's globals, its closure, arguments and literals."""
     found: dict[str, object] = {}
     while not isinstance(step, types.FunctionType):
         if isinstance(step, functools.partial):
@@ -38,13 +51,14 @@ def _variables(step: object) -> dict[str, object]:
         else:
             return found
     if str(step.__module__).startswith("leakmatrix."):  # a test or a proof, inside our own step
-        return {}
+        return dict(getattr(step, "inputs", {}))
     code = step.__code__
     found.update(
         zip(reversed(code.co_varnames[: code.co_argcount]), (step.__defaults__ or ())[::-1])
     )
     for name, cell in zip(code.co_freevars, step.__closure__ or ()):
         found.update((name, value) for value in gc.get_referents(cell))  # it may be empty
+    found.update(named_literals(code))
     names = (*code.co_names, *step.__globals__)  # those that it uses come first
     found.update((n, step.__globals__[n]) for n in names if n in step.__globals__ and n[:2] != "__")
     return found
@@ -59,9 +73,9 @@ def _is_input(value: object) -> bool:
 def _members(name: str, value: object) -> list[tuple[str, object]]:
     if type(value) is list or type(value) is tuple:
         return [(f"{name}[{index}]", each) for index, each in enumerate(value[:MEMBERS])]
-    if type(value) is dict:
-        items = list(islice(value.items(), MEMBERS))
-        return [(f"{name}[{key!r}]", each) for key, each in items if type(key) in (str, int)]
+    if type(value) is dict:  # its keys are the program's data, and a name is published
+        values = list(islice(value.values(), MEMBERS))
+        return [(f"value {n} of {name}", each) for n, each in enumerate(values, 1)]
     if type(value).__dictoffset__ and type(value) is not types.FunctionType:
         try:
             items = list(islice(object.__getattribute__(value, "__dict__").items(), MEMBERS))
