@@ -9,11 +9,12 @@ from leakmatrix.model.meters import GIB
 from leakmatrix.model.protocol import Job
 from leakmatrix.probe.verdict.examination import Examination
 from leakmatrix.probe.verdict.judgement import Judgement
-from leakmatrix.probe.verdict.numbers import BUDGET
-from leakmatrix.probe.verdict.plan import Plan, full_plan
+from leakmatrix.probe.verdict.numbers import BUDGET, LONGEST
+from leakmatrix.probe.verdict.plan import Plan, full_plan, quick_plan
 
 Level = Callable[[int], float | None]  # by the step, asked in order; None is no reading
 FULL = full_plan(BUDGET, Job.must_see)
+QUICK = quick_plan(BUDGET, Job.must_see)
 SAMPLE_SECONDS = 0.0003
 
 
@@ -37,7 +38,7 @@ class Script:
         self.now += seconds
         return self.advance(0)
 
-    def thaw(self):
+    def unfreeze(self):
         pass
 
     def filling(self):
@@ -54,11 +55,14 @@ class Script:
 
 def judge(start: Callable[[], Script], plan: Plan = FULL, confirm: bool = True) -> Judgement:
     """As the probe judges a scenario, or without `confirm` a control."""
-    examination = Examination(start(), plan)
-    judgement = examination.first() if confirm else examination.only()
-    if confirm and judgement.verdict == "leak":
-        return Examination(start(), plan, seed=1).second(judgement)
-    return judgement
+    if not confirm:
+        return Examination(start(), plan, expected=lambda findings: True).judge()
+    judgement, full = Examination(start(), plan).judge(), FULL if plan.quick else plan
+    if judgement.findings:
+        second = start()
+        second.timeout += LONGEST * (second.timeout == Job.timeout)
+        return Examination(second, full, judgement).judge()
+    return judge(start) if plan.quick and judgement.verdict == "inconclusive" else judgement
 
 
 def last_entries(rng: random.Random, count: int, least: int, most: int) -> Level:

@@ -11,6 +11,7 @@ from pathlib import Path
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.units import format_estimate
 from leakmatrix.probe.traces import FORMAT
+from leakmatrix.probe.verdict.caches import past_caches
 from leakmatrix.probe.verdict.judgement import Judgement, Look
 from leakmatrix.probe.verdict.numbers import BUDGET, LOOK_EVERY
 from leakmatrix.probe.verdict.plan import full_plan
@@ -47,12 +48,17 @@ def load(path: Path) -> Samples:
 
 def replay(path: Path, planted: float = 0) -> Judgement:
     """With so many more bytes of heap per step. A trace that ends first gets the last look."""
-    plan, samples, next_look = full_plan(BUDGET, Job.must_see), Samples(), 0.0
+    plan = full = full_plan(BUDGET, Job.must_see)
+    samples, next_look = Samples(), 0.0
     for step, reading, seconds in rows(path):
         samples.add(step, {**reading, "heap": reading["heap"] + round(planted * step)}, seconds)
         look = Look(samples, plan)
         if any(look.due) and samples.end >= next_look:
-            if judgement := look.judge():
+            judgement = look.judge()
+            if judgement and judgement.findings and plan is full:
+                plan = past_caches(full, judgement, samples)
+                judgement = Look(samples, plan).judge()
+            if judgement:
                 return judgement
             next_look = samples.end * LOOK_EVERY
     judgement = Look(samples, plan, "time").judge()

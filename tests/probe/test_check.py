@@ -228,13 +228,11 @@ def test_only_a_leak_that_would_fail_the_run_gets_a_second_process(tmp_path):
     assert starts == ["unknown", "unknown", "control", "known", "worse", "worse"]
 
 
-def test_a_quick_pass_that_cannot_tell_is_followed_by_the_full_verdict(check, tmp_path):
-    source = f"""
-        import pathlib
-        mark, kept = pathlib.Path({str(tmp_path / "mark")!r}), []
-        first = not mark.exists()
-        mark.touch()
-        def step(): first and kept.append(bytes(1000))
+def test_a_quick_pass_only_suspects(check):
+    source = """
+        import itertools
+        calls, cache = itertools.count(), {}
+        def step(): cache[next(calls) % 5000] = bytes(1000)
     """
     code, results = check(source, "--quick")
     assert (code, results["case"]["verdict"], results["case"]["quick"]) == (0, "clean", False)

@@ -2,14 +2,11 @@
 
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import msgspec
 import pytest
 
 from leakmatrix.model.protocol import Job, Record
-from leakmatrix.model.records import Outcome
-from leakmatrix.probe import files
 from leakmatrix.runners.toolkit import toolkit
 
 SWEEP = """
@@ -78,20 +75,6 @@ def test_a_test_has_one_name_on_every_device(probe):
     devices = ("Card 9", "Card 10")
     assert [*probe(TESTS, tests=("test_runs",), devices=devices)] == rows
     assert [*probe(TESTS, tests=("test_runs[device-3]",), devices=devices)] == rows[2:]
-
-
-@pytest.mark.parametrize(("thorough", "budget"), [(False, files.TEST_BUDGET), (True, None)])
-def test_a_thorough_job_does_not_cut_a_tests_budget(monkeypatch, thorough, budget):
-    budgets = []
-
-    def run(command, name, choose):
-        budgets.append(choose([{"scenario": "test_it"}]).get("budget"))
-        return Outcome(name, "clean")
-
-    monkeypatch.setattr(files, "send", lambda **_: None)
-    job = Job(tests={"test_file.py": ("",)}, thorough=thorough)
-    assert len([*files.File(job, SimpleNamespace(run=run), "test_file.py").outcomes()]) == 1
-    assert budgets == [budget]
 
 
 def test_keywords_and_markers_choose_tests(probe):

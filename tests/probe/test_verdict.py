@@ -11,14 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leakmatrix.model.meters import GIB, KIB, MIB
-from leakmatrix.probe.verdict.examination import Examination
 from leakmatrix.probe.verdict.numbers import BUDGET
 from leakmatrix.probe.verdict.plan import exact_plan, full_plan, quick_plan
 from leakmatrix.probe.verdict.source import Exhausted
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 SCRIPTS = runpy.run_path(str(BENCHMARKS / "verdict_script.py"))
-Script, judge, FULL = SCRIPTS["Script"], SCRIPTS["judge"], SCRIPTS["FULL"]
+Script, judge, FULL, QUICK = (SCRIPTS[name] for name in ("Script", "judge", "FULL", "QUICK"))
 MUST_SEE = 256 * KIB
 
 
@@ -45,6 +44,10 @@ class Collected(Script):
 def verdict(script, plan=FULL):
     """Each process starts from a copy of the script."""
     return judge(lambda: copy.copy(script), plan)
+
+
+def alone(script, plan=FULL):
+    return judge(lambda: script, plan, confirm=False)
 
 
 def noise(size, seed=1):
@@ -143,7 +146,7 @@ def test_a_clean_looks_20_000_steps_ahead_and_would_see_16_bytes():
 def test_slow_steps_keep_to_the_budget():
     script = Script(cost=0.1)
     assert verdict(script).verdict == "clean"
-    Examination(script, FULL).only()
+    alone(script)
     assert BUDGET <= script.now < 1.1 * BUDGET
 
 
@@ -211,13 +214,13 @@ def test_garbage_that_comes_only_now_and_then_is_found_too(every, cost):
 def test_the_collector_check_covers_pools_and_counts(meter, size):
     script = Collected(1, meter, size)
     script.found_garbage = True
-    (finding,) = Examination(script, FULL).only().findings
+    (finding,) = alone(script).findings
     assert (finding.meter, finding.kind, finding.per_step) == (meter, "uncollected", size)
 
 
 @pytest.mark.parametrize(("size", "cost"), [(96 * KIB, 0.001), (96 * KIB, 0.01), (MIB, 0.05)])
 def test_a_quick_pass_follows_garbage_that_is_on_course_to_be_a_finding(size, cost):
-    (finding,) = verdict(Collected(1, size=size, cost=cost), quick_plan(MUST_SEE)).findings
+    (finding,) = verdict(Collected(1, size=size, cost=cost), QUICK).findings
     assert (finding.kind, finding.per_step) == ("uncollected", size)
 
 
@@ -233,14 +236,14 @@ def test_a_collector_check_that_is_cut_short_is_never_clean(timeout, remedy):
 
 def test_garbage_too_small_ever_to_be_a_finding_is_not_waited_for():
     script = Collected(1, size=KIB, cost=0.5)
-    assert Examination(script, FULL).only().verdict == "clean"
+    assert alone(script).verdict == "clean"
     assert script.now < 2 * BUDGET
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_a_level_that_wanders_is_no_leak_even_unconfirmed(seed):
     cache = SCRIPTS["last_entries"](random.Random(seed), 256, 1000, 200_000)
-    assert Examination(Script(heap=cache, cost=0.5), FULL).only().verdict != "leak"
+    assert alone(Script(heap=cache, cost=0.5)).verdict != "leak"
 
 
 @pytest.mark.parametrize("jumps", [(9,), (7, 15), (12, 19)])
@@ -303,7 +306,7 @@ def test_jumps_that_recur_among_cheap_steps_are_followed_past_a_quiet_stretch():
     assert verdict(Script(heap=heap)).verdict == "leak"
 
 
-@pytest.mark.parametrize("plan", [FULL, quick_plan(MUST_SEE)], ids=["full", "quick"])
+@pytest.mark.parametrize("plan", [FULL, QUICK], ids=["full", "quick"])
 @pytest.mark.parametrize(("seconds", "expected"), [(2, "clean"), (math.inf, "leak")])
 def test_growth_that_needs_no_steps_is_followed_by_the_clock(plan, seconds, expected):
     def start():
@@ -324,7 +327,7 @@ def test_a_quick_pass_outlasts_a_frameworks_warm_up(cost, rate):
         pool=lambda n: rate * n,
         cost=cost,
     )
-    judgement = verdict(script, quick_plan(MUST_SEE, start=4))
+    judgement = verdict(script, quick_plan(BUDGET, MUST_SEE, start=4))
     assert judgement.verdict == ("leak" if rate else "clean")
     assert [(each.meter, each.per_step) for each in judgement.findings[:1]] == [("pool", rate)][
         :rate
@@ -347,13 +350,15 @@ def test_a_scenario_that_sets_steps_is_judged_over_just_those(cost, rate):
 
 
 def test_a_quick_pass_is_short_and_states_its_own_reach():
-    plan = quick_plan(MUST_SEE)
+    plan = QUICK
     quick = verdict(Script(cost=1e-3), plan)
-    assert quick.steps < 110
+    assert quick.steps < 140
     assert verdict(Script(heap=lambda n: quick.reach["heap"] * n, cost=1e-3), plan).findings
 
 
-@pytest.mark.parametrize("plan", [FULL, quick_plan(MUST_SEE, start=2)], ids=["full", "quick"])
+@pytest.mark.parametrize(
+    "plan", [FULL, quick_plan(BUDGET, MUST_SEE, start=2)], ids=["full", "quick"]
+)
 @pytest.mark.parametrize("cost", [0.0001, 0.001, 0.02])
 @pytest.mark.parametrize(("lost", "expected"), [(0, "clean"), (3000, "leak")])
 def test_host_memory_that_a_cards_runtime_frees_on_a_timer_is_no_leak(plan, cost, lost, expected):
@@ -369,7 +374,7 @@ def test_slow_samples_do_not_use_up_a_quick_pass():
             self.now += 0.005
             return super().advance(*counts)
 
-    assert verdict(SlowToRead(), quick_plan(MUST_SEE)).steps == 2400
+    assert verdict(SlowToRead(), QUICK).steps == 2400
 
 
 def test_compiling_in_the_first_steps_does_not_use_up_the_budget():
@@ -430,3 +435,56 @@ def test_the_interval_holds_what_the_other_process_read(rates):
 def test_an_exact_leak_keeps_an_exact_interval_after_a_warm_up():
     (finding,) = verdict(Script(heap=lambda n: 64 * KIB * n + min(n, 3000) * 99 * KIB)).findings
     assert 63 * KIB < finding.low <= finding.high < 65 * KIB
+
+
+@pytest.mark.parametrize("cost", [1e-6, 0.001, 0.03, 0.2])
+def test_a_quick_clean_would_have_seen_one_lost_object_in_each_step(cost):
+    clean = verdict(Script(blocks=lambda n: 1000 + n % 3, cost=cost), QUICK)
+    assert (clean.verdict, clean.quick) == ("clean", True)
+    assert clean.reach["blocks"] < 1
+    known = alone(Script(blocks=lambda n: n + n % 3, heap=lambda n: 64 * n, cost=cost), QUICK)
+    assert [each.meter for each in known.findings] == ["heap", "blocks"]
+
+
+def test_a_quick_pass_too_noisy_to_see_one_lost_object_is_not_the_last_word():
+    judgement = verdict(Script(blocks=noise(300), cost=0.03), QUICK)
+    assert (judgement.verdict, judgement.quick) == ("clean", False)
+
+
+@pytest.mark.parametrize("cost", [0.001, 0.01, 0.1])
+@pytest.mark.parametrize("start", [30, 60, 100])
+@pytest.mark.parametrize("size", [32, MIB])
+def test_a_quick_pass_sees_a_leak_that_starts_by_the_100th_step(cost, start, size):
+    lost = {"heap": lambda n: size * max(0, n - start), "blocks": lambda n: max(0, n - start)}
+    judgement = verdict(Script(**lost, cost=cost), QUICK)
+    assert (judgement.verdict, judgement.quick) == ("leak", False)
+
+
+@pytest.mark.parametrize("cost", [1e-6, 0.001, 0.02])
+@pytest.mark.parametrize("lost", [0, 2 * KIB])
+def test_a_quick_pass_leaves_a_filling_cache_to_the_full_verdict(cost, lost):
+    judgement = verdict(Script(heap=lambda n: min(n, 2000) * 16 * KIB + lost * n, cost=cost), QUICK)
+    assert judgement.verdict == ("leak" if lost else "clean")
+    assert judgement.steps > 2000
+    assert all(each.low <= lost <= each.high for each in judgement.findings)
+
+
+@pytest.mark.parametrize("cost", [0.03, 0.1, 0.5])
+@pytest.mark.parametrize("entry", [500, 60 * KIB, 900 * KIB])
+def test_a_cache_of_a_thousand_entries_is_no_leak_however_slow_the_steps(cost, entry):
+    assert verdict(Script(heap=lambda n: min(n, 1024) * entry, cost=cost)).verdict == "clean"
+
+
+def test_a_cache_of_four_thousand_entries_is_no_leak_under_a_short_budget():
+    script = Script(heap=lambda n: min(n, 4400) * 3 * KIB, cost=0.01)
+    assert verdict(script, full_plan(5, MUST_SEE)).verdict != "leak"
+
+
+@pytest.mark.parametrize(("cost", "timeout"), [(2, 300), (0.2, 100)])
+def test_modest_growth_that_cannot_be_followed_past_a_cache_is_inconclusive(cost, timeout):
+    script = Script(heap=lambda n: n * 8 * KIB, cost=cost, timeout=timeout)
+    judgement = verdict(script)
+    assert (judgement.verdict, judgement.findings) == ("inconclusive", ())
+    assert "a thousand entries" in judgement.reason
+    assert verdict(script, exact_plan(30, MUST_SEE)).verdict == "leak"
+    assert verdict(Script(fds=lambda n: n, cost=cost, timeout=timeout)).verdict == "leak"

@@ -5,18 +5,14 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator
 
 from leakmatrix.model.names import selects
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Outcome
 from leakmatrix.probe.process.outlet import send
 from leakmatrix.probe.process.subject import Failed, Skipped, python_command
-from leakmatrix.probe.trial import Entry, Trial, name_of
-
-LARGE_SUITE = 10  # tests in one file; more get a quick first pass
-TEST_BUDGET = 5  # seconds for the first pass of any other test, since a step through pytest is slow
+from leakmatrix.probe.trial import Entry, Trial, name_of, outcome_of
 
 
 def stem(path: str) -> str:
@@ -49,6 +45,7 @@ class File:
     def __init__(self, job: Job, trial: Trial, path: str) -> None:
         self._job, self._trial, self._path = job, trial, path
         self._entries: list[Entry] | None = None
+        self._errors: set[str] = set()  # the reasons so far
 
     def outcomes(self) -> Iterator[Outcome]:
         first, stride = self._job.part
@@ -77,41 +74,25 @@ class File:
             and (job.controls or entries[index].get("control") is None)
         )
 
-    def _first_pass(self, entry: Entry) -> Entry:
-        """The options of a shorter look at a test: enough to call it clean, not to blame it."""
-        job = self._job
-        if job.thorough or self._path not in job.tests or entry.get("budget") or entry.get("steps"):
-            return {}
-        large = sum(map(self._is_wanted, range(len(self._entries or ())))) > LARGE_SUITE
-        return (
-            {"quick": True, "confirm": job.quick}
-            if job.quick or large
-            else {"budget": TEST_BUDGET, "confirm": False}
-        )
-
     def _judge(self, index: int, imports: str) -> Outcome:
-        outcome = self._run(index, imports, None)
-        undecided = outcome.verdict == "inconclusive" and not outcome.blind
-        suspect = undecided or (outcome.verdict == "leak" and not self._job.quick)
-        if suspect and self._entries and (outcome.quick or self._first_pass(self._entries[index])):
-            return self._run(index, imports, {"quick": False})
-        return outcome
-
-    def _run(self, index: int, imports: str, options: Mapping[str, object] | None) -> Outcome:
         def choose(announced: list[Entry]) -> Entry:
             if self._entries not in (None, announced):
                 raise Failed("the file's scenarios differ from one import to the next")
             self._entries = announced
             if not self._is_wanted(index):
                 raise Skipped
-            entry = announced[index]
-            send(started=name_of(entry))
-            return {**entry, **(options or self._first_pass(entry))}
+            send(started=name_of(announced[index]))
+            return announced[index]
 
-        known = self._entries[index] if self._entries else None
-        name = name_of(known) if known else self._job.scenario or stem(self._path)
+        entry = {"scenario": self._job.scenario or stem(self._path)}
+        if self._entries:  # the announcement may tell enough to save a process
+            entry = self._entries[index]
+            if "skipped" in entry:
+                return outcome_of(entry, "skipped", self._job.quick, entry["skipped"])
+            if entry.get("lacks") in self._errors:
+                return outcome_of(entry, "error", self._job.quick, entry["lacks"])
         module, arguments = worker_for(self._job, self._path, index, imports)
-        outcome = self._trial.run(python_command(module, *arguments), name, choose)
-        if known and known.get("control") is not None:
-            outcome = replace(outcome, control_of=known["scenario"])
+        outcome = self._trial.run(python_command(module, *arguments), entry, choose)
+        if outcome.verdict == "error":
+            self._errors.add(outcome.reason)
         return outcome

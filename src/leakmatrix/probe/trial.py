@@ -1,13 +1,13 @@
-"""One scenario, from a fresh process to its outcome. A leak is confirmed in a second process."""
+"""One scenario, from a fresh process to its outcome, with the one loop that looks again."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from leakmatrix.model.budgets import Budget, excess
+from leakmatrix.model.limits import Limits, excess
 from leakmatrix.model.names import spelled
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Outcome, Verdict
@@ -18,9 +18,9 @@ from leakmatrix.probe.meters.base import Coverage
 from leakmatrix.probe.process.subject import Failed, Skipped, Subject
 from leakmatrix.probe.proofs import Proofs
 from leakmatrix.probe.sources.scenario import LiveSource
-from leakmatrix.probe.verdict.examination import Examination
+from leakmatrix.probe.verdict.examination import Examination, Expected
 from leakmatrix.probe.verdict.judgement import Judgement
-from leakmatrix.probe.verdict.numbers import BUDGET, FEWEST_STEPS, PATIENCE
+from leakmatrix.probe.verdict.numbers import BUDGET, FEWEST_STEPS, LONGEST, PATIENCE
 from leakmatrix.probe.verdict.plan import Plan, exact_plan, full_plan, quick_plan
 from leakmatrix.probe.verdict.source import Disturbed, Exhausted
 
@@ -31,6 +31,18 @@ Choose = Callable[[list[Entry]], Entry]
 def name_of(entry: Entry) -> str:
     label = entry.get("control")
     return str(entry["scenario"] if label is None else f"{entry['scenario']}[{label}]")
+
+
+def outcome_of(entry: Entry, verdict: Verdict, quick: bool, reason: str = "") -> Outcome:
+    return Outcome(
+        name_of(entry),
+        verdict,
+        reason=reason,
+        quick=quick,
+        control_of=None if entry.get("control") is None else entry["scenario"],
+        link=str(entry["link"]) if entry.get("link") else None,
+        model=bool(entry.get("model")),
+    )
 
 
 def _check(entry: Entry) -> None:
@@ -45,53 +57,75 @@ def _check(entry: Entry) -> None:
         )
 
 
+def _is_undecided(outcome: Outcome) -> bool:
+    """Whether more steps could help, and the answer matters."""
+    return outcome.verdict == "inconclusive" and not (outcome.blind or outcome.control_of)
+
+
+class Attempt(NamedTuple):
+    """What one process gave."""
+
+    entry: Entry
+    outcome: Outcome
+    judgement: Judgement | None  # before blind meters were taken into account
+
+
 class Trial:
     """Judges a command that announces its entries and then speaks the step protocol."""
 
     def __init__(self, job: Job, lab: Lab, proofs: Proofs) -> None:
         self._job, self._lab, self._proofs = job, lab, proofs
 
-    def run(self, command: Sequence[str], name: str, choose: Choose) -> Outcome:
-        """`name` stands for the scenario until `choose` has picked it from the announcement."""
-        first, entry, judgement = self._process(command, name, choose, None)
-        if not judgement or judgement.verdict != "leak":
-            return first
-        doubts = [reader.doubt(first) for reader in self._lab.meters.readers]
-        if any(doubts):  # a meter's own tool may have leaked, so the first process shows nothing
-            judgement = Judgement("inconclusive")
-        elif any(not excess(first.findings, up_to) for up_to in self._budgets(entry)):
-            return first
-        second, _, _ = self._process(command, first.scenario, lambda _: entry, judgement)
-        if second.verdict == "skipped":  # what was measured must not vanish in a skip
-            reason = f"a requirement failed in the second process: {second.reason}"
-            second = replace(second, verdict="error", reason=reason)
-        return replace(second, seconds=round(first.seconds + second.seconds, 2))
+    def run(self, command: Sequence[str], entry: Entry, choose: Choose) -> Outcome:
+        """`entry` stands for the scenario until `choose` has picked it from the announcement.
 
-    def _budgets(self, entry: Entry) -> list[Budget]:
-        """Those within which a leak fails no run, and so needs no confirming."""
-        if entry.get("control") is not None or not entry.get("confirm", True):
-            return [{}]
+        A quick look that cannot tell is followed by a full one, and a leak that would fail the
+        run by a full one that confirms it.
+        """
+        quick, suspicion, seconds = self._job.quick, None, 0.0
+        while True:
+            entry, outcome, judgement = self._attempt(command, entry, choose, quick, suspicion)
+            if outcome.verdict == "skipped" and seconds:  # what was measured must not vanish
+                reason = f"a requirement failed in the second process: {outcome.reason}"
+                outcome = replace(outcome, verdict="error", reason=reason)
+            seconds += outcome.seconds
+            if suspicion:
+                break
+            if judgement and judgement.findings:
+                doubts = [reader.doubt(outcome) for reader in self._lab.meters.readers]
+                expected = self._expected(entry)
+                if expected and expected(outcome.findings) and not any(doubts):
+                    break
+                # Where a meter's own tool may have leaked, this process has shown nothing.
+                suspicion = replace(judgement, findings=()) if any(doubts) else judgement
+            elif not (quick and _is_undecided(outcome)):
+                break
+            quick = False
+        return replace(outcome, seconds=round(seconds, 2))
+
+    def _expected(self, entry: Entry) -> Expected | None:
+        """For a control or a known leak: whether it is one that fails no run."""
         name = name_of(entry).casefold()
-        return [up_to for pattern, up_to in self._job.known if spelled(pattern.casefold(), name)]
+        limits: list[Limits] = [{}] if entry.get("control") is not None else []
+        limits += [up_to for known, up_to in self._job.known if spelled(known.casefold(), name)]
+        return (lambda found: not all(excess(found, each) for each in limits)) if limits else None
 
-    def _process(
-        self, command: Sequence[str], name: str, choose: Choose, suspicion: Judgement | None
-    ) -> tuple[Outcome, Entry, Judgement | None]:
-        outcome, coverage, judgement = Outcome(name, "error"), Coverage(), None
-        entry: Entry = {}
+    def _attempt(
+        self,
+        command: Sequence[str],
+        entry: Entry,
+        choose: Choose,
+        quick: bool,
+        suspicion: Judgement | None,
+    ) -> Attempt:
+        outcome = outcome_of(entry, "error", quick)
+        coverage, judgement = Coverage(), None
         with self._lab.launch(command, self._job.memory) as subject:
             subject.timeout = self._job.timeout
             try:
                 entry = choose(subject.receive()["entries"])
-                outcome = Outcome(
-                    name_of(entry),
-                    "error",
-                    control_of=None if entry.get("control") is None else entry["scenario"],
-                    link=str(entry["link"]) if entry.get("link") else None,
-                    model=bool(entry.get("model")),
-                    quick=bool(entry.get("quick", self._job.quick)),
-                )
-                judgement = self._judge(subject, entry, outcome.quick, suspicion)
+                outcome = outcome_of(entry, "error", quick)
+                judgement = self._judge(subject, entry, quick, suspicion)
                 outcome = replace(outcome, **vars(judgement))
                 coverage = self._lab.meters.coverage()
                 subject.finish()
@@ -102,35 +136,32 @@ class Trial:
             except (Failed, Exhausted) as failure:
                 verdict: Verdict = "leak" if outcome.verdict == "leak" else "error"
                 outcome = replace(outcome, verdict=verdict, reason=str(failure), reach={})
-            seconds = round(time.monotonic() - subject.started, 2)
-            outcome = replace(outcome, log=subject.log, seconds=seconds)
-        return weigh(outcome, self._proofs, self._lab, coverage), entry, judgement
+            outcome = replace(outcome, log=subject.log, seconds=time.monotonic() - subject.started)
+        return Attempt(entry, weigh(outcome, self._proofs, self._lab, coverage), judgement)
 
     def _judge(
         self, subject: Subject, entry: Entry, quick: bool, suspicion: Judgement | None
     ) -> Judgement:
         _check(entry)
-        subject.timeout = entry.get("timeout") or self._timeout(entry.get("budget") or 0)
+        timeout = entry.get("timeout") or self._job.timeout
+        budget = entry.get("budget") or min(BUDGET, timeout / (PATIENCE + 1))
+        if not entry.get("timeout") and timeout == Job.timeout:
+            # The default gives way to a raised budget, and to slow steps that must outlast a cache.
+            timeout = max(timeout, (PATIENCE + 1) * budget) + (LONGEST if suspicion else 0)
+        subject.timeout = timeout
         subject.memory = int(min(entry.get("memory") or subject.memory, self._lab.memory))
         source = LiveSource(subject, self._lab, list(self._proofs.failed))
-        plan = self._plan(entry, quick, subject.timeout, source.start_up())
-        examination = Examination(source, plan, seed=int(bool(suspicion)))
+        plan = self._plan(entry, quick, budget, source.start_up())
+        examination = Examination(source, plan, suspicion, self._expected(entry))
         try:
-            if suspicion:
-                return examination.second(suspicion)
-            return examination.only() if self._budgets(entry) else examination.first()
+            return examination.judge()
         finally:
             traces.keep(name_of(entry), examination.samples)
 
-    def _timeout(self, budget: float) -> float:
-        """The default gives way to a raised budget, and one that the user chose does not."""
-        timeout = self._job.timeout
-        return max(timeout, (PATIENCE + 1) * budget) if timeout == Job.timeout else timeout
-
-    def _plan(self, entry: Entry, quick: bool, timeout: float, start_up: float) -> Plan:
+    def _plan(self, entry: Entry, quick: bool, budget: float, start_up: float) -> Plan:
         must_see = self._job.must_see
         if quick:
-            return quick_plan(must_see, start_up)
+            return quick_plan(budget, must_see, start_up, control=entry.get("control") is not None)
         if entry.get("steps"):
             return exact_plan(entry["steps"], must_see)
-        return full_plan(entry.get("budget") or min(BUDGET, timeout / (PATIENCE + 1)), must_see)
+        return full_plan(budget, must_see)

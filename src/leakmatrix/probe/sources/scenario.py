@@ -75,7 +75,7 @@ class LiveSource:
         self._first = {**reading, **self._first}
         return reading
 
-    def thaw(self) -> None:
+    def unfreeze(self) -> None:
         self._subject.thaw()
 
     def filling(self) -> list[Container]:

@@ -4,10 +4,22 @@ from __future__ import annotations
 
 import math
 import statistics
+from typing import NamedTuple
 
 from leakmatrix.model.meters import Floor
 from leakmatrix.probe.verdict import numbers
 from leakmatrix.probe.verdict.trend import Jump, Series, Trend, errors_for
+
+
+class Reach(NamedTuple):
+    """The most that a meter can grow per step, in two parts."""
+
+    noise: float
+    floor: float
+
+    @property
+    def total(self) -> float:
+        return self.noise + self.floor
 
 
 def growth(series: Series, start: float, floor: Floor) -> Trend | None:
@@ -41,9 +53,8 @@ def stairs(series: Series, floor: Floor) -> Trend | None:
 
     That is a pool which takes chunk after chunk, or a buffer that doubles whenever it is full.
     """
-    fewest, most = numbers.STAIRS
-    jumps = series.jumps(floor)[-most:]
-    if len(jumps) < fewest:
+    jumps = series.jumps(floor)[-numbers.MOST_STAIRS :]
+    if len(jumps) < numbers.FEWEST_STAIRS:
         return None
     first, last = jumps[0], jumps[-1]
     rates = [jump.size / (later.step - jump.step) for jump, later in zip(jumps, jumps[1:])]
@@ -62,12 +73,12 @@ def late_jumps(series: Series, floor: Floor) -> list[Jump]:
     return [jump for jump in series.jumps(floor) if jump.step > warm]
 
 
-def upper_bound(series: Series, start: float, floor: Floor, hint: float) -> float | None:
-    """The most that it can grow per step from `start` on. None if it shows signs of growing."""
+def is_flat(series: Series, start: float, floor: Floor, hint: float) -> bool:
+    """Whether it shows no sign of growth from `start` on."""
     window = series.between(start)
     trend = window.trend()
     if not trend or trend.slope > max(window.least_rate(floor), hint * trend.scatter):
-        return None
+        return False
     # A late start or a single stair bends the line, and the fit takes the bend for noise.
     count = max(3, len(window) // numbers.BLOCKS)
     rest, newest = window.values[:-count], window.values[-count:]
@@ -75,22 +86,20 @@ def upper_bound(series: Series, start: float, floor: Floor, hint: float) -> floa
     level = reached - window.least_rate(floor) * window.width
     half = window.width / 2
     earlier = (series.between(start - half, start), series.between(start, start + half))
-    if any(level > max(part.values) for part in earlier if len(part)) or stairs(series, floor):
+    new_high = any(level > max(part.values) for part in earlier if len(part))
+    return not (new_high or stairs(series, floor))
+
+
+def reach(series: Series, start: float, floor: Floor) -> Reach | None:
+    """An upper bound on the growth from `start` on. None for too few readings."""
+    window = series.between(start)
+    if not (trend := window.trend()):
         return None
     # One jump is a one-off. What has jumped twice may do so again, and only missed this window.
     sizes = sorted(jump.size for jump in late_jumps(series, floor))
     unseen = numbers.UNSEEN_JUMPS * sizes[-2] / window.width if len(sizes) > 1 else 0
-    return abs(trend.slope) + trend.margin + unseen  # a fall may hide a leak as fast as itself
-
-
-def ceiling(series: Series, floor: Floor) -> float | None:
-    """The most that it can grow per step in the newer half of the run, whatever its shape."""
-    window = series.between(series.steps[-1] / 2)
-    if not (trend := window.trend()):
-        return None
-    sizes = sorted(jump.size for jump in late_jumps(series, floor))
-    unseen = numbers.UNSEEN_JUMPS * sizes[-2] / window.width if len(sizes) > 1 else 0
-    return abs(trend.slope) + trend.margin + unseen + numbers.FLOOR_REACH * window.least_rate(floor)
+    noise = abs(trend.slope) + trend.margin + unseen  # a fall may hide a leak as fast as itself
+    return Reach(noise, numbers.FLOOR_REACH * window.least_rate(floor))
 
 
 def has_sunk(series: Series, start: float, floor: Floor) -> bool:

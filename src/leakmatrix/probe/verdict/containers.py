@@ -9,7 +9,8 @@ from leakmatrix.model.meters import Reading, row_of
 from leakmatrix.model.units import format_amount
 from leakmatrix.probe.verdict import numbers
 from leakmatrix.probe.verdict.samples import Samples
-from leakmatrix.probe.verdict.source import Container, Measured, difference
+from leakmatrix.probe.verdict.sampling import Sampler
+from leakmatrix.probe.verdict.source import Container, Source, difference
 
 
 class Contents(NamedTuple):
@@ -64,12 +65,12 @@ class Contents(NamedTuple):
         )
 
 
-def weigh_containers(source: Measured, gap: int) -> Contents:
+def weigh_containers(source: Source, sampler: Sampler, gap: int) -> Contents:
     """Find those that grow in so many steps, and empty them."""
     source.filling()
-    full = source.advance(gap, 0)
+    sampler.sample(gap)
     containers = source.filling()
     if not containers:
         return Contents([], {})
     source.empty()
-    return Contents(containers, difference(full, source.advance(0)))
+    return Contents(containers, difference(sampler.reading, source.advance(0)))

@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from typing import NamedTuple
+from dataclasses import replace
 
 from leakmatrix.model.meters import Meter, Reading, row_of, unit_of
 from leakmatrix.model.records import Finding
 from leakmatrix.probe.verdict import numbers
 from leakmatrix.probe.verdict.findings import ranked, rounded
-from leakmatrix.probe.verdict.judgement import Stop
+from leakmatrix.probe.verdict.judgement import Judgement
 from leakmatrix.probe.verdict.plan import Plan
 from leakmatrix.probe.verdict.samples import Samples
-from leakmatrix.probe.verdict.source import Measured, difference
+from leakmatrix.probe.verdict.sampling import Sampler
+from leakmatrix.probe.verdict.source import Source, difference
 from leakmatrix.probe.verdict.trend import Series
 
-
-class Check(NamedTuple):
-    findings: tuple[Finding, ...] = ()
-    finished: bool = False  # only then does it show that nothing piles up
-    stop: Stop | None = None
+CUT_SHORT = {"time": "time ran out: raise the timeout", "limit": "the run came near a limit"}
 
 
 def _share(change: Reading) -> float:
@@ -49,13 +46,13 @@ def _on_course(steps: list[int], peaks: list[float], collected: int, most_steps:
 
 
 def _leave_alone(
-    source: Measured, plan: Plan, collected: int, decides: bool
-) -> tuple[Samples, Check]:
-    """Readings with the collector left to itself."""
+    source: Source, plan: Plan, collected: int, decides: bool
+) -> tuple[Samples, str | None]:
+    """Readings with the collector left to itself, and why they ended too soon if they did."""
     least = numbers.SECONDS_ALONE * min(plan.clean.seconds, numbers.BUDGET)
     most = plan.last.seconds if decides else numbers.BESIDE_A_LEAK * least
     most_steps = max(collected, numbers.FEWEST_STEPS_ALONE)
-    source.thaw()
+    source.unfreeze()
     samples, peaks = Samples(), [0.0]
     first = reading = source.advance(0)
     began = source.clock()
@@ -77,9 +74,11 @@ def _leave_alone(
             or max(pile.values()) > numbers.MOST_GARBAGE
             or (settled and seconds >= least)
         ):
-            return samples, Check(finished=True)
+            return samples, None
         if stop or (has_course and seconds >= most):
-            return samples, Check(stop=stop)
+            return samples, CUT_SHORT[
+                stop
+            ] if stop else f"it was still piling up at the end: {plan.remedy}"
 
 
 def _first_climb(series: Series) -> float:
@@ -111,15 +110,22 @@ def _finding(meter: Meter, alone: Series, usual: Series, after: int, extra: int)
     return Finding(meter, rate, unit_of(meter), rate, rate, "uncollected", peak)
 
 
-def uncollected(source: Measured, collected: Samples, plan: Plan, *, decides: bool) -> Check:
-    """Compare a run without forced collections to the `collected` one that went before."""
-    end = collected.end
-    alone, check = _leave_alone(source, plan, end, decides)
-    findings = []
-    for meter, after in source.advance(0).items():
-        if meter in alone.series and meter in collected.series:
-            # Go's collector lets its own heap double.
-            extra = 2 * source.own_heap if unit_of(meter) == "bytes" else 0
-            usual = collected.series[meter].between(end / 2)
-            findings.append(_finding(meter, alone.series[meter], usual, after, extra))
-    return check._replace(findings=ranked(filter(None, findings)))
+def with_garbage(judgement: Judgement, source: Source, sampler: Sampler, plan: Plan) -> Judgement:
+    """Compare the run to one without forced collections. No `clean` stands without this."""
+    collected, decides, found = sampler.samples, judgement.verdict == "clean", []
+    if sampler.stop:
+        why: str | None = CUT_SHORT[sampler.stop]
+    else:
+        alone, why = _leave_alone(source, plan, collected.end, decides)
+        for meter, after in source.advance(0).items():
+            if meter in alone.series and meter in collected.series:
+                # Go's collector lets its own heap double.
+                extra = 2 * source.own_heap if unit_of(meter) == "bytes" else 0
+                usual = collected.series[meter].between(collected.end / 2)
+                found.append(_finding(meter, alone.series[meter], usual, after, extra))
+    if findings := ranked(filter(None, found)):
+        return replace(judgement, verdict="leak", reason="", findings=judgement.findings + findings)
+    if why and decides:
+        reason = f"how much garbage waits for the collector is not known, since {why}"
+        return judgement.withdrawn(reason)
+    return judgement

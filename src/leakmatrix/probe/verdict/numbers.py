@@ -13,17 +13,26 @@ FEWEST_STEPS = 24  # the newer half then fills every block
 PATIENCE = 3  # budgets, for a run that is neither flat nor growing
 FEWEST_STEPS_TO_GIVE_UP = 40  # the floor of a card's meter is under the ceiling by then
 FIRST_SIGHT = 1 / 8  # of the horizon: growth seen by then is left to the confirming process
-FEWEST_STEPS_AT_FIRST_SIGHT = 12
-SMALL = 32 * MIB  # most caches are smaller, so growth below this is followed further:
-FURTHER_BUDGETS = 2  # for slow steps,
-FURTHER_WHEN_CHEAP = (400_000, 3.0)  # and for cheap ones, in steps or seconds
-# On a card, XLA frees host memory every 3 to 5 s. So many seconds put such a fall in the window,
-TIMERS = (10.0, 25.0)  # and so many show that the level is bounded
-QUICK_STEPS, QUICK_SECONDS = 2400, 0.1  # a first pass costs about what a process's start does,
-QUICK_START = 1 / 4  # so it gets this share of a slow start, such as a framework's
-QUICK_PATIENCE = 15  # times as long when undecided, for a warm-up of a few slow steps to drop out
-QUICK_WARM_UP = (300, 15.0)  # and so many steps or seconds, since a framework warms up by the step
+FEWEST_STEPS_TO_SUSPECT = 12
+QUICK_STEPS = 2400
+QUICK_SECONDS = (0.1, 2.5)  # a quick pass costs about what a process's start does,
+QUICK_START = 1 / 4  # so within those it gets this share of a slow start, such as a framework's
+LATE_START = 120  # steps in which a leak that starts at the 100th shows,
+LATE_START_SHARE = 2 / 3  # unless they take more than this share of the budget
+QUICK_WARM_UP = (300, 15.0)  # steps or seconds before it suspects: frameworks warm up by the step
+QUICK_PATIENCE = 15  # times its seconds when undecided, for a warm-up to drop out
 WARM_UP_TIME = 1.5  # the budget is charged at most this many times the steps' present cost
+
+# How much further growth is followed before it fails a run
+
+SMALL = 32 * MIB  # in all. Most caches are smaller, so it gets a second budget,
+CHEAP_WHEN_SMALL = (400_000, 3.0)  # and cheap steps get so many steps or seconds
+MODEST = 1_000_000  # bytes of host memory per step; a thousand such entries are still a cache
+COMMON_CACHE = 1500  # steps: a cache of 1,024 entries is full, or fills visibly more slowly
+LONGEST = 900.0  # seconds for those; slower steps are inconclusive
+LARGE_CACHE = (5000, 90.0)  # steps or seconds; JAX keeps 4,096 entries
+TIMERS = 10.0  # seconds. On a card, XLA frees host memory every 3 to 5 s,
+TIMERS_SHOW = 25.0  # and so many show that its level is bounded
 
 # Samples
 
@@ -56,15 +65,14 @@ STALL = 1 / 4  # of the rate: a newest block this far below all the others has s
 WARM_UP = 1 / 8  # of the steps; a jump before that is part of the start
 UNSEEN_JUMPS = 3  # what comes three times per window on average misses 5% of windows
 QUIET_STEPS = 64  # after a jump; an error path taken one step in ten misses 0.1% of such windows
-STAIRS = (5, 8)  # the fewest and most jumps from which a rate is taken
+FEWEST_STAIRS, MOST_STAIRS = 5, 8  # jumps from which a rate is taken
 STAIR_OVERDUE = 1.25  # times the steps that the last stair should have lasted
 
 # Confirmation and bounded containers
 
 PAUSE = 1 / 8  # of the run so far: three blocks, in which steady growth shows
 PAUSE_UNTIL = 1 / 4  # of the budget; a longer run has outlasted a start in the background
-OWN_ACCORD = 1 / 2  # of its pace; what keeps this much in the pause does not come from the steps
-REPEATED = 1 / 2  # of the first process's growth; a second that never rose so far disagrees
+REPEATED = 1 / 2  # of the growth; a pause or a second process that shows less has not repeated it
 HELD = 1 / 8  # of the growth; containers that hold less do not change the verdict
 UNLIKE = 1.7  # between the sizes of old and new entries; a hash table's slack alone makes 1.6
 FEW = 4  # over the root of their number is added to that, since entries vary

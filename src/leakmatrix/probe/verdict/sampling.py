@@ -10,7 +10,7 @@ from leakmatrix.probe.verdict import numbers
 from leakmatrix.probe.verdict.judgement import Judgement, Look, Stop
 from leakmatrix.probe.verdict.plan import Plan
 from leakmatrix.probe.verdict.samples import Samples
-from leakmatrix.probe.verdict.source import Exhausted, Measured, difference
+from leakmatrix.probe.verdict.source import Exhausted, Source, difference
 
 
 def _most_bytes(change: Reading) -> int:
@@ -18,7 +18,7 @@ def _most_bytes(change: Reading) -> int:
 
 
 class Sampler:
-    def __init__(self, source: Measured, seed: int = 0, widest: float = math.inf) -> None:
+    def __init__(self, source: Source, seed: int = 0, widest: float = math.inf) -> None:
         self.samples = Samples()
         self.stop: Stop | None = None
         self._source, self._widest = source, widest
@@ -46,7 +46,7 @@ class Sampler:
                     return judgement
                 next_look, was_due = self.samples.end * numbers.LOOK_EVERY, look.due
             try:
-                self._sample(self._gap(plan))
+                self.sample(self._gap(plan))
             except Exhausted:
                 self.stop = "limit"
                 last_word = Look(self.samples, plan, self.stop).judge()
@@ -54,7 +54,7 @@ class Sampler:
                     return last_word
                 raise
 
-    def _sample(self, gap: int) -> None:
+    def sample(self, gap: int) -> None:
         source, before, step = self._source, self.reading, self.samples.end + gap
         freed, readings = 0, 1
         if source.found_garbage is None or len(self.samples.steps) % 4 == 1:
@@ -92,7 +92,8 @@ class Sampler:
         per_second = end / max(seconds, 1e-6)
         gap = numbers.GAP * end
         soon = round(end / numbers.SPARSE_UNTIL), seconds / numbers.SPARSE_UNTIL
-        if not (plan.leak.reached(*soon) or self.samples.times[-1] >= plan.leak.seconds / 2):
+        is_near = plan.clean.reached(*soon) or plan.leak.reached(*soon)
+        if not (is_near or self.samples.times[-1] >= plan.leak.seconds / 2):
             gap = numbers.SPARSE_GAP * end
         elif self._noise_at > end / 2:
             affordable = numbers.STEPS_OVER_SAMPLES * self._sample_seconds * per_second

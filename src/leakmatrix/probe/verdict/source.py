@@ -25,7 +25,7 @@ class Container(NamedTuple):
     added: int  # since the last time that it was asked for
 
 
-class Measured(Protocol):
+class Source(Protocol):
     own_heap: int  # of a language that keeps one beside malloc's
     found_garbage: bool | None  # in the last collection, if the scenario can tell
 
@@ -35,7 +35,7 @@ class Measured(Protocol):
     def pause(self, seconds: float) -> Reading:
         """Run no step for so long, then read the meters."""
 
-    def thaw(self) -> None:
+    def unfreeze(self) -> None:
         """Let the collector see every object again."""
 
     def filling(self) -> list[Container]:

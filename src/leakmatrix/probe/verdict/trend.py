@@ -51,6 +51,10 @@ class Series:
         return self.values[-1] - self.values[0]
 
     @property
+    def is_constant(self) -> bool:
+        return min(self.values) == max(self.values)
+
+    @property
     def climb(self) -> int:
         """The largest rise from any reading to a later one."""
         return max(value - low for value, low in zip(self.values, accumulate(self.values, min)))
