@@ -5,10 +5,12 @@ import importlib
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 
 from leakmatrix import __version__, console
 from leakmatrix.errors import ExitCode, LeakmatrixError
+from leakmatrix.secret import mask
 from leakmatrix.stopping import stoppable
 from leakmatrix.streams import guarded_output
 from leakmatrix.text import printable
@@ -62,12 +64,10 @@ def _run(args: argparse.Namespace) -> int:
     except KeyboardInterrupt:
         print("leakmatrix: stopped", file=sys.stderr)
         return 128 + signal.SIGINT
-    except (LeakmatrixError, OSError) as error:
-        if os.environ.get("LEAKMATRIX_TRACEBACK"):
-            raise
-        print(printable(f"leakmatrix: {error}"), file=sys.stderr)
+    except Exception as error:  # Python's own exit code for a crash is 1, which would claim a leak
+        is_brief = isinstance(error, LeakmatrixError | OSError)
+        if not is_brief or os.environ.get("LEAKMATRIX_TRACEBACK"):
+            print(mask(traceback.format_exc()), end="", file=sys.stderr)
+        else:
+            print(printable(mask(f"leakmatrix: {error}")), file=sys.stderr)
         return error.exit_code if isinstance(error, LeakmatrixError) else ExitCode.UNDECIDED
-    except Exception:
-        # Python's own exit code for a crash is 1, which here would claim a leak.
-        sys.excepthook(*sys.exc_info())
-        return ExitCode.UNDECIDED

@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+from leakmatrix.secret import mask
+
 
 class ExitCode(IntEnum):
     OK = 0
@@ -14,6 +16,9 @@ class LeakmatrixError(Exception):
     """A failure whose message tells the user what happened and what to do."""
 
     exit_code = ExitCode.UNDECIDED
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(mask(message))  # it may quote another program
 
 
 class UsageError(LeakmatrixError):
@@ -31,4 +36,4 @@ class BuildError(LeakmatrixError):
 
     def __init__(self, message: str, log: str = "") -> None:
         super().__init__(message)
-        self.log = log
+        self.log = mask(log)

@@ -9,7 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
-from leakmatrix import secret
 from leakmatrix.cache import cache_dir
 from leakmatrix.errors import BuildError
 
@@ -27,7 +26,7 @@ class CommandFailed(BuildError):
     """A command ran, and ended with this status."""
 
     def __init__(self, failure: str, status: int, output: bytes) -> None:
-        super().__init__(failure, secret.mask(output.decode(errors="replace"))[-_LOG_CHARACTERS:])
+        super().__init__(failure, output.decode(errors="replace")[-_LOG_CHARACTERS:])
         self.status = status
 
 
@@ -75,5 +74,5 @@ def _process_group() -> Iterator[int]:
 
 
 def _end_of(file: IO[bytes]) -> bytes:
-    file.seek(max(0, file.seek(0, os.SEEK_END) - 2 * _LOG_CHARACTERS))
+    file.seek(max(0, file.seek(0, os.SEEK_END) - _LOG_CHARACTERS))
     return file.read()

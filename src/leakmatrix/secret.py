@@ -6,12 +6,14 @@
 
 import base64
 import functools
+import hashlib
 import os
 import re
+import string
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
-from typing import final
+from collections.abc import Callable, Iterable, Iterator
+from typing import NoReturn, final
 from urllib.parse import quote, unquote
 
 HIDDEN = "***"
@@ -53,6 +55,12 @@ class Secret:
     def __format__(self, specification: str) -> str:
         return format(self._public, specification)
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a secret is not to be stored")
+
+    def __deepcopy__(self, _: object) -> "Secret":
+        return self
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Secret) and self._whole == other._whole
 
@@ -69,22 +77,20 @@ def reveal(text: object) -> str:
 
 def in_url(text: str) -> Text:
     """Any text with URLs in it, such as a requirement. They lose their login and their query."""
-    public = _URL.sub(_public_url, text)
-    return text if public == text else Secret(text, public, _parts_of_urls(text))
+    return _in_urls(text, _tokens_before_archive)
 
 
-def in_index(url: str) -> Text:
-    """The address of an index or a mirror, whose path may be a token too."""
-    found = _URL.search(url)
-    folders = found["path"].split("/") if found and found["host"] else []
-    hidden = [name for name in folders if len(name) >= _SHORTEST_IN_PATH]
-    if not found or not hidden:
-        return in_url(url)
-    path = "/".join(HIDDEN if name in hidden else name for name in folders)
-    public = str(in_url(url[: found.start("path")] + path + url[found.end("path") :]))
-    # A folder may as well be named after a package, so a plain word is hidden only in its path.
-    parts = [*(f"/{name}/" for name in hidden), *(name for name in hidden if not name.isalpha())]
-    return Secret(url, public, [*parts, *_parts_of_urls(url)])
+def in_index(text: str) -> Text:
+    """The addresses of indexes or mirrors, whose paths may be tokens too."""
+    return _in_urls(text, lambda url: [f for f in _folders(url) if len(f) >= _SHORTEST_IN_PATH])
+
+
+def _in_urls(text: str, hidden_in: Callable[[re.Match[str]], list[str]]) -> Text:
+    public = _URL.sub(lambda url: _public_url(url, hidden_in(url)), text)
+    folders = [name for url in _URL.finditer(text) for name in hidden_in(url)]
+    # A folder may as well be named after a package, so a plain word is hidden only in a path.
+    parts = [*(f"/{name}/" for name in folders), *(name for name in folders if not name.isalpha())]
+    return text if public == text else Secret(text, public, [*parts, *_parts_of_urls(text)])
 
 
 def in_variable(name: str, value: str) -> Text:
@@ -93,6 +99,13 @@ def in_variable(name: str, value: str) -> Text:
         return value
     lines = [line.strip() for line in value.splitlines()]
     return Secret(value, f"${{{name}}}", [*lines, *_parts_of_urls(value)])
+
+
+def checksum(texts: Iterable[Text]) -> str:
+    """Tells addresses apart that print alike. Its 16 bits are too few to confirm a token."""
+    whole = (_URL.finditer(reveal(text)) for text in texts if HIDDEN in str(text))
+    places = [(url["path"], url["query"]) for urls in whole for url in urls]
+    return hashlib.sha256(ascii(places).encode()).hexdigest()[:4] if places else ""
 
 
 def mask(text: str) -> str:
@@ -113,22 +126,37 @@ def mask(text: str) -> str:
             lambda word: word[0] if pieces.isdisjoint(_pieces(word[0])) else HIDDEN,
             text,
         )
-    return _URL.sub(_public_url, text)  # a redirect may lead to a URL that nobody has told us of
+    return str(in_url(text))  # a redirect may lead to a URL that nobody has told us of
 
 
 @functools.cache
 def _of_host(name: str, value: str) -> Text:
     """Builds run with this machine's variables, and may print them. The cache keeps them."""
-    if "://" in value:
-        return in_url(value)
+    if "://" in value or name.lower().endswith("_proxy"):
+        return _in_urls(value if "://" in value else f"http://{value}", _tokens)
     is_token = _TOKEN.search(value) and re.fullmatch(r"\w[\w+/=.-]{15,}", value)
     return in_variable(name, value) if is_token else value
 
 
-def _public_url(url: re.Match[str]) -> str:
+def _folders(url: re.Match[str]) -> list[str]:
+    return url["path"].split("/") if url["host"] else []
+
+
+def _tokens(url: re.Match[str]) -> list[str]:
+    """Commits, and the digests in a public index's paths, are hexadecimal."""
+    return [name for name in _folders(url) if _TOKEN.search(name) and name.strip(string.hexdigits)]
+
+
+def _tokens_before_archive(url: re.Match[str]) -> list[str]:
+    is_archive = url["path"].endswith((".whl", ".gz", ".zip"))
+    return [name for name in _tokens(url) if is_archive and f"/{name}/" in url["path"]]
+
+
+def _public_url(url: re.Match[str], hidden: list[str]) -> str:
     user = url["login"].partition(":")[0] + "@" if url["ssh"] and url["login"] else ""
+    path = "/".join(HIDDEN if name in hidden else name for name in url["path"].split("/"))
     query = f"?{HIDDEN}" if url["query"] else ""
-    return f"{url['ssh'] or ''}://{user}{url['host']}{url['path']}{query}"
+    return f"{url['ssh'] or ''}://{user}{url['host']}{path}{query}"
 
 
 def _parts_of_urls(text: str) -> Iterator[str]:

@@ -6,7 +6,7 @@ import pytest
 from environments.servers import serving
 
 from leakmatrix.environments import engine
-from leakmatrix.environments.builders import folder_builder, image_builder
+from leakmatrix.environments.builders import FolderBuilder, ImageBuilder
 
 
 @pytest.fixture
@@ -27,12 +27,12 @@ def shell(request):
     """Build a cell of either kind, and give what a shell command prints in it."""
 
     def in_folder(cell, command):
-        variables = {**folder_builder().build(cell).variables, "HOME": str(home)}
+        variables = {**FolderBuilder().build(cell).variables, "HOME": str(home)}
         return subprocess.check_output(["sh", "-ec", command], env=variables, cwd=home, text=True)
 
     def in_image(cell, command):
         client = request.getfixturevalue("client")
-        image = image_builder(client).build(cell).location
+        image = ImageBuilder(client).build(cell).location
         options = {"network_mode": "none", "user": "1234", "working_dir": "/tmp", "remove": True}
         options["environment"] = {"HOME": "/tmp"}
         return client.containers.run(image, ["sh", "-ec", command], **options).decode()

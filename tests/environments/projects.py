@@ -27,6 +27,27 @@ PyMODINIT_FUNC PyInit_answer(void) {
 """
 
 
+def source(name: str, code: str = "") -> dict[str, str]:
+    """The files of a package that builds with no download."""
+    back_end = f"""
+import zipfile
+def build_wheel(folder, *_, **__):
+    with zipfile.ZipFile(f"{{folder}}/{name}-1-py3-none-any.whl", "w") as wheel:
+        wheel.write("{name}.py")
+        about = "Metadata-Version: 2.1\\nName: {name}\\nVersion: 1"
+        wheel.writestr("{name}-1.dist-info/METADATA", about)
+        wheel.writestr("{name}-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
+        wheel.writestr("{name}-1.dist-info/RECORD", "")
+    return "{name}-1-py3-none-any.whl"
+"""
+    settings = 'requires = []\nbuild-backend = "back_end"\nbackend-path = ["."]'
+    return {
+        "pyproject.toml": f"[build-system]\n{settings}",
+        "back_end.py": back_end,
+        f"{name}.py": code,
+    }
+
+
 def cell(**fields) -> Cell:
     return Cell(**{"axes": Axes(id="test"), "icd": parse_icd("none"), **fields})
 
@@ -48,20 +69,23 @@ def wheel(
     requires: str | None = None,
     version: str = "1.0",
     licence: str = "MIT",
+    name: str = "tiny",
+    code: str = "",
 ) -> Path:
-    """The package `tiny`, with a command of the same name that prints `value`."""
-    path = folder / f"tiny-{version}-py3-none-any.whl"
-    metadata = f"Metadata-Version: 2.1\nName: tiny\nVersion: {version}\nLicense: {licence}\n"
+    """A package with a command of the same name that prints `value`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{name}-{version}-py3-none-any.whl"
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\nLicense: {licence}\n"
     information = {
         "METADATA": metadata + (f"Requires-Dist: {requires}\n" if requires else ""),
         "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        "entry_points.txt": "[console_scripts]\ntiny = tiny:main\n",
+        "entry_points.txt": f"[console_scripts]\n{name} = {name}:main\n",
         "RECORD": "",
     }
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr(zipfile.ZipInfo("tiny.py"), f"def main(): print({value})\n")
-        for name, text in information.items():
-            archive.writestr(zipfile.ZipInfo(f"tiny-{version}.dist-info/{name}"), text)
+        archive.writestr(zipfile.ZipInfo(f"{name}.py"), f"def main(): print({value})\n{code}")
+        for file, text in information.items():
+            archive.writestr(zipfile.ZipInfo(f"{name}-{version}.dist-info/{file}"), text)
     return path
 
 

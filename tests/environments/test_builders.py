@@ -6,7 +6,7 @@ import pytest
 from environments.projects import EXTENSION, SETUP, cell, commit, local, wheel
 from trees import write
 
-from leakmatrix.environments.builders import folder_builder
+from leakmatrix.environments.builders import FolderBuilder
 from leakmatrix.errors import BuildError, Unavailable
 from leakmatrix.matrix.cells import GitRef, Package, Release
 from leakmatrix.matrix.icds import parse_icd
@@ -77,7 +77,7 @@ def test_any_failed_line_fails_a_script_and_shows_its_log(shell, tmp_path):
 
 def test_a_yanked_release_installs_when_pinned():
     numpy = Package(name="numpy", source=Release(version="2.4.0"))
-    folder = Path(folder_builder().build(cell(packages=(numpy,))).location)
+    folder = Path(FolderBuilder().build(cell(packages=(numpy,))).location)
     assert list(folder.glob("lib/*/site-packages/numpy-2.4.0.dist-info"))
 
 
@@ -92,14 +92,14 @@ def test_a_yanked_release_installs_when_pinned():
 )
 def test_what_cannot_be_had_is_named(fields, message):
     with pytest.raises(BuildError, match=message):
-        folder_builder().build(cell(**fields))
+        FolderBuilder().build(cell(**fields))
 
 
 def test_a_source_of_another_package_is_refused(tmp_path):
     with pytest.raises(BuildError, match="holds the package tiny, not numpy"):
-        folder_builder().build(cell(packages=local("numpy", wheel(tmp_path))))
+        FolderBuilder().build(cell(packages=local("numpy", wheel(tmp_path))))
 
 
 def test_a_folder_never_installs_a_debian_package():
     with pytest.raises(Unavailable, match="lacks Debian's not-a-package"):
-        folder_builder().build(cell(apt=("not-a-package",)))
+        FolderBuilder().build(cell(apt=("not-a-package",)))

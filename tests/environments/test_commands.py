@@ -2,7 +2,6 @@
 
 import fcntl
 import json
-import os
 import resource
 import subprocess
 import time
@@ -11,9 +10,8 @@ from pathlib import Path
 
 import pytest
 from environments.projects import commit, leakmatrix, matrix, start, wheel
-from trees import write
+from trees import git, write
 
-from leakmatrix.cache import cache_dir
 from leakmatrix.environments import base, store
 from leakmatrix.environments.layers import Layers
 
@@ -46,23 +44,6 @@ def test_a_failed_build_costs_its_cell_alone(tmp_path):
     assert "1.16.0" in out
     assert "0.0.404" not in out
     assert "no version of six==0.0.404" in err
-
-
-def test_latest_follows_the_index_after_an_hour(tmp_path):
-    file = matrix(tmp_path, f"versions: latest, with: 'tiny!=0.{uuid.uuid4().int % 10**9}'")
-    index = {"PIP_INDEX_URL": tmp_path.as_uri(), "PIP_FIND_LINKS": tmp_path}
-    answers = set(cache_dir("answers").iterdir())
-
-    def build():
-        return output_of(location(leakmatrix(*LOCAL, file, **index)[0]), "tiny")
-
-    wheel(tmp_path, 1, version="1.0")
-    assert build() == "1"
-    wheel(tmp_path, 2, version="2.0")
-    for answer in set(cache_dir("answers").glob("*.json")) - answers:
-        if "tiny==1.0" in answer.read_text():
-            os.utime(answer, (0, time.time() - 3601))
-    assert build() == "2"
 
 
 def test_a_killed_build_is_redone_once_by_two_runs_at_once(tmp_path):
@@ -122,9 +103,10 @@ def test_a_bundle_brings_its_images(tmp_path, client, no_network):
     client.images.remove(tag)
 
 
-def test_a_lock_holds_a_branch_and_a_dependency_until_it_is_stale(tmp_path):
+def test_a_lock_holds_a_tag_and_a_dependency_until_it_is_stale(tmp_path):
     commit(tmp_path / "lib", {"setup.py": SETUP, "tiny.py": "value = 1"})
-    library = "versions: git+./lib@main, with: six"
+    git(tmp_path / "lib", "tag", "v1")
+    library = "versions: git+./lib@v1, with: six"
     file, lock = matrix(tmp_path, library), tmp_path / "images/matrix.lock"
     leakmatrix("lock", "-f", file)
     text = lock.read_text()
@@ -137,6 +119,7 @@ def test_a_lock_holds_a_branch_and_a_dependency_until_it_is_stale(tmp_path):
     entry["pip"] = ["six==1.15.0"]  # as if locked when that was the latest
     lock.write_text(json.dumps(content, indent=1), encoding="utf-16", newline="\r\n")
     commit(tmp_path / "lib", {"tiny.py": "value = 2"})
+    git(tmp_path / "lib", "tag", "--force", "v1")
     folder = location(leakmatrix(*LOCAL, file)[0])
     show = "import six, tiny; print(six.__version__, tiny.value)"
     assert output_of(folder, "python", "-c", show) == "1.15.0 1"
@@ -164,7 +147,7 @@ def test_clean_removes_what_is_ours_and_nothing_else(tmp_path, client, monkeypat
     layers.add(shared, ours, None)
     layers.add(ours, theirs, None, labels={"mine": "yes"})
     folder = store.folder("cells", store.digest(), lambda _: None)
-    write(cache, {"git/thesis/a.tex": "", "notes.txt": ""})
+    write(cache, {"git/thesis/a.tex": "", f"downloads/{'0' * 32}/a": "", "notes.txt": ""})
 
     listed = leakmatrix("clean", "--dry-run")[0]
     assert f"would remove image {ours}" in listed
@@ -176,6 +159,7 @@ def test_clean_removes_what_is_ours_and_nothing_else(tmp_path, client, monkeypat
     assert not folder.exists()
     assert (cache / "git/thesis/a.tex").exists()
     assert (cache / "notes.txt").exists()
+    assert (cache / "downloads" / ("0" * 32) / "a").exists()
     client.images.remove(theirs)
 
     store.mark_in_use(cache)

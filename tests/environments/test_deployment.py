@@ -2,7 +2,6 @@
 
 import http.server
 import json
-import lzma
 import platform
 import re
 import shutil
@@ -10,7 +9,7 @@ import subprocess
 import tarfile
 import uuid
 from pathlib import Path
-from unittest.mock import MagicMock, Mock
+from unittest.mock import Mock
 
 import pytest
 from environments import servers
@@ -19,13 +18,12 @@ from trees import write
 
 from leakmatrix.cache import cache_dir
 from leakmatrix.cli import main
-from leakmatrix.environments import apt, base, conda, debian, engine, licences, lockfile, plan
+from leakmatrix.environments import apt, base, conda, engine, licences, lockfile, plan
 from leakmatrix.environments.bundle import Bundle
-from leakmatrix.environments.downloads import download
 from leakmatrix.environments.layers import CACHE_LABEL, Layers, cache_id
 from leakmatrix.environments.recipe import Recipe
 from leakmatrix.environments.tools import tool_folder
-from leakmatrix.errors import BuildError, Unavailable
+from leakmatrix.errors import Unavailable
 from leakmatrix.matrix.cells import Driver
 from leakmatrix.matrix.loader import load
 
@@ -72,28 +70,6 @@ def test_a_mirror_keeps_the_suites_and_other_sources_of_an_image(monkeypatch, mi
     assert mirrored == sources.format(mirror, security, mirror)
 
 
-@pytest.mark.slow
-def test_the_bootstrap_takes_only_a_package_list_that_debian_signed(monkeypatch):
-    release = download(f"{debian.mirror()}/dists/{debian.SUITE}/InRelease")
-    assert debian.signed_text(release).startswith("Origin: Debian")
-    with pytest.raises(BuildError, match="not signed by Debian"):
-        debian.signed_text(release.replace(b"Label: Debian", b"Label: Edited"))
-
-    class Mirror(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(
-                release if "InRelease" in self.path else lzma.compress(b"Package: apt")
-            )
-
-    monkeypatch.setattr("leakmatrix.environments.downloads._TRIES", 1)
-    with servers.serving(Mirror) as url:
-        monkeypatch.setenv("LEAKMATRIX_DEBIAN_MIRROR", url)
-        with pytest.raises(BuildError, match=r"Packages\.xz"):
-            debian.current_packages()
-
-
 def test_the_manuals_settings_install_a_carried_wheel_with_no_index(tmp_path, monkeypatch):
     manual = (Path(__file__).parents[2] / "docs/offline.md").read_text()
     settings = re.findall(r"`(PIP_FIND_LINKS=.*?)`", manual)[0].replace("$PWD", str(tmp_path))
@@ -105,16 +81,6 @@ def test_the_manuals_settings_install_a_carried_wheel_with_no_index(tmp_path, mo
     with servers.serving(http.server.BaseHTTPRequestHandler) as failing:
         monkeypatch.setenv("UV_DEFAULT_INDEX", failing)
         assert (tool_folder("tiny", "3.12") / "tiny.py").exists()
-
-
-def test_two_bootstraps_on_one_engine_remove_only_their_own_half_made_image(monkeypatch):
-    monkeypatch.setattr(debian, "write_root", lambda debs, to: None)
-    layers = MagicMock(once=lambda tag, make: make())
-    pin = base.BasePin(debs=(debian.Deb(file="apt.deb", sha256="0" * 64),))
-    assert base.find(layers, pin).image == base.find(layers, pin).image
-    made = [call.args[1] for call in layers.api.import_image_from_file.call_args_list]
-    assert len(set(made)) == 2
-    assert [call.args[0] for call in layers.api.remove_image.call_args_list] == made
 
 
 @pytest.mark.parametrize(("options", "network"), [([], "host"), (["name=userns"], "bridge")])

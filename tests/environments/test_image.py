@@ -8,7 +8,7 @@ from environments.projects import EXTENSION, SETUP, cell, commit, local, wheel
 from trees import write
 
 from leakmatrix.cache import cache_dir
-from leakmatrix.environments.builders import image_builder
+from leakmatrix.environments.builders import ImageBuilder
 from leakmatrix.errors import BuildError
 from leakmatrix.matrix.cells import Driver
 from leakmatrix.matrix.icds import parse_icd
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 
 
 def layers(client, **fields):
-    image = client.images.get(image_builder(client).build(cell(**fields)).location)
+    image = client.images.get(ImageBuilder(client).build(cell(**fields)).location)
     return image.id, image.attrs["RootFS"]["Layers"]
 
 
@@ -50,7 +50,7 @@ def test_nothing_of_the_host_stays_in_an_image(client, tmp_path, monkeypatch):
     check = 'grep -q "${no_proxy%.example}" "$SSL_CERT_FILE"; cp "$SSL_CERT_FILE" ~ && cp ~/* /tmp'
     write(tmp_path, {"build.sh": f"# {uuid.uuid4()}\n{check}\n"})
     built = cell(packages=local("answer", tmp_path / "tree"), script=tmp_path / "build.sh")
-    image = client.images.get(image_builder(client).build(built).location)
+    image = client.images.get(ImageBuilder(client).build(built).location)
     saved = b"".join(image.save())
     with tarfile.open(fileobj=io.BytesIO(saved)) as archive:
         assert "manifest.json" in archive.getnames()
@@ -66,11 +66,11 @@ def test_a_source_compiles_against_debian_packages_which_the_image_then_has(clie
     commit(tmp_path, {"setup.py": setup, "answer.c": source})
     built = cell(packages=local("answer", tmp_path), apt=("libcjson-dev",))
     show = ["python", "-c", "import answer; print(answer.value)"]
-    image = image_builder(client).build(built).location
+    image = ImageBuilder(client).build(built).location
     assert client.containers.run(image, show, network_mode="none", remove=True) == b"42\n"
 
 
 def test_the_name_of_a_debian_package_stays_text(client):
     with pytest.raises(BuildError) as caught:
-        image_builder(client).build(cell(apt=("'\"$(echo hello)",)))
+        ImageBuilder(client).build(cell(apt=("'\"$(echo hello)",)))
     assert "$(echo hello)" in caught.value.log

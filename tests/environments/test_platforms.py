@@ -9,7 +9,7 @@ from environments.projects import EXTENSION, SETUP, cell, leakmatrix, local, mat
 from trees import write
 
 from leakmatrix.environments import base, dockerfile, lockfile, plan, tarballs
-from leakmatrix.environments.builders import folder_builder, image_builder
+from leakmatrix.environments.builders import FolderBuilder, ImageBuilder
 from leakmatrix.environments.image import toolchain
 from leakmatrix.environments.layers import Layers
 from leakmatrix.environments.recipe import Recipe
@@ -66,7 +66,7 @@ def test_a_pin_picks_the_first_package_whose_record_then_proves_it():
     assert intel.conda_specs == ("intel-opencl-rt 2025.3.*",)
     assert dict(mesa.patterns)["package"] == "mesa-opencl-icd"
     with pytest.raises(Unavailable, match=r"lacks Debian's mesa-opencl-icd=0\.1"):
-        folder_builder().build(cell(icd=icds.parse_icd("rusticl@0.1")))
+        FolderBuilder().build(cell(icd=icds.parse_icd("rusticl@0.1")))
 
 
 def test_the_example_icd_loads():
@@ -78,7 +78,7 @@ def test_a_free_threaded_python_finds_its_packages_and_gets_tools_of_its_own(tmp
     threaded = cell(python="3.14t", conda=("six",), packages=local("tiny", wheel(tmp_path)))
     show = "import six, sys, tiny, markupsafe._speedups; print(sys.abiflags)"
     tools = {"PYTHONPATH": tool_folder("markupsafe", "3.14t")}
-    python = folder_builder().build(threaded).python
+    python = FolderBuilder().build(threaded).python
     assert subprocess.check_output([python, "-c", show], env=tools) == b"t\n"
 
 
@@ -91,7 +91,7 @@ def test_a_packaged_driver_comes_first_and_only_in_its_own_cell(shell):
 
 @pytest.mark.slow
 def test_an_image_links_its_packaged_driver_and_asks_for_the_hosts(client):
-    image = image_builder(client).build(cell(driver=Driver(version="590", host="580"))).location
+    image = ImageBuilder(client).build(cell(driver=Driver(version="590", host="580"))).location
     show = ["sh", "-c", "readlink -f /usr/local/lib/libcuda.so; echo $NVIDIA_REQUIRE_DRIVER"]
     library, request = client.containers.run(image, show, network_mode="none", remove=True).split()
     assert (b"/libcuda.so.590." in library, request) == (True, b"driver>=580")
@@ -112,7 +112,7 @@ def test_a_library_is_compiled_in_its_own_base_image_which_keeps_its_paths(clien
     leakmatrix("lock", "-f", file)
     project = load(file)
     assert lockfile.load(project).bases["test-sdk:1"].layers
-    built = image_builder(client, project).build(project.cells[0])
+    built = ImageBuilder(client, project).build(project.cells[0])
     show = ["python", "-c", "import answer; print(answer.value)"]
     assert client.containers.run(built.location, show, network_mode="none", remove=True) == b"42\n"
     assert built.variables["PATH"] == "/opt/cell/bin:/sdk/bin:/usr/bin"
@@ -134,6 +134,12 @@ def test_a_dockerfile_holds_the_pins_and_leaves_a_users_text_unexpanded(tmp_path
     assert r'''ENV ODD="a \"b\" \$HOME \${x} `id` \\ 'c' é"''' in file.read_text().splitlines()
     assert all(line.startswith("RUN [") for line in file.read_text().splitlines() if "RUN" in line)
     pins = (file.parent / "cell/requirements.txt").read_text().split()
-    assert pins == ["six==1.16.0", "/cell/tiny-1.0-py3-none-any.whl"]
+    assert pins == ["six==1.16.0"]
+    modules = file.parent.glob("cell/files/lib/*/site-packages/*.py")
+    assert {module.name for module in modules} == {"six.py", "tiny.py"}
+    file.write_text(edited := file.read_text() + "RUN mine\n")
+    with pytest.raises(BuildError, match="has been edited"):
+        dockerfile.write(plan.resolve(Recipe.of(cell())), None, "a", file.parent)
+    assert file.read_text() == edited
     with pytest.raises(BuildError, match="cannot hold"):
         dockerfile.write(plan.resolve(Recipe.of(cell())), None, "a\nRUN b", tmp_path / "bad")

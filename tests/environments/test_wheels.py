@@ -11,7 +11,7 @@ from environments.projects import cell, commit, local, wheel
 from trees import write
 
 from leakmatrix.environments import plan
-from leakmatrix.environments.builders import folder_builder
+from leakmatrix.environments.builders import FolderBuilder
 from leakmatrix.environments.environment import Installed
 from leakmatrix.environments.recipe import Recipe
 from leakmatrix.matrix.cells import GitRef, LocalPath, Package, Release
@@ -78,7 +78,7 @@ def test_a_source_keeps_its_symbols_gets_its_extras_and_tells_its_commit(tmp_pat
 def test_one_compile_serves_other_icds_and_scenarios_until_the_wheel_holds_the_scenario(tmp_path):
     def wheels(icd, scenario):
         fields = {"icd": parse_icd(icd), "scenarios": (tmp_path / scenario,)}
-        return resolve(packages=local("made", tmp_path), **fields).wheels()
+        return resolve(packages=local("made", tmp_path), **fields).file_sets[-1].key
 
     write(tmp_path, FILES)
     first = wheels("pocl-pthreads@6.0", "scenario.py")
@@ -112,7 +112,7 @@ def index(folder, value, version):
 def test_the_indexes_decide_what_a_requirement_means(tmp_path, monkeypatch):
     def prints(version=None, **fields):
         tiny = (Package(name="tiny", source=Release(version=version)),)
-        built = folder_builder().build(cell(packages=tiny, **fields))
+        built = FolderBuilder().build(cell(packages=tiny, **fields))
         return subprocess.check_output(f"{built.location}/bin/tiny"), built.installed[0].version
 
     cpu, cuda = index(tmp_path / "cpu", 1, "1.0+cpu"), index(tmp_path / "cuda", 2, "1.0+cu128")

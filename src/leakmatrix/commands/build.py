@@ -14,12 +14,13 @@ from leakmatrix.environments.bundle import Bundle
 from leakmatrix.environments.environment import Environment
 from leakmatrix.errors import ExitCode, UsageError
 from leakmatrix.matrix.cells import Cell
-from leakmatrix.runners.choice import add_runner_arguments, choose_runner
+from leakmatrix.runners.choice import add_locked_argument, add_runner_arguments, choose_runner
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_matrix_arguments(parser)
     add_runner_arguments(parser, existing=False)
+    add_locked_argument(parser)
     parser.add_argument(
         "--export",
         type=Path,
@@ -50,7 +51,8 @@ def run(args: argparse.Namespace) -> ExitCode:
             f"--push needs containers, and a repository: {registry.VARIABLE}=ghcr.io/me/cells"
         )
     bundle = Bundle(args.export, new=True) if args.export else None
-    with closing(choose_runner("docker" if args.push else args.runner, matrix)) as runner:
+    kind = "docker" if args.push else args.runner
+    with closing(choose_runner(kind, matrix, locked=args.locked)) as runner:
         builder = runner.builder
         assert isinstance(builder, FolderBuilder | ImageBuilder)
         if args.dockerfiles:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from leakmatrix import console
 from leakmatrix.commands._building import each_cell
-from leakmatrix.environments import apt, engine, lockfile, plan
+from leakmatrix.environments import apt, engine, indexes, lockfile, plan
 from leakmatrix.environments.base import Base, BasePin, find
 from leakmatrix.environments.container_wheels import builder_for
 from leakmatrix.environments.layers import Layers
@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> ExitCode:
     matrix = load(args.file)
+    indexes.learn_secrets()
     names = dict.fromkeys(cell.base_image or matrix.base_image for cell in matrix.cells)
     layers, bases = _find_bases(names)
 

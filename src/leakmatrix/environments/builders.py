@@ -8,8 +8,9 @@ from typing import Protocol
 
 import docker
 
+from leakmatrix import console
 from leakmatrix.cache import cache_dir
-from leakmatrix.environments import base, engine, lockfile, plan, registry, store
+from leakmatrix.environments import base, engine, indexes, lockfile, plan, registry, store
 from leakmatrix.environments.base import Base, BasePin
 from leakmatrix.environments.bundle import Bundle
 from leakmatrix.environments.container_wheels import builder_for
@@ -33,13 +34,19 @@ class Builder(Protocol):
 class _Planner:
     """Takes versions from the bundle in use, else from the matrix's lock, else from the indexes."""
 
-    def __init__(self, matrix: Matrix | None) -> None:
+    def __init__(self, matrix: Matrix | None = None, *, hold: bool = False) -> None:
+        """With `hold`, the lock also decides what `latest` and the branches are."""
+        indexes.learn_secrets()
         store.mark_in_use(cache_dir(""))
-        self._matrix = matrix
+        self._matrix, self._hold = matrix, hold
         self._bundle = Bundle.in_use()
         self._lock = (
-            lockfile.load(matrix) if matrix and matrix.locked and not self._bundle else None
+            lockfile.load(matrix, needed=hold)
+            if matrix and matrix.locked and not self._bundle
+            else None
         )
+        if hold and self._lock:
+            console.say("`latest` and branches are held where the lock has them (--locked)")
 
     def recipe(self, cell: Cell) -> Recipe:
         return Recipe.of(cell, self._matrix)
@@ -52,7 +59,7 @@ class _Planner:
         if self._bundle:
             return self._bundle.plan(recipe)
         locked = self._lock.pins.get(recipe.key) if self._lock else None
-        return plan.resolve(recipe, locked, builder=builder)
+        return plan.resolve(recipe, locked, builder=builder, hold=self._hold)
 
 
 class FolderBuilder(_Planner):
@@ -67,8 +74,10 @@ class FolderBuilder(_Planner):
 
 
 class ImageBuilder(_Planner):
-    def __init__(self, client: docker.DockerClient, matrix: Matrix | None) -> None:
-        super().__init__(matrix)
+    def __init__(
+        self, client: docker.DockerClient, matrix: Matrix | None = None, *, hold: bool = False
+    ) -> None:
+        super().__init__(matrix, hold=hold)
         self.layers = Layers(client)
         self.shared = registry.repository()
         self._bases: dict[BasePin, Base] = {}
@@ -92,14 +101,6 @@ class ImageBuilder(_Planner):
                 return self._bundle.image(self.layers, self.recipe(cell), cell.driver)
             planned = self.plan(cell)
             return build_image(self.layers, self.base(cell), planned, cell.driver, self.shared)
-
-
-def folder_builder(matrix: Matrix | None = None) -> FolderBuilder:
-    return FolderBuilder(matrix)
-
-
-def image_builder(client: docker.DockerClient, matrix: Matrix | None = None) -> ImageBuilder:
-    return ImageBuilder(client, matrix)
 
 
 @contextmanager

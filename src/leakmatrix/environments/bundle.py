@@ -6,20 +6,22 @@ import tarfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
+from leakmatrix import console, secret
 from leakmatrix.environments import conda, store, tarballs
 from leakmatrix.environments.downloads import download
 from leakmatrix.environments.environment import Environment, Installed
 from leakmatrix.environments.layers import Layers
 from leakmatrix.environments.plan import FileSet, Pins, Plan
-from leakmatrix.environments.recipe import Recipe
+from leakmatrix.environments.recipe import Recipe, project_of
 from leakmatrix.environments.wheels import Source
 from leakmatrix.errors import BuildError, Unavailable, UsageError
-from leakmatrix.matrix.cells import Driver, LocalPath
+from leakmatrix.matrix.cells import Driver, GitRef, LocalPath
 from leakmatrix.stored import Format, write_whole
+from leakmatrix.text import short_commit
 
 T = TypeVar("T")
 
@@ -104,9 +106,10 @@ class Bundle:
         entry = self._find(self._index.folders, _keys(recipe), "local")
         if other := conda.other_platform(entry.pins.conda):
             raise Unavailable(f"the bundle is for {other}: export it on this host's architecture")
+        _tell_what_is_held(recipe, entry.installed)
         return Plan(
             recipe=recipe,
-            pins=entry.pins,
+            pins=replace(entry.pins, pip=tuple(str(secret.in_url(pin)) for pin in entry.pins.pip)),
             file_sets=tuple(FileSet(key=k, folder=partial(self._unpack, k)) for k in entry.trees),
             installed=entry.installed,
             notes=entry.notes,
@@ -120,6 +123,7 @@ class Bundle:
                 # Unpacked here, because Podman 4.3 misreads some gzip files.
                 with gzip.open(self._path / entry.archive) as file:
                     layers.load(iter(partial(file.read, tarballs.CHUNK), b""))
+        _tell_what_is_held(recipe, entry.environment.installed)
         return entry.environment
 
     def _find(self, entries: Mapping[str, T], keys: list[str], runner: str) -> T:
@@ -144,6 +148,18 @@ class Bundle:
         return store.folder("trees", key, fill)
 
 
+@cache
+def _tell_what_is_held(recipe: Recipe, installed: tuple[Installed, ...]) -> None:
+    latest = recipe.latest(conda=True) | recipe.latest(conda=False)
+    refs = {each.name for each in recipe.sources if isinstance(each.source, GitRef)}
+    for each in installed:
+        if project_of(each.name) in latest or (each.name in refs and each.branch):
+            console.warn(
+                f"the bundle holds {each.branch or 'latest'} of {each.name} at "
+                f"{each.version or short_commit(each.commit or '')}, and a newer one may be out"
+            )
+
+
 def _keys(recipe: Recipe) -> list[str]:
     """They cover the script and local files, so that an edit is never measured as it was before.
 
@@ -153,7 +169,7 @@ def _keys(recipe: Recipe) -> list[str]:
     sources = [Source.of(package, recipe.matrix_files) for package in local]
     whole = [each.snapshot.whole_digest if each.snapshot else each.state for each in sources]
     states = ([source.state for source in sources], whole)
-    return [store.digest(recipe.key, recipe.script, state) for state in states]
+    return [store.digest(key, recipe.script, state) for key in recipe.keys for state in states]
 
 
 def _image_keys(recipe: Recipe, driver: Driver | None) -> list[str]:

@@ -70,8 +70,8 @@ def _server(url: str) -> str:
     return "/".join(url.split("/")[:3]) + "/"
 
 
-def commit_of(source: GitRef, *, refresh: bool = False) -> str:
-    return look_up(source, refresh=refresh)[0]
+def commit_of(source: GitRef) -> str:
+    return look_up(source)[0]
 
 
 def look_up(source: GitRef, *, refresh: bool = False) -> tuple[str, bool]:
@@ -89,8 +89,9 @@ def look_up(source: GitRef, *, refresh: bool = False) -> tuple[str, bool]:
 
     def recall(max_age: float | None) -> tuple[str, bool]:
         key, what = store.private_digest("git", remote.url, ref), f"{ref} of {remote.url}"
-        kind = tuple[str, bool]
-        return store.remember(key, kind, lambda: _ask(remote, ref), what=what, max_age=max_age)
+        return store.remember(
+            key, tuple[str, bool], lambda: _ask(remote, ref), what=what, max_age=max_age
+        )
 
     commit, moves = recall(None)
     return recall(store.age_of_run()) if moves or refresh else (commit, moves)

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from leakmatrix import text
-from leakmatrix.environments import store
-from leakmatrix.environments.processes import without_passwords
+from leakmatrix import secret, text
+from leakmatrix.environments import indexes, store
 from leakmatrix.errors import BuildError, Unavailable
 
 if TYPE_CHECKING:
@@ -54,7 +53,8 @@ Packages = tuple[CondaPackage, ...]
 
 
 def mirror() -> str:
-    return os.environ.get("LEAKMATRIX_CONDA_MIRROR", CHANNEL).rstrip("/")
+    url = os.environ.get("LEAKMATRIX_CONDA_MIRROR", "").rstrip("/")
+    return secret.reveal(indexes.address(url)) or CHANNEL
 
 
 def host_glibc() -> tuple[int, ...]:
@@ -165,17 +165,10 @@ def install(
     *,
     channel: str = CHANNEL,
     seen_as: str | None = None,
-    keep: bool = True,
 ) -> None:
-    """Link `packages` into `folder`, with their paths set for use at `seen_as`.
-
-    Without `keep`, new downloads last only as long as this process: an image holds its own copy.
-    """
+    """Link `packages` into `folder`, with their paths set for use at `seen_as`."""
     import rattler
 
-    caches: list[str | os.PathLike[str]] = [store.tool_cache("conda")]
-    if not keep:
-        caches.insert(0, store.scratch_of_run())
     records = []
     for package in packages:
         subdir, file = package.file.split("/")
@@ -198,7 +191,7 @@ def install(
             rattler.install(
                 records,
                 folder,
-                package_cache=rattler.PackageCache.new_layered(caches),
+                cache_dir=store.tool_cache("conda"),
                 execute_link_scripts=False,
                 show_progress=False,
                 client=_client(),
@@ -261,4 +254,4 @@ def _failing_as(failure: str) -> Iterator[None]:
         yield
     except Exception as error:  # rattler's errors have no common base
         kind = store.Unreachable if isinstance(error, GatewayError) else BuildError
-        raise kind(failure, without_passwords(str(error))) from error
+        raise kind(failure, str(error)) from error

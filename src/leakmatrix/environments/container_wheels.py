@@ -38,7 +38,7 @@ class ContainerWheelBuilder:
         options = [f"--build-constraints={LENT}/build-with", *installer.date_options()]
         files: dict[str, bytes | Path] = {
             "uv": Path(find_uv_bin()),
-            "build-with": "\n".join(installer.recipe.build_with).encode(),
+            "build-with": "\n".join(installer.build_with).encode(),
             **{f"wrappers/{name}": text.encode() for name, text in compiler.WRAPPERS.items()},
         }
         with store.scratch() as scratch:

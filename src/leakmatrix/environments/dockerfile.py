@@ -6,19 +6,18 @@ What a user wrote goes into a file of the context or into a JSON array, where no
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from uv import find_uv_bin
-
-from leakmatrix.environments import conda, image, layout, store
+from leakmatrix.environments import conda, folder, image, layout, store
 from leakmatrix.environments.layers import certificates
 from leakmatrix.environments.layout import PREFIX
 from leakmatrix.environments.plan import Plan
 from leakmatrix.errors import BuildError
 from leakmatrix.matrix.cells import Driver
+from leakmatrix.stored import write_whole
 
+_HEADER = "# Written by `leakmatrix build --dockerfiles`."
 _CONTEXT = "cell"  # the folder beside the Dockerfile, and in the image while it is built
 # The base may have no certificates, and Python has brought some.
 _APT = (
@@ -30,44 +29,52 @@ _APT = (
 
 def write(plan: Plan, driver: Driver | None, base: str, to: Path) -> Path:
     """Write `to`/Dockerfile, and replace the folder of files that it copies."""
-    lines = [
-        "# Written by `leakmatrix build --dockerfiles`.",
-        f"ARG BASE={_quoted(base)}",
-        "",
-        *_prefix_stage(plan, to / _CONTEXT),
-        "",
-        *_cell_stage(plan, driver, to / _CONTEXT),
-    ]
-    (to / "Dockerfile").write_text("\n".join(lines) + "\n", "utf-8")
-    return to / "Dockerfile"
+    file, context = to / "Dockerfile", to / _CONTEXT
+    if (os.path.lexists(file) or os.path.lexists(context)) and not _is_ours(file):
+        raise BuildError(
+            f"{file} or {context} was not written by leakmatrix, or has been edited: move it away"
+        )
+    write_whole(file, _signed(""))  # so that a half-written context is known to be ours
+    store.remove(context)
+    context.mkdir()
+    stages = [*_prefix_stage(plan, context), "", *_cell_stage(plan, driver, context)]
+    write_whole(file, _signed("\n".join([f"ARG BASE={_quoted(base)}", "", *stages, ""])))
+    return file
+
+
+def _signed(body: str) -> bytes:
+    return f"{_HEADER} Checksum {store.digest(body)}\n{body}".encode()
+
+
+def _is_ours(file: Path) -> bool:
+    """Up to 0.2.0 it had no checksum."""
+    data = file.read_bytes() if file.is_file() else b""
+    header, _, body = data.decode(errors="replace").partition("\n")
+    return header == _HEADER or data == _signed(body)
 
 
 def _prefix_stage(plan: Plan, context: Path) -> Iterator[str]:
-    store.remove(context)
-    context.mkdir(parents=True)
-    _link(conda.tools(conda.solve(["micromamba"])) / "bin" / "micromamba", context)
-    _link(Path(find_uv_bin()), context)
+    """Python packages come installed, so that the Dockerfile needs no index and no secret."""
+    micromamba = conda.tools(conda.solve(["micromamba"])) / "bin" / "micromamba"
+    folder.link(micromamba.resolve(), context / "micromamba")
     (context / "certificates.pem").write_bytes(certificates())
     urls = (f"{conda.CHANNEL}/{each.file}#sha256:{each.sha256}" for each in plan.pins.conda)
     (context / "conda.txt").write_text("\n".join(["@EXPLICIT", *urls, ""]))
-    wheels = [f"/{_CONTEXT}/{_link(wheel, context).name}" for wheel in plan.wheels()]
-    (context / "requirements.txt").write_text("\n".join([*plan.pins.pip, *wheels, ""]), "utf-8")
-    layout.write_icd(plan.recipe.icd, context / "icd", PREFIX)
+    (context / "requirements.txt").write_text("\n".join([*plan.pins.pip, ""]), "utf-8")
+    for file_set in plan.file_sets:
+        folder.link_all(file_set.folder(), context / "files")
+    layout.write_icd(plan.recipe.icd, context / "files", PREFIX)
 
-    yield "# The installers and the certificates stay in this stage."
+    yield "# The installer and the certificates stay in this stage."
     yield "FROM $BASE AS prefix"
     yield "USER 0"
     yield f"COPY {_CONTEXT} /{_CONTEXT}"
     yield f"ENV SSL_CERT_FILE=/{_CONTEXT}/certificates.pem"
     create = ["create", "--yes", f"--ssl-verify=/{_CONTEXT}/certificates.pem", f"--prefix={PREFIX}"]
     yield _run(f"/{_CONTEXT}/micromamba", *create, f"--file=/{_CONTEXT}/conda.txt")
-    if plan.pins.pip or wheels:
-        options = [f"--index={url}" for url in plan.recipe.index]
-        options += ["--index-strategy=unsafe-first-match"] if options else []
-        options += ["--no-deps", "--compile-bytecode", f"--python={PREFIX}/bin/python"]
-        yield _run(f"/{_CONTEXT}/uv", "pip", "install", *options, f"-r/{_CONTEXT}/requirements.txt")
     yield _run("rm", "-rf", f"{PREFIX}/{layout.VENDORS}")
-    yield _run("cp", "-a", f"/{_CONTEXT}/icd/.", PREFIX)
+    yield _run("cp", "-a", "--remove-destination", f"/{_CONTEXT}/files/.", PREFIX)
+    yield _run("chmod", "-R", "a+rX", PREFIX)
 
 
 def _cell_stage(plan: Plan, driver: Driver | None, context: Path) -> Iterator[str]:
@@ -114,12 +121,3 @@ def _quoted(text: str, expanded: str = "") -> str:
     if not text.isprintable():
         raise BuildError(f"a Dockerfile cannot hold the value {text!r}")
     return '"' + re.sub(r'[\\"$]', r"\\\g<0>", text) + expanded + '"'
-
-
-def _link(file: Path, folder: Path) -> Path:
-    """A hard link where the disk allows one, since every cell's context has the same tools."""
-    try:
-        os.link(file.resolve(), folder / file.name)
-    except OSError:
-        shutil.copy2(file, folder / file.name)
-    return folder / file.name

@@ -5,17 +5,17 @@ import time
 
 import requests
 
-from leakmatrix.environments.processes import without_passwords
+from leakmatrix import secret
 from leakmatrix.errors import BuildError
 
 _TRIES = 3
 
 
-def download(url: str, sha256: str | None = None) -> bytes:
+def download(url: secret.Text, sha256: str | None = None) -> bytes:
     for attempt in range(_TRIES):
         time.sleep(attempt)
         try:
-            response = requests.get(url, timeout=60)
+            response = requests.get(secret.reveal(url), timeout=60)
             response.raise_for_status()
         except requests.RequestException as error:
             problem = str(error)
@@ -23,4 +23,4 @@ def download(url: str, sha256: str | None = None) -> bytes:
         if not sha256 or hashlib.sha256(response.content).hexdigest() == sha256:
             return response.content
         problem = "its contents do not have the expected digest"
-    raise BuildError(f"cannot download {url.rpartition('/')[2]}", without_passwords(problem))
+    raise BuildError(f"cannot download {str(url).rpartition('/')[2]}", problem)

@@ -9,7 +9,6 @@ import requests
 import urllib3
 from docker.errors import DockerException
 
-from leakmatrix.environments.processes import without_passwords
 from leakmatrix.errors import BuildError, Unavailable
 
 _ERRORS = (DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
@@ -24,7 +23,7 @@ def connect() -> docker.DockerClient:
         _share_one_pool(client.api)
         client.ping()
     except Exception as error:  # those of ssh, TLS and HTTP have no common base
-        raise Unavailable(without_passwords(f"no container engine answers: {error}")) from error
+        raise Unavailable(f"no container engine answers: {error}") from error
     client.api.timeout = _WORK_SECONDS
     return client
 
@@ -43,4 +42,4 @@ def failing_as(failure: str) -> Iterator[None]:
     try:
         yield
     except _ERRORS as error:
-        raise BuildError(failure, without_passwords(str(error))) from error
+        raise BuildError(failure, str(error)) from error

@@ -9,9 +9,10 @@ from pathlib import Path
 from leakmatrix.environments import conda, layout, store
 from leakmatrix.environments.environment import Environment
 from leakmatrix.environments.plan import Plan
-from leakmatrix.environments.processes import call
 from leakmatrix.environments.recipe import Recipe
 from leakmatrix.errors import BuildError, Unavailable
+from leakmatrix.programs import call
+from leakmatrix.stored import write_whole
 
 _LAUNCHER = re.compile(
     rb"\A#!(?:/bin/sh\n'''exec' '?)?%b/+bin/python.*\n(?:' '''\n)?" % layout.PREFIX.encode()
@@ -74,21 +75,26 @@ def _variables(plan: Plan, folder: Path) -> dict[str, str]:
 
 def _add(files: Path, folder: Path) -> None:
     """Link installed packages into the folder, and point their launchers at its Python."""
+    link_all(files, folder)
+    start = b"#!/bin/sh\n'''exec' \"$(dirname \"$0\")/python\" \"$0\" \"$@\"\n' '''\n"
+    for source in filter(Path.is_file, files.glob("bin/*")):
+        if _LAUNCHER.match(data := source.read_bytes()):
+            write_whole(folder / "bin" / source.name, _LAUNCHER.sub(start, data))
+            (folder / "bin" / source.name).chmod(0o755)
 
-    def link(source: str, target: str) -> None:
-        Path(target).unlink(missing_ok=True)
-        if Path(source).parent == files / "bin" and _LAUNCHER.match(Path(source).read_bytes()):
-            start = b"#!/bin/sh\n'''exec' \"$(dirname \"$0\")/python\" \"$0\" \"$@\"\n' '''\n"
-            Path(target).write_bytes(_LAUNCHER.sub(start, Path(source).read_bytes()))
-            Path(target).chmod(0o755)
-            return
-        try:
-            os.link(source, target)
-        except OSError:
-            shutil.copy2(source, target)
 
+def link_all(files: Path, to: Path) -> None:
     ignore = shutil.ignore_patterns(store.WHOLE)
-    shutil.copytree(files, folder, ignore=ignore, copy_function=link, dirs_exist_ok=True)
+    shutil.copytree(files, to, ignore=ignore, copy_function=link, dirs_exist_ok=True)
+
+
+def link(source: str | Path, target: str | Path) -> None:
+    """A hard link where the disk allows one."""
+    Path(target).unlink(missing_ok=True)
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)
 
 
 def _unshare(folder: Path) -> None:

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 
-from leakmatrix import console, text
+from leakmatrix import console, secret, text
 from leakmatrix.environments import apt, conda, indexes, layout, registry, store, tarballs
 from leakmatrix.environments.base import Base
 from leakmatrix.environments.environment import Environment
 from leakmatrix.environments.layers import LAYER_REPOSITORY, LENT, Layers
 from leakmatrix.environments.layout import PREFIX
 from leakmatrix.environments.plan import FileSet, Plan
-from leakmatrix.environments.processes import CommandFailed
 from leakmatrix.environments.recipe import DRIVER_PACKAGE, Recipe, python_specs
 from leakmatrix.matrix.cells import CUDA_VENDOR, Driver
 from leakmatrix.matrix.icds import Icd
+from leakmatrix.programs import CommandFailed
 
 _BUILD_TOOLS = ("g++", "git", "make")  # each is both a command and a Debian package
 # An installer may register its ICD too, and the cell must have only one.
@@ -82,7 +82,7 @@ def toolchain(layers: Layers, base: Base, packages: conda.Packages, debs: tuple[
 def _pull(layers: Layers, shared: str, tag: str, add: Callable[[str, str], None]) -> None:
     there = f"{shared}:{tag.partition(':')[2]}"
     if problem := registry.pull(layers, there):
-        console.say(f"building what cannot be pulled: {text.one_line(problem)}")
+        console.say(f"building what cannot be pulled: {text.one_line(secret.mask(problem))}")
         return
     add(there, tag)  # gives it this cache's label, by which `clean` finds it
     layers.api.remove_image(there)
@@ -152,7 +152,7 @@ def _conda_step(
 ) -> _Step:
     own = tuple(package for package in wanted if package not in below)
     # Packages in pure Python are placed according to the Python beside them.
-    helpers = conda.closure(below, ["python"]) if any(package.noarch for package in own) else ()
+    helpers = tuple(each for each in below if each.name == "python" and any(p.noarch for p in own))
     return _Step(
         (own, icd and (icd.name, icd.library)), partial(_add_conda, layers, own, helpers, icd)
     )
@@ -168,7 +168,7 @@ def _add_conda(
 ) -> None:
     with store.scratch() as scratch:
         folder = scratch / "prefix"
-        conda.install((*helpers, *packages), folder, seen_as=PREFIX, keep=False)
+        conda.install((*helpers, *packages), folder, seen_as=PREFIX)
         names = [name for package in packages for name in conda.files_of(package, folder)]
         names = [name for name in names if not name.startswith(layout.VENDORS)]
         names += [conda.cut_record(package, folder) for package in packages]

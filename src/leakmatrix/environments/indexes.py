@@ -1,16 +1,18 @@
 """Where Python packages come from: a library's own indexes, then this machine's."""
 
 import configparser
+import functools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
 
+from leakmatrix import secret
 from leakmatrix.environments import store
-from leakmatrix.environments.processes import without_passwords
+from leakmatrix.secret import Text
 
 PYPI = "https://pypi.org/simple"
 _FOR_UV = {
@@ -25,6 +27,9 @@ _DECIDING = (
     *("UV_INDEX_STRATEGY", "UV_TORCH_BACKEND", "UV_EXCLUDE_NEWER", "UV_PRERELEASE"),
     *("UV_RESOLUTION", "UV_CONSTRAINT", "UV_OVERRIDE", "UV_BUILD_CONSTRAINT"),
 )
+
+
+address = functools.cache(secret.in_index)  # kept, so that every later log is masked
 
 
 def pip_settings() -> dict[str, str]:
@@ -43,7 +48,7 @@ def pip_settings() -> dict[str, str]:
     return found
 
 
-def uv_settings(own: Sequence[str] = ()) -> dict[str, str]:
+def uv_settings(own: Sequence[Text] = ()) -> dict[str, str]:
     """uv reads only its own settings: give it pip's where it has none, and a library's `own`."""
     settings = pip_settings()
     # uv, unlike pip, stops at a folder that is not there.
@@ -56,34 +61,48 @@ def uv_settings(own: Sequence[str] = ()) -> dict[str, str]:
     }
     if own:
         # A library's index chooses its build, so a newer release elsewhere must not replace it.
-        found["UV_INDEX"] = " ".join([*own, *os.environ.get("UV_INDEX", "").split()])
+        found["UV_INDEX"] = " ".join(
+            [*map(secret.reveal, own), *os.environ.get("UV_INDEX", "").split()]
+        )
         found["UV_INDEX_STRATEGY"] = "unsafe-first-match"
     elif "UV_EXTRA_INDEX_URL" in found and "UV_INDEX_STRATEGY" not in os.environ:
         found["UV_INDEX_STRATEGY"] = "unsafe-best-match"  # pip's rule, for pip's indexes
     return found
 
 
-def locations(own: Sequence[str] = ()) -> tuple[list[str], list[str]]:
+def _deciding(settings: Mapping[str, str]) -> list[Text]:
+    """The settings and files that may change which files a requirement stands for."""
+    files = [Path("/etc/uv/uv.toml"), platformdirs.user_config_path("uv") / "uv.toml"]
+    files.append(Path(settings.get("UV_CONFIG_FILE", os.devnull)))
+    names = (name for name in (*_DECIDING, *_FOR_UV) if name in settings and name != "PIP_CERT")
+    texts = [f"{name}={settings[name].replace(',', ' ')}" for name in names]
+    texts += [os.fsdecode(file.read_bytes()) for file in files if file.is_file()]
+    return list(map(address, texts))
+
+
+def learn_secrets() -> None:
+    """Before any tool or script runs, which may print this machine's settings."""
+    _deciding({**pip_settings(), **os.environ})
+    for name in (f"LEAKMATRIX_{each}_MIRROR" for each in ("CONDA", "DEBIAN", "DEBIAN_SECURITY")):
+        address(os.environ.get(name, ""))
+
+
+def locations(own: Sequence[Text] = ()) -> tuple[list[Text], list[Text]]:
     """The indexes in which uv looks, in order, and its `find-links`."""
     settings = {**os.environ, **uv_settings(own)}
     default = settings.get("UV_DEFAULT_INDEX") or settings.get("UV_INDEX_URL") or PYPI
     extra = f"{settings.get('UV_INDEX', '')} {settings.get('UV_EXTRA_INDEX_URL', '')}".split()
-    urls = [re.sub(r"^[\w-]+=", "", url).rstrip("/") for url in (*extra, default)]
-    return urls, list(filter(None, settings.get("UV_FIND_LINKS", "").split(",")))
+    urls = (re.sub(r"^[\w-]+=", "", url).rstrip("/") for url in (*extra, default))
+    links = filter(None, settings.get("UV_FIND_LINKS", "").split(","))
+    return list(map(address, urls)), list(map(address, links))
 
 
-def key(own: Sequence[str] = ()) -> str:
-    """Changes with any setting that may change which files a requirement stands for."""
-    settings = {**os.environ, **uv_settings(own)}
-    files = [Path("/etc/uv/uv.toml"), platformdirs.user_config_path("uv") / "uv.toml"]
-    files.append(Path(settings.get("UV_CONFIG_FILE", os.devnull)))
-    return store.digest(
-        {name: without_passwords(settings[name]) for name in _DECIDING if name in settings},
-        [store.file_digest(file) for file in files if file.is_file()],
-    )
+def key(own: Sequence[Text] = ()) -> str:
+    texts = _deciding({**os.environ, **uv_settings(own)})
+    return store.digest([os.fsencode(str(text)) for text in texts], secret.checksum(texts))
 
 
-def container_settings(own: Sequence[str] = ()) -> dict[str, str]:
+def container_settings(own: Sequence[Text] = ()) -> dict[str, str]:
     """Where pip and uv find packages, for use in a container."""
     settings = {**os.environ, **pip_settings(), **uv_settings(own)}
     return {

@@ -4,14 +4,19 @@ import os
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from uv import find_uv_bin
 
+from leakmatrix import secret
 from leakmatrix.environments import compiler, conda, indexes, store
-from leakmatrix.environments.processes import CommandFailed, call
 from leakmatrix.environments.recipe import Recipe, project_of
+from leakmatrix.errors import BuildError
+from leakmatrix.programs import CommandFailed, call
 
+# uv would write a package's URL beside it, and break a secret over two lines of its log.
+_UV_VARIABLES = {"UV_NO_INSTALLER_METADATA": "1", "UV_NO_WRAP": "1"}
 _NOT_DONE = 2  # uv's status when it could not do its work; 1 is an answer, such as "no solution"
 
 
@@ -20,28 +25,25 @@ class Installer:
     recipe: Recipe
     all_packages: conda.Packages
 
-    @property
+    @cached_property
     def packages(self) -> conda.Packages:
         """Those that the library needs, so that cells of different ICDs share the work on it."""
         return conda.closure(self.all_packages, self.recipe.library_specs)
 
-    @property
+    @cached_property
     def key(self) -> str:
-        return store.digest(self.packages, self._choices)
-
-    @property
-    def wheel_key(self) -> str:
         """Leaves out Python's own libraries, of which each ICD may bring other builds."""
-        of_python = conda.closure(self.packages, ["python"])
+        recipe, of_python = self.recipe, conda.closure(self.packages, ["python"])
         (python,) = (package for package in of_python if package.name == "python")
-        added = [p for p in conda.closure(self.packages, self.recipe.conda) if p not in of_python]
-        return store.digest(python.abi, added, bool(self.recipe.icd.library), self._choices)
+        added = [p for p in conda.closure(self.packages, recipe.conda) if p not in of_python]
+        hidden = secret.checksum([*recipe.pip, *recipe.build_with])
+        choices = (recipe.exclude_newer, recipe.build_with, indexes.key(recipe.index), hidden)
+        tools = (bool(recipe.apt), bool(recipe.icd.library), compiler.WRAPPERS)
+        return store.digest(python.abi, added, choices, tools)
 
     @property
-    def _choices(self) -> object:
-        recipe = self.recipe
-        settings = (recipe.exclude_newer, recipe.build_with, indexes.key(recipe.index))
-        return bool(recipe.apt), settings, compiler.WRAPPERS
+    def build_with(self) -> list[str]:
+        return list(map(secret.reveal, self.recipe.build_with))
 
     def prefix(self) -> Path:
         return conda.tools(self.packages)
@@ -50,7 +52,7 @@ class Installer:
         """What was asked for by its exact version, or to build with, is taken whatever its date."""
         if not self.recipe.exclude_newer:
             return []
-        exempt = [*self.recipe.build_with, *(text for text in self.recipe.pip if "==" in text)]
+        exempt = [*self.recipe.build_with, *(text for text in self.recipe.pip if "==" in str(text))]
         return [
             f"--exclude-newer={self.recipe.exclude_newer}",
             *(f"--exclude-newer-package={name}=false" for name in set(map(project_of, exempt))),
@@ -60,14 +62,14 @@ class Installer:
         self, command: str, arguments: Sequence[str], failure: str, *, compilers: bool = False
     ) -> str:
         """Run one of uv's commands, such as `pip install`, and give its standard output."""
-        variables = {**indexes.uv_settings(self.recipe.index), "UV_NO_INSTALLER_METADATA": "1"}
+        variables = {**indexes.uv_settings(self.recipe.index), **_UV_VARIABLES}
         variables["PATH"] = f"{self.prefix()}/bin:{os.environ.get('PATH', os.defpath)}"
         if compilers:
             variables |= self._compiling(variables["PATH"])
         with store.scratch() as scratch:
             options = [f"--python={self.prefix()}/bin/python", *self.date_options()]
             if self.recipe.build_with:
-                (scratch / "build-with").write_text("\n".join(self.recipe.build_with))
+                (scratch / "build-with").write_text("\n".join(self.build_with))
                 options.append(f"--build-constraints={scratch / 'build-with'}")
             try:
                 line = [*uv_command(), *command.split(), *options, *arguments]
@@ -76,6 +78,15 @@ class Installer:
                 if error.status == _NOT_DONE:
                     raise store.Unreachable(str(error), error.log) from error
                 raise
+
+    def install(self, arguments: Sequence[str], failure: str, *first: str) -> str:
+        """The compilers are fetched only if the `first` try fails: a package may have no wheel."""
+        try:
+            return self.uv("pip install", [*first, *arguments], failure)
+        except BuildError as error:
+            if isinstance(error, store.Unreachable) and not first:
+                raise
+            return self.uv("pip install", arguments, failure, compilers=True)
 
     def _compiling(self, path: str) -> Mapping[str, str]:
         prefix = self.prefix()

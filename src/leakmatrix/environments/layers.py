@@ -20,8 +20,8 @@ from docker.errors import APIError, NotFound
 from leakmatrix.cache import cache_dir
 from leakmatrix.environments import store, tarballs
 from leakmatrix.environments.orphans import OWNER, owner_labels
-from leakmatrix.environments.processes import CommandFailed
 from leakmatrix.errors import BuildError
+from leakmatrix.programs import CommandFailed
 
 CACHE_LABEL = "leakmatrix.cache"
 LAYER_REPOSITORY = "leakmatrix-layer"

@@ -1,4 +1,4 @@
-"""The lock file: every package of every cell, and the base images. It names no server."""
+"""The lock file: every package of every cell, and the base images. It holds no secret."""
 
 import platform
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from leakmatrix import console, text
+from leakmatrix import console, secret, text
 from leakmatrix.environments import conda
 from leakmatrix.environments.base import BasePin
 from leakmatrix.environments.plan import Pins
@@ -81,7 +81,7 @@ def save(lock: Lock, matrix: Matrix) -> Path:
     return path
 
 
-def load(matrix: Matrix) -> Lock | None:
+def load(matrix: Matrix, *, needed: bool = False) -> Lock | None:
     """The matrix's lock, if it has one. A lock that no longer covers the matrix is refused."""
     path = path_for(matrix)
     if not path.exists():
@@ -90,12 +90,21 @@ def load(matrix: Matrix) -> Lock | None:
                 f"building unlocked: {matrix.path.stem}.lock is for another architecture than "
                 f"{platform.machine()}. `leakmatrix lock` on this machine adds {path.name}"
             )
+        elif needed:
+            raise UsageError(f"--locked needs {path}, which does not exist: {_ADVICE}")
         return None
     try:
         file = _FORMAT.load(path)
     except UsageError as error:
         raise UsageError(f"{error}; or {_ADVICE}") from error
-    stale = [cell.axes.id for cell in matrix.cells if Recipe.of(cell).key not in file.recipes]
+    recipes = {cell.axes.id: Recipe.of(cell) for cell in matrix.cells}
+    entries = {
+        each.key: file.recipes[key]
+        for each in recipes.values()
+        for key in reversed(each.keys)
+        if key in file.recipes
+    }
+    stale = [name for name, recipe in recipes.items() if recipe.key not in entries]
     if file.base.name != matrix.base_image:
         stale.insert(0, "the base image")
     if stale:
@@ -105,13 +114,15 @@ def load(matrix: Matrix) -> Lock | None:
         pins = {
             key: Pins(
                 conda=tuple(packages[name] for name in entry.conda),
-                pip=entry.pip,
+                pip=tuple(str(secret.in_url(pin)) for pin in entry.pip),
                 commits=entry.commits,
                 apt=entry.apt,
                 icd_apt=entry.icd_apt,
             )
-            for key, entry in file.recipes.items()
+            for key, entry in entries.items()
         }
     except KeyError as error:
         raise UsageError(f"{path} does not describe the package {error}: {_ADVICE}") from error
+    if any(pins[key].pip != entry.pip for key, entry in entries.items()):
+        console.warn(f"{path} holds a password or a token: revoke that, and {_ADVICE}")
     return Lock(bases={pin.name: pin for pin in (file.base, *file.library_bases)}, pins=pins)

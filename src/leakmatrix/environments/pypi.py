@@ -9,16 +9,27 @@ from pathlib import Path
 
 import msgspec
 
+from leakmatrix import secret
 from leakmatrix.cache import cache_dir
 from leakmatrix.environments import conda, store
 from leakmatrix.environments.installer import Installer
 from leakmatrix.environments.layout import PREFIX
-from leakmatrix.environments.processes import CommandFailed, call
 from leakmatrix.environments.recipe import project_of, with_extras
 from leakmatrix.environments.wheels import Source
 from leakmatrix.errors import BuildError
+from leakmatrix.programs import call
+from leakmatrix.secret import Text
 
 Names = tuple[str, ...]
+
+# Bytecode is written now: a container cannot keep any, and each scenario starts Python anew.
+_COMPILE = f"""
+import compileall, py_compile, re, sys
+compileall.compile_dir(
+    sys.argv[1], ddir="{PREFIX}/lib", quiet=2, rx=re.compile("site-packages/.*/tests/"),
+    invalidation_mode=py_compile.PycInvalidationMode.CHECKED_HASH,
+)
+"""
 
 
 class _Action(msgspec.Struct):
@@ -28,6 +39,8 @@ class _Action(msgspec.Struct):
 
 
 class _DryRun(msgspec.Struct):
+    """uv calls this format a preview, so pyproject.toml allows only versions that were tried."""
+
     changes: list[_Action]
 
 
@@ -42,55 +55,51 @@ def resolve(
     requirements = installer.recipe.pip
     if not requirements and not sources:
         return (), ()
-    names = [with_extras(source.package) for source in sources]
-    failure = f"cannot resolve {', '.join([*names, *requirements])}"
 
     def look_up() -> tuple[Names, Names]:
-        wheels = (source.wheel(installer).as_uri() for source in sources)
-        wanted = [*map(" @ ".join, zip(names, wheels, strict=True)), *requirements]
+        wanted, failure = _wanted(installer, sources)
         with store.scratch() as scratch:
-            (scratch / "constraints").write_text("\n".join(constraints))
-            options = [f"--constraints={scratch / 'constraints'}", *platform_options()]
-            refresh = [] if max_age is None else ["--refresh"]
-            changes = _dry_run(installer, [*options, *refresh, "--", *wanted], failure)
-            direct = any("@" in requirement for requirement in wanted)
-            urls = _urls(installer, options, wanted, failure) if direct else {}
+            (scratch / "pins").write_text("\n".join(_with_secrets(constraints, installer, sources)))
+            options = [f"--constraints={scratch / 'pins'}", *platform_options()]
+            options += [] if max_age is None else ["--refresh"]
+            dry_run = ["--dry-run", "--output-format=json", *options, "--", *wanted]
+            answer = installer.install(dry_run, failure)
+            urls = _urls(installer, sources, options) if "@" in "".join(wanted) else {}
+        try:
+            changes = msgspec.json.decode(answer, type=_DryRun).changes
+        except msgspec.DecodeError as error:
+            raise BuildError(f"{failure}: uv's answer was not understood ({error})") from error
         removed = {change.name for change in changes if change.action == "uninstalled"}
         own = {source.project for source in sources}
         pins = (
-            urls.get(change.name) or f"{change.name}=={change.version}"
+            str(urls.get(change.name) or f"{change.name}=={change.version}")
             for change in changes
             if change.action != "uninstalled" and change.name not in own
         )
         providers = _provided(installer).items() if removed else ()
         return tuple(sorted(pins)), tuple(name for name, has in providers if has & removed)
 
-    states = [(name, source.key) for name, source in zip(names, sources, strict=True)]
+    states = [(with_extras(source.package), source.key) for source in sources]
     return store.remember(
-        store.digest("pypi", installer.key, requirements, states, constraints),
+        store.digest("pypi", installer.key, installer.packages, requirements, states, constraints),
         tuple[Names, Names],
         look_up,
-        what=f"the latest of {', '.join(requirements)}",
+        what=f"the latest of {', '.join(map(str, requirements))}",
         max_age=max_age,
     )
 
 
-def _dry_run(installer: Installer, arguments: list[str], failure: str) -> list[_Action]:
-    arguments = ["--dry-run", "--output-format=json", *arguments]
-    try:
-        answer = installer.uv("pip install", arguments, failure)
-    except CommandFailed:  # a package with no wheel may need a compiler to tell what it requires
-        answer = installer.uv("pip install", arguments, failure, compilers=True)
-    try:
-        return msgspec.json.decode(answer, type=_DryRun).changes
-    except msgspec.DecodeError as error:
-        raise BuildError(f"{failure}: uv's answer was not understood ({error})", answer) from error
+def _wanted(installer: Installer, sources: Sequence[Source]) -> tuple[list[str], str]:
+    """The requirements for uv, and what to say if it cannot meet them."""
+    pip, names = installer.recipe.pip, [with_extras(source.package) for source in sources]
+    wheels = (source.wheel(installer).as_uri() for source in sources)
+    wanted = [*map(" @ ".join, zip(names, wheels, strict=True)), *map(secret.reveal, pip)]
+    return wanted, f"cannot resolve {', '.join([*names, *map(str, pip)])}"
 
 
-def _urls(
-    installer: Installer, options: list[str], wanted: list[str], failure: str
-) -> dict[str, str]:
+def _urls(installer: Installer, sources: Sequence[Source], options: list[str]) -> dict[str, Text]:
     """Exact requirements for the packages that come from a URL, which a dry run does not give."""
+    wanted, failure = _wanted(installer, sources)
     with store.scratch() as scratch:
         (scratch / "wanted").write_text("\n".join(wanted))
         from_conda = set[str]().union(*_provided(installer).values()) - set(map(project_of, wanted))
@@ -106,26 +115,42 @@ def _urls(
             url = f"{place['type']}+{url}@{place['commit-id']}"
         if "subdirectory" in place:
             url += f"#subdirectory={place['subdirectory']}"
-        urls[package["name"]] = f"{package['name']} @ {url}"
+        urls[package["name"]] = secret.in_url(f"{package['name']} @ {url}")
     return urls
 
 
+def _with_secrets(
+    pins: Sequence[str], installer: Installer, sources: Sequence[Source]
+) -> list[str]:
+    """A pin is stored without its secrets, and gets them back from whoever asked for it."""
+    urls = _urls(installer, sources, platform_options()) if "://" in "".join(pins) else {}
+
+    def whole(pin: str) -> str:
+        asked = secret.reveal(urls.get(project_of(pin), pin))
+        address = asked.rpartition("@")[0] if " @ git+" in asked else asked  # the commit may differ
+        public = str(secret.in_url(address))
+        return address + pin.removeprefix(public) if pin.startswith(public) else pin
+
+    return list(map(whole, pins))
+
+
 def install(
-    key: str, installer: Installer, pins: Sequence[str], sources: Sequence[Source] = ()
+    key: str, installer: Installer, pins: Sequence[str], own: list[Source], sources: list[Source]
 ) -> Path:
-    """A cached folder with what these packages add to `PREFIX`, and no trace of this machine."""
+    """A cached folder with what `pins` and `own` add to `PREFIX`, and no trace of this machine.
+
+    `sources` are all that the cell has.
+    """
 
     def fill(to: Path) -> None:
-        wanted = [*pins, *(str(source.wheel(installer)) for source in sources)]
-        arguments = ["--no-deps", f"--prefix={to}", *platform_options(), "--", *wanted]
-        failure = f"cannot install {', '.join([*pins, *(source.project for source in sources)])}"
-        try:
-            installer.uv("pip install", ["--no-build", *arguments], failure)
-        except BuildError:  # the compilers are fetched only for a package that has no wheel
-            installer.uv("pip install", arguments, failure, compilers=True)
+        wanted = [*_with_secrets(pins, installer, sources), *(str(s.wheel(installer)) for s in own)]
+        options = ["--no-deps", f"--prefix={to}", *platform_options()]
+        failure = f"cannot install {', '.join([*pins, *(source.project for source in own)])}"
+        installer.install([*options, "--", *wanted], failure, "--no-build")
         (to / ".lock").unlink(missing_ok=True)
         _forget_this_machine(to)
-        _compile(to, installer)
+        python = installer.prefix() / "bin" / "python"
+        call([python, "-I", "-c", _COMPILE, to / "lib"], "cannot compile the packages' bytecode")
 
     return store.folder("trees", key, fill)
 
@@ -164,23 +189,3 @@ def _forget_this_machine(folder: Path) -> None:
         path.unlink()  # it is a hard link into uv's cache
         path.write_bytes(paths.sub(lambda old: PREFIX.encode().ljust(len(old[0]), b"/"), data))
         path.chmod(mode)
-
-
-def _compile(folder: Path, installer: Installer) -> None:
-    """Write bytecode now: a container cannot keep any, and each scenario starts Python anew."""
-    script = (
-        "import compileall, py_compile, re, sys;"
-        "compileall.compile_dir(sys.argv[1], ddir=sys.argv[2], quiet=2, rx=re.compile(sys.argv[3]),"
-        " invalidation_mode=py_compile.PycInvalidationMode.CHECKED_HASH)"
-    )
-    python = installer.prefix() / "bin" / "python"
-    command: list[str | Path] = [
-        python,
-        "-I",
-        "-c",
-        script,
-        folder / "lib",
-        f"{PREFIX}/lib",
-        "site-packages/.*/tests/",
-    ]
-    call(command, "cannot compile the packages' bytecode")

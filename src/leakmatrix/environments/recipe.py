@@ -1,6 +1,7 @@
 """What a cell's environment must hold, as data. Cells on the host's own drivers share one."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -11,9 +12,10 @@ from leakmatrix import secret, text
 from leakmatrix.environments import worktree
 from leakmatrix.environments.store import digest
 from leakmatrix.errors import BuildError
-from leakmatrix.matrix.cells import Cell, GitRef, LocalPath, Package, Release
+from leakmatrix.matrix.cells import Cell, GitRef, Package, Release
 from leakmatrix.matrix.icds import Icd
 from leakmatrix.matrix.loader import Matrix
+from leakmatrix.secret import Text
 
 DRIVER_PACKAGE = "cuda-compat-impl"
 
@@ -28,35 +30,30 @@ class Recipe:
     base_image: str | None = None  # the library's own
     packages: tuple[Package, ...] = ()  # all that the matrix gives a version
     conda: tuple[str, ...] = ()  # match specs, beside Python, the ICD and the driver
-    pip: tuple[str, ...] = ()  # requirements
-    index: tuple[str, ...] = ()
+    pip: tuple[Text, ...] = ()  # requirements
+    index: tuple[Text, ...] = ()
     exclude_newer: str | None = None
-    build_with: tuple[str, ...] = ()
-    column: tuple[str | None, ...] = ()  # as the matrix spells it; tells local sources apart
+    build_with: tuple[Text, ...] = ()
+    column: tuple[str | None, ...] = ()  # as the matrix spells it
     matrix_files: frozenset[str] = frozenset()  # within a working tree, but not its sources
     apt: tuple[str, ...] = ()
     script: bytes | None = None
-    wants_latest: bool = False
 
     @classmethod
     def of(cls, cell: Cell, matrix: Matrix | None = None) -> Self:
         conda: list[str] = []
         pip: list[str] = []
-        sources, latest = [], False
         for package in cell.packages:
             match package.source:
                 case Release(version=None, conda=from_conda):
                     (conda if from_conda else pip).append(with_extras(package))
-                    latest = True
                 case Release(version=version, conda=True):
                     conda.append(f"{package.name} =={version}")
                 case Release(version=version):
                     pip.append(f"{with_extras(package)}=={version}")
-                case GitRef() | LocalPath():
-                    sources.append(package)
         if cell.script or cell.icd.script:
             conda.append("pip")  # or a script's `pip install` would find the machine's
-        column = (cell.axes.library, cell.axes.version, cell.axes.dependency)
+        has_sources = not all(isinstance(each.source, Release) for each in cell.packages)
         return cls(
             python=cell.python,
             icd=cell.icd,
@@ -66,15 +63,14 @@ class Recipe:
             base_image=cell.base_image,
             packages=cell.packages,
             conda=(*conda, *cell.conda),
-            pip=(*pip, *map(secret.reveal, cell.pip)),
-            index=tuple(map(secret.reveal, cell.index)),
+            pip=(*pip, *cell.pip),
+            index=cell.index,
             exclude_newer=cell.exclude_newer,
-            build_with=tuple(map(secret.reveal, cell.build_with)),
-            column=() if all(map(_origin, sources)) else column,
-            matrix_files=worktree.matrix_files(cell, matrix) if sources else frozenset(),
+            build_with=cell.build_with,
+            column=(cell.axes.library, cell.axes.version, cell.axes.dependency),
+            matrix_files=worktree.matrix_files(cell, matrix) if has_sources else frozenset(),
             apt=tuple(sorted(set(cell.apt))),
             script=_read_script(cell.script),
-            wants_latest=latest,
         )
 
     @property
@@ -82,27 +78,45 @@ class Recipe:
         """The git refs and local paths."""
         return tuple(each for each in self.packages if not isinstance(each.source, Release))
 
+    def latest(self, *, conda: bool) -> set[str]:
+        """The projects of which it takes the newest release, from conda-forge or from an index."""
+        newest = Release(version=None, conda=conda)
+        return {project_of(each.name) for each in self.packages if each.source == newest}
+
     @property
     def key(self) -> str:
         """Names what was asked for, the same on every machine and wherever the project lies."""
+        return self._key(str)
+
+    @property
+    def keys(self) -> tuple[str, str]:
+        """Those that a stored file may have for it. Up to 0.2.0 its secrets counted."""
+        return self.key, self._key(secret.reveal)
+
+    def _key(self, spelled: Callable[[Text], str]) -> str:
         sources = [
             (with_extras(each), each.source.ref if isinstance(each.source, GitRef) else None)
             for each in self.sources
         ]
-        origins = [*map(_origin, self.sources), *self.column]
-        asked = (self.python, self.icd.name, self.icd.pin, self.conda, self.pip, self.apt)
+        pip, index, build_with, origins = (
+            list(map(spelled, texts))
+            for texts in (self.pip, self.index, self.build_with, map(_origin, self.sources))
+        )
+        is_vague = not all(origins) or secret.HIDDEN in " ".join([*pip, *index, *build_with])
+        asked = (self.python, self.icd.name, self.icd.pin, self.conda, pip, self.apt)
         # These count only where they are used, so that adding one leaves every lock valid.
         optional = {
             "icd": not self.icd.built_in and self.icd_key,
             "vendor": self.vendor != self.icd.vendor and self.vendor,
             "driver": self.driver,
             "base-image": self.base_image,
-            "index": self.index,
+            "index": index,
             "exclude-newer": self.exclude_newer,
-            "build-with": self.build_with,
+            "build-with": build_with,
         }
         used = {name: value for name, value in optional.items() if value}
-        return digest(asked, sources, origins, *([used] if used else []))
+        column = self.column if is_vague else ()  # tells apart what the addresses do not
+        return digest(asked, sources, [*origins, *column], *([used] if used else []))
 
     @property
     def icd_key(self) -> str:
@@ -135,7 +149,7 @@ def with_extras(package: Package) -> str:
     return f"{package.name}[{','.join(package.extras)}]" if package.extras else package.name
 
 
-def project_of(requirement: secret.Text) -> str:
+def project_of(requirement: Text) -> str:
     return canonicalize_name(re.split(r"[^\w.-]", str(requirement).strip(), maxsplit=1)[0])
 
 
@@ -148,9 +162,7 @@ def _read_script(path: Path | None) -> bytes | None:
         raise BuildError(f"cannot read the build script: {error}") from error
 
 
-def _origin(package: Package) -> str:
+def _origin(package: Package) -> Text:
     """The part of a source's address that does not depend on the machine."""
-    if isinstance(package.source, GitRef):
-        url = secret.reveal(package.source.url)
-        return "" if url.startswith(("file:", "/")) else url
-    return ""
+    url = package.source.url if isinstance(package.source, GitRef) else ""
+    return "" if str(url).startswith(("file:", "/")) else url

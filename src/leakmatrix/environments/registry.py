@@ -13,7 +13,6 @@ from docker.errors import APIError, DockerException
 from leakmatrix import console
 from leakmatrix.environments import store
 from leakmatrix.environments.layers import Layers
-from leakmatrix.environments.processes import without_passwords
 from leakmatrix.errors import BuildError, UsageError
 
 VARIABLE = "LEAKMATRIX_REGISTRY"
@@ -55,7 +54,7 @@ def _transfer(request: Callable[..., Iterable[dict[str, Any]]], reference: str) 
         errors = [message["error"] for message in messages if "error" in message]
     except APIError as error:
         errors = [str(error.explanation or error)]
-    return without_passwords("\n".join(errors)) or None
+    return "\n".join(errors) or None
 
 
 @functools.cache

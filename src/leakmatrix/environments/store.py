@@ -188,7 +188,8 @@ def _held(path: Path, how: int = fcntl.LOCK_EX | fcntl.LOCK_NB) -> Iterator[None
 def remove(path: Path) -> None:
     """Remove it if it is there, with read-only subfolders too (Go leaves such)."""
     if path.is_symlink() or path.is_file():
-        return path.unlink()
+        path.unlink()
+        return
     (path / WHOLE).unlink(missing_ok=True)
     shutil.rmtree(path, ignore_errors=True)
     if path.exists():

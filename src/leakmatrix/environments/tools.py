@@ -5,9 +5,9 @@ from pathlib import Path
 
 from leakmatrix.environments import conda, indexes, store
 from leakmatrix.environments.installer import uv_command
-from leakmatrix.environments.processes import call
 from leakmatrix.environments.pypi import platform_options
 from leakmatrix.environments.recipe import python_specs
+from leakmatrix.programs import call
 
 MEMRAY = "memray>=1.15,<2"
 PYTEST = "pytest>=8.3,<10"
@@ -25,6 +25,7 @@ def tool_folder(requirement: str, python: str) -> Path:
         command = [*uv_command(), "pip", "install", f"--python={interpreter}", "--no-build"]
         command += [f"--python-version={release}", *platform_options(), f"--target={to}"]
         failure = f"cannot install {requirement}"
+        indexes.learn_secrets()
         call([*command, requirement], failure, variables=indexes.uv_settings())
 
     return store.folder("tools", store.digest(requirement, abi, platform_options()), fill)

@@ -1,29 +1,22 @@
 """Git refs, working trees and archives, each made into a wheel."""
 
-import json
-import re
 import shutil
-import tomllib
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol, Self
 
+import tomlkit
 from packaging.utils import canonicalize_name
 
+from leakmatrix import text
 from leakmatrix.environments import commits, store, worktree
 from leakmatrix.environments.environment import Installed
 from leakmatrix.environments.installer import Installer
 from leakmatrix.environments.recipe import project_of
 from leakmatrix.errors import BuildError
 from leakmatrix.matrix.cells import GitRef, LocalPath, Package
-
-_REQUIRES = re.compile(
-    r"""^\s*(?:\[build-system\].*?^\s*|build-system\.)requires\s*=\s*"""
-    r"""(\[(?:"(?:\\.|[^"\\])*"|'[^']*'|#[^\n]*|[^]"'#])*+\])""",
-    re.MULTILINE | re.DOTALL,
-)
 
 
 class WheelBuilder(Protocol):
@@ -44,19 +37,15 @@ class Source:
     state: str  # a commit, or a digest of the contents
     snapshot: worktree.Snapshot | None = None
     builder: WheelBuilder | None = None
+    ships_matrix_files: bool = False
 
     @classmethod
     def of(
-        cls,
-        package: Package,
-        matrix_files: frozenset[str] = frozenset(),
-        *,
-        commit: str | None = None,
-        refresh: bool = False,
+        cls, package: Package, matrix_files: frozenset[str] = frozenset(), commit: str | None = None
     ) -> Self:
         origin = package.source
         if isinstance(origin, GitRef):
-            return cls(package, commit or commits.commit_of(origin, refresh=refresh))
+            return cls(package, commit or commits.commit_of(origin))
         assert isinstance(origin, LocalPath)
         if origin.path.is_dir():
             snapshot = worktree.snapshot(origin.path)
@@ -78,7 +67,7 @@ class Source:
         with zipfile.ZipFile(self.wheel(installer)) as wheel:
             shipped = wheel.namelist()
         if self.snapshot.ships_any(installer.recipe.matrix_files, shipped):
-            return replace(self, state=self.snapshot.whole_digest)
+            return replace(self, state=self.snapshot.whole_digest, ships_matrix_files=True)
         return self
 
     def describe(self) -> str:
@@ -97,7 +86,7 @@ class Source:
         return found
 
     def wheel(self, installer: Installer) -> Path:
-        key = store.digest(self.key, self.project, installer.wheel_key)
+        key = store.digest(self.key, self.project, installer.key)
         (wheel,) = store.folder("wheels", key, lambda to: self._build(installer, to)).glob("*.whl")
         if (found := canonicalize_name(wheel.name.partition("-")[0])) != self.project:
             raise BuildError(f"this source holds the package {found}, not {self.project}")
@@ -109,7 +98,7 @@ class Source:
             if source.suffix == ".whl":
                 source.rename(to / source.name)
                 return
-            if build_with := installer.recipe.build_with:
+            if build_with := installer.build_with:
                 source = source if source.is_dir() else _unpacked(source, scratch / "source")
                 _require(source / "pyproject.toml", build_with)
             if self.builder:
@@ -148,18 +137,14 @@ def _require(pyproject: Path, wanted: Sequence[str]) -> None:
     uv can narrow a build requirement, but can neither override nor add one. The rest of the file
     keeps its text, because builds read their version from it with patterns.
     """
-    text = pyproject.read_text("utf-8-sig", "replace") if pyproject.exists() else ""
     try:
-        own = tomllib.loads(text).get("build-system", {"requires": ["setuptools"]})["requires"]
-    except (tomllib.TOMLDecodeError, KeyError) as error:
-        raise BuildError(
-            f"`build-with` cannot read pyproject.toml's requirements: {error}"
-        ) from error
+        settings = tomlkit.parse(text.decode(pyproject.read_bytes()) if pyproject.exists() else "")
+        own = settings.setdefault("build-system", {"requires": ["setuptools"]})["requires"]
+    except (ValueError, KeyError) as error:
+        raise BuildError(f"`build-with` cannot read pyproject.toml: {error}") from error
     replaced = set(map(project_of, wanted))
-    array = json.dumps([*(each for each in own if project_of(each) not in replaced), *wanted])
-    if found := _REQUIRES.search(text):
-        text = text[: found.start(1)] + array + text[found.end(1) :]
-    else:
-        text += f"\n[build-system]\nrequires = {array}\n"
+    kept = [each for each in own if project_of(each) not in replaced]
+    own.clear()
+    own.extend([*kept, *wanted])
     pyproject.unlink(missing_ok=True)  # it may be a link
-    pyproject.write_text(text, "utf-8")
+    pyproject.write_text(tomlkit.dumps(settings), "utf-8")

@@ -6,7 +6,7 @@ import os
 from docker.context.config import get_current_context_name
 
 from leakmatrix import console
-from leakmatrix.environments.builders import folder_builder, image_builder
+from leakmatrix.environments.builders import FolderBuilder, ImageBuilder
 from leakmatrix.environments.engine import connect
 from leakmatrix.errors import Unavailable, UsageError
 from leakmatrix.matrix.loader import Matrix
@@ -35,16 +35,31 @@ def add_runner_arguments(parser: argparse.ArgumentParser, *, existing: bool = Tr
         )
 
 
+def add_locked_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--locked",
+        action="store_true",
+        help="take `latest` and git branches as the lock has them, and look for nothing newer",
+    )
+
+
 def choose_runner(
-    kind: str, matrix: Matrix | None = None, *, python: str | None = None, image: str | None = None
+    kind: str,
+    matrix: Matrix | None = None,
+    *,
+    python: str | None = None,
+    image: str | None = None,
+    locked: bool = False,
 ) -> Runner:
     """Make the runner that `kind` names, and say which it is. The caller closes it."""
-    runner = _make(kind, matrix, python, image)
+    runner = _make(kind, matrix, python, image, locked)
     console.say(f"runner: {runner.name}; cells run {runner.place}")
     return runner
 
 
-def _make(kind: str, matrix: Matrix | None, python: str | None, image: str | None) -> Runner:
+def _make(
+    kind: str, matrix: Matrix | None, python: str | None, image: str | None, locked: bool
+) -> Runner:
     if image:
         if kind == "local":
             raise UsageError("--image needs containers: leave out --runner local")
@@ -57,7 +72,7 @@ def _make(kind: str, matrix: Matrix | None, python: str | None, image: str | Non
     if kind != "local":
         try:
             # A connection each: a build may be silent for long, and a dead engine is silent too.
-            return ContainerRunner(connect(), image_builder(connect(), matrix))
+            return ContainerRunner(connect(), ImageBuilder(connect(), matrix, hold=locked))
         except Unavailable as error:
             if kind == "docker":
                 raise Unavailable(f"{error}. Start one, or pass --runner local") from error
@@ -67,7 +82,7 @@ def _make(kind: str, matrix: Matrix | None, python: str | None, image: str | Non
                     "measure this machine"
                 ) from error
             console.say(str(error))
-    return LocalRunner(folder_builder(matrix))
+    return LocalRunner(FolderBuilder(matrix, hold=locked))
 
 
 def _engine_setting() -> str | None:

@@ -1,13 +1,13 @@
 """What the host lends a GPU cell: its driver's libraries, and CUPTI."""
 
 import functools
-import hashlib
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from leakmatrix.cache import cache_dir
+from leakmatrix.environments import store
+from leakmatrix.environments.tools import tool_folder
 from leakmatrix.errors import BuildError
 from leakmatrix.hardware import VENDORS, cupti
 from leakmatrix.matrix.cells import CUDA_VENDOR
@@ -19,7 +19,7 @@ def local_variables(variables: Mapping[str, str], gpu: Gpu | None) -> dict[str, 
     if not (gpu and (libraries := VENDORS[gpu.vendor].libraries())):
         return dict(variables)
     # Links to the driver's libraries alone: their own folder may hold another OpenCL loader.
-    folder = cache_dir("driver") / hashlib.sha256(repr(libraries).encode()).hexdigest()[:16]
+    folder = store.entry("driver", store.digest(repr(libraries)))
     folder.mkdir(exist_ok=True)
     for name, file in libraries.items():
         with suppress(FileExistsError):
@@ -49,10 +49,6 @@ def cupti_folder(gpu: Gpu | None, python: str | None = None) -> str | None:
 
 @functools.cache
 def _fetch(requirement: str) -> str | None:
-    from leakmatrix.environments.tools import (
-        tool_folder,  # slow to import, and `check` seldom needs it
-    )
-
     with suppress(BuildError, OSError):  # the `device` meter needs no CUPTI
         return str(tool_folder(requirement, "{}.{}".format(*sys.version_info)))
     return None

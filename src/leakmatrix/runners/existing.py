@@ -9,7 +9,7 @@ from pathlib import Path
 import docker
 from docker.errors import ImageNotFound
 
-from leakmatrix.cache import cache_dir
+from leakmatrix.environments import store
 from leakmatrix.environments.environment import Environment
 from leakmatrix.errors import Unavailable, UsageError
 from leakmatrix.matrix.cells import Cell
@@ -123,7 +123,7 @@ def _library_of(icd_file: Path) -> str:
 
 def _vendors(library: str) -> Path:
     """A folder that shows the loader this library alone."""
-    folder = cache_dir("vendors") / digest([library])
+    folder = store.entry("vendors", digest([library]))
     file = folder / ("cell.icd" if library else "no-icd")
     if not file.exists():
         write_whole(file, f"{library}\n".encode())

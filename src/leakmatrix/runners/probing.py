@@ -21,6 +21,7 @@ from leakmatrix.runners.launch import Launch, Launcher
 from leakmatrix.runners.processes import Processes
 from leakmatrix.runners.stream import read_records
 from leakmatrix.runners.toolkit import toolkit
+from leakmatrix.secret import mask
 
 Status = Callable[[str], None]
 
@@ -102,10 +103,14 @@ class Place:
 
 
 def _as_on_host(record: Record, root: str) -> Record:
-    outcome = record.outcome
+    """What a scenario printed or raised may repeat a secret."""
+    if outcome := record.outcome:
+        file, notes = outcome.file.removeprefix(root), tuple(map(mask, outcome.notes))
+        reason, log = mask(outcome.reason), mask(outcome.log)
+        outcome = replace(outcome, file=file, reason=reason, log=log, notes=notes)
     return replace(
         record,
-        outcome=outcome and replace(outcome, file=outcome.file.removeprefix(root)),
+        outcome=outcome,
         finished=record.finished and record.finished.removeprefix(root),
         modules=tuple(file.removeprefix(root) for file in record.modules if file.startswith(root)),
     )

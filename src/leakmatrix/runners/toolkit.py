@@ -65,7 +65,7 @@ def _build(root: Path) -> Path:
     digest = hashlib.sha256(repr((os.uname().machine, FLAGS, [*contents])).encode())
     for data in contents.values():
         digest.update(data)
-    folder = root / digest.hexdigest()[:16]
+    folder = root / f"leakmatrix-{digest.hexdigest()[:16]}"
     if folder.exists():
         return folder
 

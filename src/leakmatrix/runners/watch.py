@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from leakmatrix.errors import LeakmatrixError
+from leakmatrix.secret import mask
 
 SILENCE = 120  # seconds; the probe sends a heartbeat far more often
 LOG_BYTES = 16_000
@@ -21,7 +22,7 @@ class Broken(LeakmatrixError):
 
     def __init__(self, message: str, log: bytes = b"") -> None:
         super().__init__(message)
-        self.log = log[-LOG_BYTES:].decode(errors="replace")
+        self.log = mask(log[-LOG_BYTES:].decode(errors="replace"))
 
 
 class Watch:

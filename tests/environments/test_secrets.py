@@ -1,0 +1,144 @@
+"""A marker wherever a secret can enter. Each tool must get its own, and no output may hold one."""
+
+import json
+import re
+import tarfile
+
+import pytest
+from environments.forge import basic, forge
+from environments.projects import commit, matrix, source, start, wheel
+from trees import git, write
+
+from leakmatrix.environments import lockfile, plan
+from leakmatrix.environments.recipe import Recipe
+from leakmatrix.matrix.loader import load
+
+LOGINS = {
+    "/MARK0index0path/": "someone:MARK0index0login",
+    "/repo.git/": "MARK0git0token:",
+    "/direct/": "someone:MARK0with0login",
+    "/inner/": "someone:MARK0inner0login",
+    "/MARK0pip0conf0path/": "someone:MARK0pip0conf0login",
+}
+MATRIX = """
+icds: [none]
+libraries:
+  tiny:
+    versions: ["1000", "git+http://MARK0git0token@{host}/repo.git@main", ./tree]
+    index: http://someone:MARK0index0login@{host}/MARK0index0path/simple
+    with:
+      - direct @ http://someone:MARK0with0login@{host}/direct/direct-1.0-py3-none-any.whl?s=MARK0query
+      - ofhost
+    env: {{KEY: MARK0env, WIDTH: "1"}}
+    variants: {{one: {{OTHER: MARK0variant}}}}
+    scenarios: scenarios
+  refused:
+    package: none
+    index: http://someone:MARK0wrong0login@{host}/MARK0wrong0path/simple
+    with: absent @ http://MARK0wrong0token@{host}/absent-1-py3-none-any.whl?s=MARK0wrong0query
+    scenarios: scenarios
+  script: {{package: none, script: fails.sh, scenarios: scenarios}}
+"""
+LEAKS = "KEPT = []\ndef work(): KEPT.append(bytes(65536))\n"
+SCENARIOS = {
+    "scenarios/leaks.py": """
+import os, direct, inner, ofhost, tiny
+assert os.environ["KEY"][4:] == "0env"
+print(dict(os.environ))
+def step(): tiny.work()
+""",
+    "scenarios/fails.py": "import os\ndef step(): raise ValueError(dict(os.environ))",
+    "fails.sh": 'env; cat "$PIP_CONFIG_FILE"; false',
+}
+
+
+def admits(path, logins):
+    wanted = [basic(login) for start, login in LOGINS.items() if path.startswith(start)]
+    return wanted and logins == wanted and ("/direct/" not in path or "MARK0query" in path)
+
+
+def contents(file):
+    if file.suffix != ".xz":
+        return file.read_bytes()
+    with tarfile.open(file) as tar:
+        return b"".join(tar.extractfile(member).read() for member in tar if member.isfile())
+
+
+@pytest.mark.slow
+def test_private_sources_install_and_no_output_holds_a_secret(tmp_path, monkeypatch):
+    def run(*arguments, code):
+        process = start(*arguments, **host)
+        said = "".join(process.communicate())
+        assert process.returncode == code, said
+        assert re.findall(".*MARK.*", said) == []
+        return said
+
+    www, project, out = tmp_path / "www", tmp_path / "project", tmp_path / "out"
+    with forge(www, admits) as url:
+        address = url.removeprefix("http://")
+        wheel(www / "MARK0index0path/simple/tiny", version="999", code="def work(): pass")
+        wheel(www / "MARK0index0path/simple/tiny", version="1000", code=LEAKS)
+        wheel(www / "MARK0pip0conf0path/ofhost", name="ofhost")
+        inner = wheel(www / "inner", name="inner").name
+        requires = f"inner @ http://{LOGINS['/inner/']}@{address}/inner/{inner}"
+        wheel(www / "direct", name="direct", requires=requires)
+        commit(www / "repo.git", source("tiny", "def work(): pass"))
+        index = f"http://{LOGINS['/MARK0pip0conf0path/']}@{address}/MARK0pip0conf0path"
+        write(tmp_path, {"pip.conf": f"[global]\nindex-url = {index}"})
+        text = MATRIX.format(host=address)
+        tree = {f"tree/{name}": text for name, text in source("tiny", "def work(): pass").items()}
+        commit(project, {"matrix.yaml": text, **SCENARIOS, **tree})
+        git(project, "remote", "add", "origin", f"http://MARK0remote0token@{address}/none.git")
+        host = {
+            "PIP_CONFIG_FILE": tmp_path / "pip.conf",
+            "DOCKER_HOST": f"tcp://someone:MARK0engine@{address}",
+            "ftp_proxy": f"someone:MARK0proxy@{address}",
+            "HUB_TOKEN": "MARK0of0the0host",
+        }
+        monkeypatch.chdir(project)
+        local, release = ("--runner=local",), "--only=version=1000"
+
+        run("plan", "--json", code=0)
+        assert "cannot resolve absent" in run("lock", code=3)
+        assert "HUB_TOKEN=" in run("build", *local, "--only=library=script", code=3)
+        write(project, {"matrix.yaml": text.partition("  refused:")[0]})
+        run("lock", code=0)
+        run("build", *local, f"--export={out}/bundle", code=0)
+        run("build", *local, release, f"--dockerfiles={out}/files", code=0)
+        run("run", *local, release, f"--out={out}/run", code=1)
+        run("report", f"{out}/run", f"--out={out}/report", code=1)
+        assert "neither" not in run("compare", "absent", *local, code=2)
+        write(project, {"scenarios/fails.py": None})
+        run("compare", "HEAD", *local, "--tier=pr", f"--out={out}/compare", code=0)
+        ends = ("--from=999", "--to=1000")
+        assert "1000" in run("bisect", "scenarios/leaks.py", *local, release, *ends, code=0)
+
+    written = [*out.rglob("*"), *project.glob("images/*")]
+    assert "${KEY}" in next(out.glob("run/**/*.leakmatrix.json")).read_text()
+    assert [
+        f for f in written if "MARK" in f.name or (f.is_file() and b"MARK0" in contents(f))
+    ] == []
+
+
+def test_a_lock_does_not_depend_on_a_secret_but_keeps_hidden_indexes_apart(tmp_path):
+    def keys(token):
+        library = f"{{package: torch, scenarios: idle.py, index: 'https://{token}@h/{token}/%s'}}"
+        libraries = f"libraries: {{a: {library % 'rocm6.2.4'}, b: {library % 'rocm6.3.1'}}}"
+        matrix(tmp_path, "").write_text(libraries)
+        return [Recipe.of(each).key for each in load(tmp_path / "matrix.yaml").cells]
+
+    assert keys("MARK0first") == keys("MARK0second")
+    assert len(set(keys("MARK0first"))) == 2
+
+
+def test_a_lock_that_was_keyed_by_a_secret_still_matches(tmp_path, capsys):
+    requirement, index = "a @ https://me:MARK0login@h/a.whl", "https://h/MARK0path0token"
+    project = load(matrix(tmp_path, f"package: none, with: '{requirement}', index: '{index}'"))
+    key = Recipe.of(project.cells[0]).key
+    path = lockfile.save(lockfile.Lock(bases={}, pins={key: plan.Pins(conda=())}), project)
+    content = json.loads(path.read_text())
+    # The key is the one that 0.2.0 gives.
+    content["recipes"] = {"94fc3aecdd00c35c769c": content["recipes"][key] | {"pip": [requirement]}}
+    path.write_text(json.dumps(content))
+    assert lockfile.load(project).pins[key].pip == ("a @ https://h/a.whl",)
+    assert "revoke" in capsys.readouterr().err
