@@ -17,8 +17,8 @@ class LeakmatrixError(Exception):
 
     exit_code = ExitCode.UNDECIDED
 
-    def __init__(self, message: str = "") -> None:
-        super().__init__(mask(message))  # it may quote another program
+    def __init__(self, message: object = "") -> None:
+        super().__init__(mask(str(message)))  # it may quote another program
 
 
 class UsageError(LeakmatrixError):

@@ -1,6 +1,5 @@
 """Users' text: read from their files, and made fit to show."""
 
-import json
 import re
 from urllib.parse import quote
 
@@ -9,16 +8,11 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff
 
 
 def decode(data: bytes) -> str:
-    """A file's text: Unicode, or else in the encoding that it declares, or else Windows's.
+    """A file's text: in the encoding of its byte-order mark, or else UTF-8, or else Windows's."""
+    from bs4.dammit import UnicodeDammit  # slow, and `check` does without
 
-    The order is fixed because a guess from statistics misreads short files.
-    """
-    from bs4.dammit import EncodingDetector, UnicodeDammit  # slow, and `check` does without
-
-    body, marked = EncodingDetector.strip_byte_order_mark(data)
-    declared = EncodingDetector.find_declared_encoding(body) or "utf-8"
-    order = [marked or json.detect_encoding(body), declared, "cp1252"]
-    return (body and UnicodeDammit(body, order).unicode_markup) or ""  # it warns of an empty one
+    decoded = data and UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    return decoded or ""  # it would warn of an empty file
 
 
 def printable(text: str) -> str:

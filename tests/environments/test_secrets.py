@@ -105,13 +105,14 @@ def test_private_sources_install_and_no_output_holds_a_secret(tmp_path, monkeypa
         run("lock", code=0)
         run("build", *local, f"--export={out}/bundle", code=0)
         run("build", *local, release, f"--dockerfiles={out}/files", code=0)
-        run("run", *local, release, f"--out={out}/run", code=1)
+        run("run", *local, release, "--quick", f"--out={out}/run", code=1)
         run("report", f"{out}/run", f"--out={out}/report", code=1)
-        assert "neither" not in run("compare", "absent", *local, code=2)
+        assert "nor at origin" in run("compare", "absent", *local, code=2)
         write(project, {"scenarios/fails.py": None})
         run("compare", "HEAD", *local, "--tier=pr", f"--out={out}/compare", code=0)
-        ends = ("--from=999", "--to=1000")
+        ends = ("--library=tiny", "--from=999", "--to=1000")
         assert "1000" in run("bisect", "scenarios/leaks.py", *local, release, *ends, code=0)
+        run("explain", "scenarios/leaks.py", *local, release, f"--out={out}/bug", code=1)
 
     written = [*out.rglob("*"), *project.glob("images/*")]
     assert "${KEY}" in next(out.glob("run/**/*.leakmatrix.json")).read_text()

@@ -24,8 +24,8 @@ from leakmatrix.compare.cells import compared
 from leakmatrix.compare.comparison import Compared, Comparison
 from leakmatrix.compare.summary import LOOKS, Summary
 from leakmatrix.errors import ExitCode
+from leakmatrix.git import project_name
 from leakmatrix.matrix.cells import Cell
-from leakmatrix.matrix.paths import project_name
 from leakmatrix.model.units import count
 from leakmatrix.reports.publish import publish
 from leakmatrix.results import ownership

@@ -6,11 +6,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from leakmatrix.errors import UsageError
-from leakmatrix.git import project_name
-from leakmatrix.git import top_of as git_top
 from leakmatrix.matrix.spelling import nearest
-
-__all__ = ["existing_path", "git_top", "project_name"]
 
 
 def existing_path(text: str, base_dir: Path) -> Path:

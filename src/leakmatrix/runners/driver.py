@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from leakmatrix.environments import store
-from leakmatrix.environments.tools import tool_folder
 from leakmatrix.errors import BuildError
 from leakmatrix.hardware import VENDORS, cupti
 from leakmatrix.matrix.cells import CUDA_VENDOR
@@ -49,6 +48,8 @@ def cupti_folder(gpu: Gpu | None, python: str | None = None) -> str | None:
 
 @functools.cache
 def _fetch(requirement: str) -> str | None:
+    from leakmatrix.environments import tools  # slow to import, and `check` seldom needs it
+
     with suppress(BuildError, OSError):  # the `device` meter needs no CUPTI
-        return str(tool_folder(requirement, "{}.{}".format(*sys.version_info)))
+        return str(tools.tool_folder(requirement, "{}.{}".format(*sys.version_info)))
     return None
