@@ -17,6 +17,9 @@ inputs:
   name:
     description: Tells apart the comments, caches and artifacts of several jobs. By default, the job's id
     default: ""
+  token:
+    description: Fetches the base and its submodules. Give the checkout's, if that has one of its own
+    default: ${{ github.token }}
   plan:
     description: Compare nothing, and give the output `gpu` for these drivers, or for `all`
     default: ""
@@ -32,11 +35,20 @@ outputs:
 runs:
   using: composite
   steps:
+    # In a `container:` job only the variables hold the right paths, and the image may have an old
+    # Python, or settings for its own packages.
     - name: Install leakmatrix
       shell: bash
       run: |
-        python3 -m venv "$RUNNER_TEMP/leakmatrix-venv"
-        "$RUNNER_TEMP/leakmatrix-venv/bin/pip" install --quiet --no-compile "$GITHUB_ACTION_PATH"
+        fail() { echo "::error::leakmatrix needs $1. Add that to the job's image, or install it before the checkout."; exit 2; }
+        command -v git > /dev/null || fail "git 2.31 or later"
+        unset PYTHONHOME PYTHONPATH PIP_CONSTRAINT PIP_PREFIX PIP_TARGET PIP_USER UV_CONSTRAINT UV_PYTHON
+        cd "$RUNNER_TEMP"
+        if ! { python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' && python3 -m venv leakmatrix-venv; } > /dev/null; then
+          python3 -m pip install --quiet --upgrade --target leakmatrix-uv uv || fail "python3 with pip"
+          leakmatrix-uv/bin/uv venv --quiet --clear --seed --no-project --python '>=3.11,<3.15' leakmatrix-venv
+        fi
+        leakmatrix-venv/bin/pip install --quiet --no-compile "$GITHUB_ACTION_PATH"
 
     - name: List the GPU machines
       id: plan
@@ -56,11 +68,11 @@ runs:
         FILE: ${{ inputs.file }}
         BASE: ${{ inputs.base }}
         NAME: ${{ inputs.name || github.job }}
-        TOKEN: ${{ github.token }}
+        TOKEN: ${{ inputs.token }}
       run: exec "$RUNNER_TEMP/leakmatrix-venv/bin/python" -I -m leakmatrix.compare.action base
 
-    # A self-hosted runner keeps its cache on its own disk.
-    - if: inputs.plan == '' && runner.environment != 'self-hosted'
+    # A self-hosted runner keeps its cache on its own disk, but a job's container is thrown away.
+    - if: inputs.plan == '' && (runner.environment != 'self-hosted' || job.container.id)
       id: restore
       uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
       with:
@@ -78,6 +90,7 @@ runs:
         REPORT: ${{ steps.base.outputs.report }}
         TIER: ${{ inputs.tier }}
         ARGS: ${{ inputs.args }}
+        CONTAINER: ${{ job.container.id }}
       run: exec "$RUNNER_TEMP/leakmatrix-venv/bin/python" -I -m leakmatrix.compare.action compare
 
     - name: Write the summary and the comment

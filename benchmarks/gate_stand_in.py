@@ -50,16 +50,14 @@ def save():
 
 def upload():
     copy(Path(INPUTS["path"]), ARTIFACTS / INPUTS["name"])
+    with open(os.environ["GITHUB_OUTPUT"], "a") as output:
+        print(f"id={os.environ['GITHUB_RUN_ID']}", file=output)
 
 
 def download():
     found = sorted(ARTIFACTS.glob(INPUTS["name"] or INPUTS["pattern"]))
     for artifact in found:  # a lone artifact gets no folder of its own
         copy(artifact, Path(INPUTS["path"], artifact.name if len(found) > 1 else ""))
-
-
-def deploy():
-    copy(ARTIFACTS / INPUTS["artifact_name"], STORE / "site")
 
 
 globals()[sys.argv[1]]()

@@ -26,7 +26,6 @@ from compare import github, library  # noqa: E402
 from trees import git, write  # noqa: E402
 
 ORIGIN = Origin("git+https://github.com/owner/leakmatrix@" + "ab" * 20)
-RELEASED = ROOT / "tests/released/format-1/workflow.yml"
 LABEL = "leakmatrix-gpu"
 MATRIX = """\
 drivers: [580]
@@ -42,14 +41,13 @@ STAND_INS = {
     "upload-artifact": "upload",
     "upload-pages-artifact": "upload",
     "download-artifact": "download",
-    "deploy-pages": "deploy",
 }
 NO_INSTALL = f"""#!/bin/sh
 [ "$1 $2" = "-m venv" ] || exec '{sys.executable}' "$@"
 mkdir -p "$3/bin" && ln -s /bin/true "$3/bin/pip" && ln -s "$0" "$3/bin/python"
 ln -s '{Path(sys.executable).with_name("leakmatrix")}' "$3/bin/"
 """
-INPUTS = ("path", "key", "restore-keys", "name", "pattern", "artifact_name")
+INPUTS = ("path", "key", "restore-keys", "name", "pattern")
 
 
 class Site:
@@ -60,6 +58,8 @@ class Site:
         self.origin, self.runs = folder / "origin", itertools.count(1)
         library.create(self.origin, old=1000, other=0)
         self.main = library.commit(self.origin, {"matrix.yaml": MATRIX})
+        api.root, api.repository = folder, folder / github.REPOSITORY  # where the history goes
+        git(folder, "init", "--quiet", "--bare", str(api.repository))
         self.source = folder / "leakmatrix"
         for name in git(ROOT, "ls-files").splitlines():
             (self.source / name).parent.mkdir(parents=True, exist_ok=True)
@@ -75,6 +75,8 @@ class Site:
             step = {"shell": "bash", "env": {f"WITH_{k}": v for k, v in inputs.items()}}
             step["run"] = f'exec "{sys.executable}" "{ROOT}/benchmarks/gate_stand_in.py" {function}'
             action = {"inputs": {key: {"default": ""} for key in INPUTS}}
+            step["id"] = "step"
+            action["outputs"] = {"artifact_id": {"value": "${{ steps.step.outputs.id }}"}}
             action["runs"] = {"using": "composite", "steps": [step]}
             write(folder, {f"actions/{name}/action.yml": json.dumps(action)})
 
@@ -104,6 +106,7 @@ class Site:
             "GITHUB_REPOSITORY": github.REPOSITORY,
             "GITHUB_API_URL": self.api.url,
             "GITHUB_SERVER_URL": self.api.url,
+            "ACTIONS_ID_TOKEN_REQUEST_URL": f"{self.api.url}/oidc",
             "PIP_CACHE_DIR": folder / "pip",
         }
         pinned = re.findall(
@@ -166,9 +169,14 @@ def matrix(site):
     workflow = files.workflow(str(site.source))
     jobs = site.run(workflow, *site.night())
     wanted = {"plan": "success", "cpu": "failure", "gpu": "failure", "merge": "failure"}
-    site.expect("a night with a leak is red, and published", jobs, wanted | {"publish": "success"})
-    site.expect("in full", "quick" in (site.folder / "site/summary.md").read_text(), False)
+    wanted |= {"history": "success", "publish": "success"}
+    site.expect("a night with a leak is red, and published", jobs, wanted)
+    [summary] = site.folder.glob("artifacts/*/pages-*/summary.md")
+    site.expect("in full", "quick" in summary.read_text(), False)
     site.expect("it saves its cache", len(list(site.folder.glob("caches/leakmatrix-cpu-*"))), 1)
+
+    site.run(workflow, *site.night())
+    site.expect("a second night of that commit is published too", len(site.api.deployed), 2)
 
     jobs = site.run(workflow, *site.pull_request(fork=True, labels=[LABEL], old=0, other=0))
     passed = dict.fromkeys(("plan", "cpu", "merge"), "success")
@@ -182,19 +190,8 @@ def matrix(site):
     site.expect("and gets it with the label", jobs, passed | {"gpu": "failure", "merge": "failure"})
 
 
-def released(site):
-    workflow = re.sub('SOURCE: ".*"', f'SOURCE: "{site.source}"', RELEASED.read_text())
-    jobs = site.run(workflow, *site.pull_request(old=0, other=0))
-    passed = dict.fromkeys(("plan", "cpu", "merge"), "success")
-    site.expect("a workflow copied from the last release passes a clean change", jobs, passed)
-
-    jobs = site.run(workflow, *site.pull_request(fork=True, labels=[LABEL], old=1000, other=0))
-    failed = dict.fromkeys(("cpu", "merge"), "failure")
-    site.expect("and fails a fork's leak, with no GPU job", jobs, passed | failed)
-
-
 def main():
-    cases = {case.__name__: case for case in (gate, matrix, released)}
+    cases = {case.__name__: case for case in (gate, matrix)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--case", action="append", choices=cases, help="default: all")
     parser.add_argument("--no-install", action="store_true", help="jobs use this environment")

@@ -29,6 +29,8 @@ env:
   TIER: ${{ github.event_name == 'pull_request' && 'pr' || 'all' }}
   # If this names a repository, such as ghcr.io/OWNER/cells, GPU runners pull their images from it.
   LEAKMATRIX_REGISTRY: ${{ vars.LEAKMATRIX_REGISTRY }}
+  # It holds history.json, and gains a commit with each run of the default branch.
+  HISTORY_BRANCH: leakmatrix-history
 
 jobs:
   plan:
@@ -41,7 +43,8 @@ jobs:
       cpu: ${{ steps.plan.outputs.cpu }}
       gpu: ${{ steps.plan.outputs.gpu }}
     steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+      - &checkout
+        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
           submodules: recursive
@@ -80,10 +83,7 @@ jobs:
       matrix:
         include: ${{ fromJSON(needs.plan.outputs.cpu) }}
     steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-          submodules: recursive
+      - *checkout
       - *install
       # GitHub never replaces a cache, so each run saves its own, whatever it finds.
       - id: restore
@@ -129,10 +129,7 @@ jobs:
       matrix:
         include: ${{ fromJSON(needs.plan.outputs.gpu) }}
     steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-          submodules: recursive
+      - *checkout
       - *install
       - if: startsWith(vars.LEAKMATRIX_REGISTRY, 'ghcr.io/')
         env:
@@ -161,10 +158,7 @@ jobs:
       matrix:
         include: ${{ fromJSON(needs.plan.outputs.gpu) }}
     steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-          submodules: recursive
+      - *checkout
       - *install
       - *run
       - *upload
@@ -177,14 +171,19 @@ jobs:
     timeout-minutes: 20
     permissions:
       contents: read
-      pages: read # to learn where the history is published
+      pages: read # to learn where the table is published
+      deployments: read # and, if that site cannot be read, which run published it
+      actions: read # and of which workflow
+    env:
+      IS_MAIN: >-
+        ${{ github.event_name == 'schedule'
+        || github.ref == format('refs/heads/{0}', github.event.repository.default_branch) }}
     outputs:
-      page: ${{ steps.page.outcome == 'success' && format('pages-{0}', github.run_attempt) || '' }}
+      keep: ${{ env.IS_MAIN == 'true' && steps.report.outcome == 'success' && steps.history.outputs.keep }}
+      parent: ${{ steps.history.outputs.parent }}
+      page: ${{ steps.page.outputs.artifact_id }}
     steps:
-      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
-        with:
-          persist-credentials: false
-          submodules: recursive
+      - *checkout
       - *install
       - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
         with:
@@ -194,36 +193,55 @@ jobs:
         with:
           pattern: results-*
           path: ${{ runner.temp }}/results
-      - name: Fetch the published history
+      - name: Fetch the history, and see whose the Pages site is
         id: history
-        continue-on-error: true # the table is still made, but does not replace the history
+        continue-on-error: true # the table is still made, but replaces nothing
         env:
           TOKEN: ${{ github.token }}
         run: |
-          cd "$RUNNER_TEMP"
-          found() { # FILE URL [OPTION...]: true for 200, false for 404, fatal for anything else
-            status=$(curl -sSL --retry 3 -w '%{http_code}' -o fetched "${@:2}") || exit 1
-            case $status in
-              200) mv fetched "$1" ;;
-              404) return 1 ;;
-              *) echo "::warning::Not published: $2 answered $status."; exit 1 ;;
-            esac
-          }
-          if ! found pages.json "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/pages" \
-              -H "Authorization: Bearer $TOKEN"; then
-            echo "::notice::Not published: set Settings > Pages > Source to GitHub Actions."
-            exit 0
+          git init --quiet "$RUNNER_TEMP/fetched"
+          cd "$RUNNER_TEMP/fetched"
+          output() { printf '%s\n' "$@" >> "$GITHUB_OUTPUT"; }
+          fail() { echo "::error::Not published: $1"; exit 1; }
+          decline() { echo "::$1::Not published: $2"; output keep=true; exit 0; }
+          get() { curl -sSL --retry 3 -o body -w '%{http_code}' "$@" || true; }
+          api() { get -H "Authorization: Bearer $TOKEN" "$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/$1"; }
+          ask() { [ "$(api "$1")" = 200 ] || fail "GitHub's API did not give $1." >&2; jq -r "$2" body; }
+          is_history() { [ "$(jq '.format and (.runs | type == "array")' body 2> /dev/null)" = true ]; }
+
+          git remote add origin "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
+          git config credential.helper "!f() { echo username=x-access-token; echo password=\$TOKEN; }; f"
+          parent=$(git ls-remote origin "refs/heads/$HISTORY_BRANCH" | cut -f1)
+          if [ -n "$parent" ]; then
+            git fetch --quiet --depth=1 origin "$parent"
+            if ! git show "$parent:history.json" > body || { [ -s body ] && ! is_history; }; then
+              fail "the branch $HISTORY_BRANCH holds no history.json that is a history."
+            fi
+            if [ -s body ]; then mv body ../history.json; fi
+            output keep=true "parent=$parent"
           fi
-          if [ "$(jq -r .build_type pages.json)" != workflow ]; then
-            echo "::warning::Not published: Pages are built from a branch, which holds another site."
-            exit 0
+
+          case $(api pages) in
+            200) read -r source public site < <(jq -r '"\(.build_type) \(.public) \(.html_url)"' body) ;;
+            404) decline notice "set Settings > Pages > Source to GitHub Actions." ;;
+            *) fail "GitHub's API did not give the Pages settings." ;;
+          esac
+          [ "$source" = workflow ] || decline warning "Pages are built from a branch, which holds another site."
+          status=private
+          if [ "$public" != false ]; then status=$(get "${site%/}/history.json?$GITHUB_RUN_ID"); fi
+          if [ "$status" = 200 ] && is_history; then
+            if [ -z "$parent" ]; then mv body ../history.json; fi
+          elif [ "$status" != 404 ] || [ "$(get "$site")" != 404 ]; then
+            # A login page, an outage or another site. The last deployment tells whose it is.
+            last=$(ask 'deployments?environment=github-pages&per_page=1' '.[0].id // ""')
+            if [ -n "$last" ] || [ "$status" != private ]; then
+              run=${last:+$(ask "deployments/$last/statuses" '[.[].log_url // "" | scan("/runs/([0-9]+)")][0][0] // ""')}
+              name=${run:+$(ask "actions/runs/$run" .name)}
+              [ "$name" = "$GITHUB_WORKFLOW" ] || decline warning "that would replace the other site at $site."
+              [ -n "$parent" ] || fail "the history at $site cannot be read. Commit its history.json to a new branch $HISTORY_BRANCH."
+            fi
           fi
-          site=$(jq -r .html_url pages.json)
-          if ! found history.json "${site%/}/history.json?$GITHUB_RUN_ID" && found index "$site"; then
-            echo "::warning::Not published: that would replace the other site at $site."
-            exit 0
-          fi
-          echo "ours=true" >> "$GITHUB_OUTPUT"
+          output keep=true ours=true
       - name: Merge the results
         run: |
           mkdir -p "$RUNNER_TEMP/results"
@@ -235,29 +253,65 @@ jobs:
         id: summary
         if: ${{ !cancelled() }}
         run: cat "$RUNNER_TEMP/site/summary.md" >> "$GITHUB_STEP_SUMMARY"
-      - if: ${{ !cancelled() && steps.summary.outcome == 'success' }}
+      - id: report
+        if: ${{ !cancelled() && steps.summary.outcome == 'success' }}
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: report
           path: ${{ runner.temp }}/site
           overwrite: true
       - id: page
-        if: >-
-          !cancelled() && steps.summary.outcome == 'success' && steps.history.outputs.ours
-          && (github.event_name == 'schedule'
-          || github.ref == format('refs/heads/{0}', github.event.repository.default_branch))
+        if: ${{ !cancelled() && steps.report.outcome == 'success' && steps.history.outputs.ours && env.IS_MAIN == 'true' }}
         uses: actions/upload-pages-artifact@fc324d3547104276b827a68afc52ff2a11cc49c9 # v5.0.0
         with:
           name: pages-${{ github.run_attempt }}
           path: ${{ runner.temp }}/site
-      - name: Fail with any job that failed
-        if: contains(needs.*.result, 'failure') || contains(needs.*.result, 'cancelled')
+      - name: Fail with any job that failed, or a history that could not be read
+        if: >-
+          contains(needs.*.result, 'failure') || contains(needs.*.result, 'cancelled')
+          || steps.history.outcome == 'failure' && env.IS_MAIN == 'true'
         run: exit 1
+
+  history:
+    name: history
+    needs: merge
+    if: ${{ !cancelled() && needs.merge.outputs.keep == 'true' }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    permissions:
+      contents: write # to push the history's branch. This job runs none of the project's code
+    outputs:
+      commit: ${{ steps.push.outputs.commit }}
+    steps:
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: report
+          path: ${{ runner.temp }}/site
+      - name: Add the history to its branch
+        id: push
+        env:
+          TOKEN: ${{ github.token }}
+          PARENT: ${{ needs.merge.outputs.parent }}
+        # The push is not forced, so it fails if another run has added to the history since.
+        run: |
+          cd "$RUNNER_TEMP/site"
+          git init --quiet
+          git remote add origin "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY"
+          git config credential.helper "!f() { echo username=x-access-token; echo password=\$TOKEN; }; f"
+          if [ -n "$PARENT" ]; then
+            git fetch --quiet --depth=1 origin "$PARENT"
+            git reset --quiet "$PARENT"
+          fi
+          git add history.json
+          git -c user.name=leakmatrix -c user.email=leakmatrix@invalid commit --quiet --allow-empty \
+            --message "Add run $GITHUB_RUN_ID, attempt $GITHUB_RUN_ATTEMPT"
+          git push --quiet origin "HEAD:refs/heads/$HISTORY_BRANCH"
+          echo "commit=$(git rev-parse HEAD)" >> "$GITHUB_OUTPUT"
 
   publish:
     name: publish
-    needs: merge
-    if: ${{ !cancelled() && needs.merge.outputs.page != '' }}
+    needs: [merge, history]
+    if: ${{ !cancelled() && needs.merge.outputs.page != '' && needs.history.result == 'success' }}
     runs-on: ubuntu-latest
     timeout-minutes: 20
     permissions:
@@ -265,9 +319,28 @@ jobs:
       id-token: write # to prove to Pages where it comes from
     environment:
       name: github-pages
-      url: ${{ steps.deploy.outputs.page_url }}
+      url: ${{ steps.deploy.outputs.url }}
     steps:
-      - id: deploy
-        uses: actions/deploy-pages@cd2ce8fcbc39b97be8ca5fce6e763baed58fa128 # v5.0.0
-        with:
-          artifact_name: ${{ needs.merge.outputs.page }}
+      # Pages publishes a commit only once, and actions/deploy-pages always names the run's own:
+      # https://github.com/actions/deploy-pages/issues/383. The history's commit is new each time.
+      - name: Publish the table
+        id: deploy
+        env:
+          TOKEN: ${{ github.token }}
+          ARTIFACT: ${{ needs.merge.outputs.page }}
+          COMMIT: ${{ needs.history.outputs.commit }}
+        run: |
+          call() { curl -sS --fail --retry 3 -H "Authorization: Bearer $1" "${@:2}"; }
+          deployments=$GITHUB_API_URL/repos/$GITHUB_REPOSITORY/pages/deployments
+          proof=$(call "$ACTIONS_ID_TOKEN_REQUEST_TOKEN" "$ACTIONS_ID_TOKEN_REQUEST_URL")
+          made=$(jq '{artifact_id: (env.ARTIFACT | tonumber), pages_build_version: env.COMMIT, oidc_token: .value}' <<< "$proof" |
+            call "$TOKEN" -H 'Content-Type: application/json' --data-binary @- "$deployments")
+          echo "url=$(jq -r .page_url <<< "$made")" >> "$GITHUB_OUTPUT"
+          while :; do
+            status=$(call "$TOKEN" "$deployments/$(jq -r '.id // env.COMMIT' <<< "$made")" | jq -r .status)
+            case $status in
+              succeed) exit 0 ;;
+              *_failed | *_cancelled | *_lost) echo "::error::Not published: $status."; exit 1 ;;
+            esac
+            sleep 5
+          done

@@ -95,6 +95,36 @@ def test_the_base_is_what_the_pull_request_was_merged_into(api, tmp_path, monkey
         action.base()
 
 
+def test_a_private_base_is_fetched_whole_while_there_is_a_token(api, tmp_path, monkeypatch):
+    api.root = tmp_path / "remote"
+    origin, part = api.root / "owner/name", api.root / "owner/part"
+    pinned = library.create(part)
+    library.create(origin)
+    modules = '[submodule "part"]\npath = part\nurl = git@127.0.0.1:owner/part\n'
+    (write(origin, {".gitmodules": modules}) / "part").mkdir()
+    git(origin, "update-index", "--add", "--cacheinfo", f"160000,{pinned},part")
+    base = library.commit(origin, {})
+    clone = library.clone_as_github_does(origin, tmp_path / "clone", library.commit(origin, {}))
+    git(clone, "remote", "set-url", "origin", f"{api.url}/owner/name")
+    monkeypatch.chdir(clone)
+    os.environ |= {"GIT_SSH_COMMAND": "false", "GIT_TEST_ASSUME_DIFFERENT_OWNER": "1"}
+    os.environ["GIT_CONFIG_GLOBAL"] = os.devnull
+    happen("push", {"before": base, "repository": {"default_branch": "main"}})
+    action.base()
+    assert outputs(tmp_path)["commit"] == base
+    assert [*tmp_path.glob("git/*/part/pyproject.toml")]
+
+
+@pytest.mark.parametrize(("container", "runners"), [("", []), ("ab12", ["--runner=local"])])
+def test_a_job_in_a_container_measures_in_that_container(api, monkeypatch, container, runners):
+    os.environ |= {"TIER": "pr", "ARGS": "-k 'a b'", "CONTAINER": container}
+    monkeypatch.setattr(os, "execv", lambda _, command: started.extend(command))
+    started = []
+    action.compare()
+    assert started[-2 - len(runners) :] == [*runners, "-k", "a b"]
+    assert started.count("--runner=local") == len(runners)
+
+
 def test_the_plan_lists_the_drivers_that_have_a_runner(api, tmp_path, monkeypatch):
     library.create(tmp_path / "tiny", old=0)
     monkeypatch.chdir(tmp_path / "tiny")

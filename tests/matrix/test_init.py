@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
-from trees import write
+from trees import git, write
 
 from leakmatrix.cli import main
 from leakmatrix.commands import init
@@ -151,6 +151,17 @@ def test_a_copy_from_github_names_its_action_and_schema(tmp_path, monkeypatch):
     assert "  pull_request:" not in written[init.WORKFLOW]  # it would fail for old leaks too
     schema = written["matrix.yaml"].splitlines()[0].partition(f"/owner/lm/{commit}/")[2]
     assert (Path(__file__).parents[2] / schema).is_file()
+
+
+def test_a_repository_with_lfs_files_checks_them_out(tmp_path):
+    write(tmp_path, project() | {".gitattributes": "*.bin filter=lfs", "a.bin": ""})
+    git(tmp_path, "init", "--quiet")
+    git(tmp_path, "-c", "filter.lfs.process=", "-c", "filter.lfs.required=false", "add", "--all")
+    assert main(["init", "--workflow", str(tmp_path)]) == 0
+    for name in (init.GATE, init.WORKFLOW):
+        for job in yaml.safe_load((tmp_path / name).read_text())["jobs"].values():
+            checkouts = [s for s in job["steps"] if "checkout" in s.get("uses", "")]
+            assert all(step["with"]["lfs"] for step in checkouts)
 
 
 def test_this_repository_uses_the_workflow_that_init_writes():

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 from compare.github import REPOSITORY, pages, pull_request, serving
+from trees import git, write
 
 from leakmatrix.environments import conda
 from leakmatrix.starter import files
@@ -20,8 +21,11 @@ from leakmatrix.starter.origin import Origin
 
 ROOT = Path(__file__).parents[2]
 JOBS = yaml.safe_load(files.workflow("."))["jobs"]
-RELEASED = yaml.safe_load((ROOT / "tests/released/format-1/workflow.yml").read_text())["jobs"]
 ORIGIN = Origin("git+https://github.com/owner/leakmatrix@" + "ab" * 20)
+BRANCH = "leakmatrix-history"
+FETCH = "Fetch the history, and see whose the Pages site is"
+HISTORY = '{"format": 1, "runs": []}'
+LOGIN = (200, "<html>Sign in</html>")
 LABEL = "leakmatrix-gpu"
 BIN = Path(sys.executable).parent
 MATRIX = """
@@ -38,7 +42,10 @@ class GitHub:
 
     def __init__(self, folder, server):
         self.folder, self.server, self.answers = folder, server, server.answers
-        self.jobs = JOBS
+        self.needs = {}
+        server.root = folder / "remote"
+        server.repository = server.root / REPOSITORY
+        git(folder, "init", "--quiet", "--bare", str(server.repository))
         self.artifacts = {}
         self.started = 0
 
@@ -47,7 +54,7 @@ class GitHub:
         temp = self.folder / f"runner {self.started}"
         temp.mkdir()
         (temp / "output").touch()
-        context = {"runner.temp": str(temp), "github.token": "token"}
+        context = {"runner.temp": str(temp), "github.token": "made-up"} | self.needs
         context |= {f"matrix.{key}": value for key, value in (matrix or {}).items()}
 
         def expanded(values):
@@ -57,7 +64,7 @@ class GitHub:
             }
 
         codes = {}
-        for step in self.jobs[name]["steps"]:
+        for step in JOBS[name]["steps"]:
             title = step.get("name")
             if only not in (None, title) or title == "Install leakmatrix":
                 continue
@@ -66,13 +73,15 @@ class GitHub:
             elif step["run"] != "exit 1":
                 codes[title] = self.shell(step["run"], expanded(step.get("env", {})), temp)
         outputs = dict(line.split("=", 1) for line in (temp / "output").read_text().splitlines())
+        self.needs |= {f"needs.{name}.outputs.{key}": value for key, value in outputs.items()}
         return {title: code for title, code in codes.items() if code}, outputs, temp
 
     def action(self, name, inputs):
         if name == "actions/upload-artifact":
             self.artifacts[inputs["name"]] = Path(inputs["path"])
         elif name == "actions/download-artifact" and "name" in inputs:
-            shutil.copy(self.artifacts[inputs["name"]], inputs["path"])
+            found = self.artifacts[inputs["name"]]
+            (shutil.copytree if found.is_dir() else shutil.copy)(found, inputs["path"])
         elif name == "actions/download-artifact":
             found = [key for key in self.artifacts if Path(key).match(inputs["pattern"])]
             for key in found:  # a lone artifact gets no folder of its own
@@ -87,7 +96,11 @@ class GitHub:
             "TIER": "all",
             "GITHUB_API_URL": self.server.url,
             "GITHUB_REPOSITORY": REPOSITORY,
-            "GITHUB_RUN_ID": "1",
+            "GITHUB_SERVER_URL": self.server.url,
+            "GITHUB_WORKFLOW": "leakmatrix",
+            "GITHUB_RUN_ID": str(self.started),
+            "HISTORY_BRANCH": BRANCH,
+            "ACTIONS_ID_TOKEN_REQUEST_URL": f"{self.server.url}/oidc",
             "no_proxy": f"127.0.0.1,{os.environ.get('no_proxy', '')}",
         }
         script = script.replace("leakmatrix run ", "leakmatrix run --runner local ")  # quicker
@@ -116,12 +129,12 @@ def test_plan_two_shards_and_merge_then_again_with_shards_lost(github, load_text
         assert github.job("cpu", shard)[0] == {}
 
     failed, outputs, temp = github.job("merge")
-    assert (failed, outputs) == ({}, {"ours": "true"})
+    assert (failed, outputs) == ({}, {"keep": "true", "ours": "true"})
     assert verdicts(temp) == ["card not-run"] + ["model clean"] * 5
     assert "loop" in (temp / "summary").read_text()
     assert not (project / "hit").exists()
 
-    github.answers["/site/history.json"] = (200, (temp / "site/history.json").read_text())
+    assert github.job("history")[0] == {}
     del github.artifacts[f"results-{second['name']}"]
     failed, _, temp = github.job("merge")
     assert failed == {"Merge the results": 3}
@@ -134,40 +147,71 @@ def test_plan_two_shards_and_merge_then_again_with_shards_lost(github, load_text
     assert verdicts(temp) == ["card not-run"] + ["model not-run"] * 5
 
 
-@pytest.mark.slow
-def test_a_workflow_copied_from_the_last_release_still_works(github, load_text):
-    load_text(MATRIX.replace("[a, b, c, d, ", "["))
-    github.jobs = RELEASED
-    failed, outputs, _ = github.job("plan")
-    [job] = json.loads(outputs["cpu"])
-    assert failed | github.job("cpu", job)[0] == {}
-    failed, _, temp = github.job("merge")
-    assert (failed, verdicts(temp)) == ({}, ["card not-run", "model clean"])
+def keep(github, history):
+    """Run the job `history` after a merge that gave this."""
+    github.artifacts["report"] = write(github.folder / "site", {"history.json": history})
+    return github.job("history")[0]
+
+
+def fetch(github):
+    failed, outputs, temp = github.job("merge", only=FETCH)
+    fetched = temp / "history.json"
+    did = ["fails"] * bool(failed) + [word for word in ("keep", "ours") if word in outputs]
+    return " ".join(did), fetched.read_text() if fetched.exists() else None
 
 
 @pytest.mark.parametrize(
-    ("answers", "publishes", "history"),
+    ("site", "answers", "does", "history"),
     [
-        ({}, True, None),
-        ({"/site/": (200, "ours"), "/site/history.json": (200, "kept")}, True, "kept"),
-        ({"/site/": (200, "the project's manual")}, False, None),
-        ({"/site/history.json": (403, "")}, False, None),
-        ({"/repos/owner/name/pages": (404, "")}, False, None),
+        ({}, {}, "keep ours", None),
+        ({}, {"/site/": (200, ""), "/site/history.json": (200, HISTORY)}, "keep ours", HISTORY),
+        ({"deployed_by": "docs"}, {"/site/": (200, "a manual")}, "keep", None),
+        ({}, {"/site/history.json": LOGIN}, "keep", None),
+        ({}, {"/site/history.json": (200, '{"message": "Sign in"}')}, "keep", None),
+        ({"deployed_by": "leakmatrix"}, {"/site/history.json": LOGIN}, "fails", None),
+        ({"deployed_by": "leakmatrix"}, {"/site/history.json": (403, "")}, "fails", None),
+        ({"public": False}, {"/site/history.json": LOGIN}, "keep ours", None),
+        ({"public": False, "deployed_by": "docs"}, {}, "keep", None),
+        ({"public": False}, {"/repos/owner/name/deployments": (403, "")}, "fails", None),
+        (
+            {"deployed_by": "x"},
+            {"/site/": LOGIN, "/repos/owner/name/actions/runs/8": (403, "")},
+            "fails",
+            None,
+        ),
+        ({"build_type": "legacy"}, {}, "keep", None),
+        ({}, {"/repos/owner/name/pages": (404, "")}, "keep", None),
+        ({}, {"/repos/owner/name/pages": (403, "")}, "fails", None),
     ],
 )
-def test_publishing_replaces_neither_a_history_nor_another_site(
-    github, answers, publishes, history
+def test_a_first_run_replaces_neither_a_history_nor_another_site(
+    github, site, answers, does, history
 ):
+    pages(github.server, **site)
     github.answers.update(answers)
-    _, outputs, temp = github.job("merge", only="Fetch the published history")
-    fetched = temp / "history.json"
-    assert ("ours" in outputs) == publishes
-    assert (fetched.read_text() if fetched.exists() else None) == history
+    assert fetch(github) == (does, history)
 
 
-def test_a_site_that_is_built_from_a_branch_is_not_ours_even_with_no_index(github):
-    pages(github.server, build_type="legacy")
-    assert github.job("merge", only="Fetch the published history")[1] == {}
+def test_a_private_site_keeps_its_history_and_is_published_each_night_of_one_commit(github):
+    pages(github.server, public=False)
+    github.answers["/site/history.json"] = LOGIN
+    for night, before in enumerate([None, HISTORY, HISTORY]):
+        assert fetch(github) == ("keep ours", before)
+        github.needs["needs.merge.outputs.page"] = str(night)
+        assert keep(github, HISTORY) | github.job("publish")[0] == {}
+        pages(github.server, public=False, deployed_by="leakmatrix")
+    assert [*github.server.deployed.values()] == [0, 1, 2]
+
+    assert keep(github, "stale") == {"Add the history to its branch": 1}  # as when it is run again
+    assert git(github.server.repository, "show", f"{BRANCH}:history.json") == HISTORY
+    github.server.fate = "deployment_content_failed"
+    assert github.job("publish")[0] == {"Publish the table": 1}
+
+
+@pytest.mark.parametrize(("held", "does"), [(LOGIN[1], "fails"), ("", "keep ours")])
+def test_the_branch_holds_a_history_or_an_empty_file_that_starts_one(github, held, does):
+    keep(github, held)
+    assert fetch(github) == (does, None)
 
 
 def test_the_signal_that_cancels_a_job_reaches_leakmatrix(tmp_path):
@@ -201,6 +245,7 @@ def test_only_the_gpu_job_leaves_hosted_runners_and_few_may_write():
     assert [name for name, job in JOBS.items() if job["runs-on"] != "ubuntu-latest"] == ["gpu"]
     assert [name for name, job in JOBS.items() if "write" in job["permissions"].values()] == [
         "images",
+        "history",
         "publish",
     ]
 

@@ -7,7 +7,8 @@ import shlex
 from pathlib import Path
 
 from leakmatrix.console import say, warn
-from leakmatrix.errors import ExitCode, UsageError
+from leakmatrix.errors import BuildError, ExitCode, UsageError
+from leakmatrix.git import Repository
 from leakmatrix.matrix.loader import load
 from leakmatrix.starter import files
 from leakmatrix.starter.library import Seen
@@ -47,6 +48,8 @@ def run(args: argparse.Namespace) -> ExitCode:
         texts[GATE] = files.gate(origin, cpu="cpu" in machines, gpu="gpu" in machines)
     if args.workflow and not (GATE in texts and has_matrix and (folder / WORKFLOW).exists()):
         texts[WORKFLOW] = files.workflow(origin.requirement, pull_requests=not library)
+    if _uses_lfs(folder):
+        texts |= {name: files.with_lfs(texts[name]) for name in (GATE, WORKFLOW) if name in texts}
     for name in texts:
         _check_free(folder, name)
 
@@ -84,6 +87,13 @@ def _for_library(library: Seen, origin: Origin) -> dict[str, str]:
     if not library.tests:
         texts[FIRST_SCENARIO] = files.render("first.py.j2", library=library)
     return texts | {".gitignore": files.text("gitignore")}
+
+
+def _uses_lfs(folder: Path) -> bool:
+    try:
+        return bool(Repository(folder).run("ls-files", ":(attr:filter=lfs)"))
+    except BuildError:  # it is no repository, or there is no git
+        return False
 
 
 def _described(library: Seen) -> str:

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import platform
 import re
 import shlex
 import sys
@@ -13,6 +14,7 @@ from typing import Any
 
 import requests
 
+from leakmatrix import secret
 from leakmatrix.cache import cache_dir
 from leakmatrix.compare import repository
 from leakmatrix.compare.cells import compared
@@ -36,11 +38,13 @@ def plan() -> None:
 
 def base() -> None:
     top = repository.top_of(Path(os.environ["FILE"]))
-    _lend_token_to_git()
+    _token = _lend_token_to_git()
     commit = repository.commit_of(top, os.environ["BASE"] or _base_of_event(top))
+    repository.fetch_whole(top, commit)  # `compare` will have no token
     _output(
         commit=commit,
-        key=f"leakmatrix-gate-{_name()}-{commit}",
+        # A wheel that was compiled in one image may not load in another.
+        key=f"leakmatrix-gate-{_name()}-{''.join(platform.libc_ver())}-{commit}",
         kept="\n".join(str(cache_dir(part)) for part in (FOLDER, "wheels")),
         report=str(Path(os.environ["RUNNER_TEMP"], f"leakmatrix-{uuid.uuid4().hex[:8]}")),
         artifact=f"leakmatrix-{_name()}",
@@ -51,6 +55,8 @@ def compare() -> None:
     given = os.environ
     command = [sys.executable, "-I", "-m", "leakmatrix", "compare", given["BASE"]]
     command += [f"--file={given['FILE']}", f"--tier={given['TIER']}", f"--out={given['REPORT']}"]
+    if given["CONTAINER"]:  # an engine's socket is there too, but the job's tools are in this image
+        command.append("--runner=local")
     try:
         command += shlex.split(given["ARGS"])
     except ValueError as error:
@@ -61,8 +67,8 @@ def compare() -> None:
 def report() -> None:
     """Also after a failure, so that the comment of an earlier push does not stand for this one."""
     written = Path(os.environ["REPORT"], FILE)
-    text = written.read_text() if os.environ["REPORT"] and written.exists() else NO_RESULT
-    with open(os.environ["GITHUB_STEP_SUMMARY"], "a") as summary:
+    text = written.read_text("utf-8") if os.environ["REPORT"] and written.exists() else NO_RESULT
+    with open(os.environ["GITHUB_STEP_SUMMARY"], "a", encoding="utf-8") as summary:
         summary.write(text)
     pull = _event().get("pull_request")
     if not pull or (pull["head"]["repo"] or {}).get("id") != pull["base"]["repo"]["id"]:
@@ -87,24 +93,23 @@ def _base_of_event(top: Path) -> str:
     if name == "merge_group":
         return str(event["merge_group"]["base_sha"])
     if name == "push":  # a new branch has only zeros before it
-        return str(event["before"] if event["before"].strip("0") else _default_branch(event))
+        default = f"origin/{event['repository']['default_branch']}"
+        return str(event["before"] if event["before"].strip("0") else default)
     raise UsageError(f"the event {name} has no base: use pull_request, or give the input `base`")
 
 
-def _default_branch(event: dict[str, Any]) -> str:
-    return f"origin/{event['repository']['default_branch']}"
-
-
-def _lend_token_to_git() -> None:
-    """A private repository needs it. The empty header drops one that the checkout has left."""
-    secret = base64.b64encode(f"x-access-token:{os.environ['TOKEN']}".encode()).decode()
-    count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-    for number, header in enumerate(["", f"Authorization: Basic {secret}"], count):
-        os.environ[f"GIT_CONFIG_KEY_{number}"] = (
-            f"http.{os.environ['GITHUB_SERVER_URL']}/.extraheader"
-        )
+def _lend_token_to_git() -> secret.Secret:
+    """A private repository needs it. It is hidden in git's messages while the result lives."""
+    token = os.environ["TOKEN"]
+    login = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+    key = f"http.{os.environ['GITHUB_SERVER_URL']}/.extraheader"
+    first = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    # The empty header drops one that the checkout has left.
+    for number, header in enumerate(["", f"Authorization: Basic {login}"], first):
+        os.environ[f"GIT_CONFIG_KEY_{number}"] = key
         os.environ[f"GIT_CONFIG_VALUE_{number}"] = header
         os.environ["GIT_CONFIG_COUNT"] = str(number + 1)
+    return secret.Secret(token, parts=[login])
 
 
 def _write_comment(number: int, text: str) -> None:

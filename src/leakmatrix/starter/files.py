@@ -38,6 +38,11 @@ def workflow(source: str, *, pull_requests: bool = True) -> str:
     return filled if pull_requests else re.sub(r"  pull_request:\n    .*\n", "", filled)
 
 
+def with_lfs(workflow: str) -> str:
+    """Without this, a checkout has pointers in place of the files."""
+    return re.sub(r"( +)submodules: recursive\n", r"\g<0>\1lfs: true\n", workflow)
+
+
 def _scalar(value: str) -> str:
     plain = re.fullmatch(r"\w[\w./-]*|\.", value) and value.lower() != "null"
     return value if plain else json.dumps(value, ensure_ascii=False)
