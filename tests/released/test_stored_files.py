@@ -1,7 +1,7 @@
-"""What each release stored opens whole. The samples were made by running it, and are never edited."""
+"""What each release stored opens whole. The samples are its own, and are never edited."""
 
-import gzip
 import json
+import runpy
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,6 @@ from leakmatrix.environments.bundle import Bundle
 from leakmatrix.environments.recipe import Recipe
 from leakmatrix.errors import UsageError
 from leakmatrix.matrix.loader import load
-from leakmatrix.probe import traces
 from leakmatrix.reports.table_json import result_row
 from leakmatrix.results import history, ownership, store, upgrades
 
@@ -191,6 +190,7 @@ def test_check_and_bisect_still_print_every_field_of_a_result():
         assert all(row["findings"][0].keys() >= finding.keys() for finding in old["findings"])
 
 
-def test_a_trace_is_of_the_format_that_is_replayed():
-    trace = json.loads(gzip.decompress((SECOND / "trace.json.gz").read_bytes()))
-    assert trace["format"] == traces.FORMAT
+def test_a_trace_has_its_readings():
+    rows = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/verdict_traces.py"))["rows"]
+    *earlier, (step, reading, _) = rows(SECOND / "trace.json.gz")
+    assert (len(earlier), step, reading["heap"]) == (44, 2793, 6_638_592)

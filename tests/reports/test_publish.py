@@ -295,6 +295,12 @@ def test_history_tells_new_fixed_and_worse_across_a_gap(tmp_path):
     assert (tmp_path / "2" / "history.json").read_bytes() == before
 
 
+def test_a_history_that_is_named_and_absent_does_not_cost_the_one_in_the_folder(tmp_path):
+    for day in range(2):
+        published(tmp_path, result(clean(), day=day), history=tmp_path / "mistyped.json")
+    assert len(history.load(tmp_path / "history.json").runs) == 2
+
+
 def test_a_damaged_history_in_the_output_is_kept_and_costs_nothing_else(tmp_path, capsys):
     (tmp_path / "history.json").write_text('{"format": 1, "runs": [')
     assert published(tmp_path, result(clean()))["exit_code"] == 0

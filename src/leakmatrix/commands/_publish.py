@@ -46,7 +46,7 @@ def publish(
     """
     if out:
         check_folder(out)
-    past = histories.load(history) if history else _history_in(out)
+    past = histories.load(history) if history and history.exists() else _history_in(out)
     read, problems = inputs.read(paths, out and out / JUNIT)
     found = [*((result, folder if search else None) for result, folder in read), *more]
     results, judges = known.judge(found, matrices)

@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--history",
         type=Path,
         metavar="FILE",
-        help="the last run's history.json (default: the one in DIR)",
+        help="the last run's history.json (default, or if it does not exist: the one in DIR)",
     )
 
 

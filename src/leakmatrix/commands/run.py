@@ -38,7 +38,7 @@ from leakmatrix.results.merge import not_run
 from leakmatrix.results.status import MEASURED
 from leakmatrix.results.store import WHOLE_CELL, CellResult
 from leakmatrix.runners.base import Runner
-from leakmatrix.runners.choice import add_runner_arguments, choose_runner
+from leakmatrix.runners.choice import add_locked_argument, add_runner_arguments, choose_runner
 from leakmatrix.runners.gpus import local_gpus
 from leakmatrix.runners.machine import needs_gpu
 from leakmatrix.runners.measure import NONE_SELECTED, Options, measure
@@ -49,6 +49,7 @@ from leakmatrix.text import listed
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_matrix_arguments(parser)
     add_runner_arguments(parser)
+    add_locked_argument(parser)
     add_run_arguments(parser)
     parser.add_argument(
         "--record", action="store_true", help="mark the results as recorded, to be kept and shown"
@@ -64,7 +65,9 @@ def run(args: argparse.Namespace) -> ExitCode:
     known.judge(recorded, [matrix])  # if their matrix is broken, fail before the work
     with open_output(out, shlex.join(narrowing(cells[0]))) as output:
         try:
-            runner = choose_runner(args.runner, matrix, python=args.python, image=args.image)
+            runner = choose_runner(
+                args.runner, matrix, python=args.python, image=args.image, locked=args.locked
+            )
         except Unavailable:
             output.begin(cells, fresh=args.fresh)  # or the last run's results would pass for ours
             raise
@@ -105,7 +108,7 @@ def _measure_all(
     console.say(f"{count(len(cells), 'cell')}, {count(jobs, 'scenario')} at a time")
     command = ["leakmatrix", "run", "-f", matrix.path.name, "--runner", runner.name]
     command += environment_options(args.python, args.image, base)
-    command += ["--quick"] * is_quick(args)
+    command += ["--quick"] * is_quick(args) + ["--locked"] * args.locked
 
     def save(result: CellResult) -> None:
         result = replace(

@@ -25,7 +25,7 @@ _ON_THE_LINE = 0.05  # how far a reading may be from a leak's rate times its ste
 
 def result(fields: Fields) -> Fields:
     """One from JUnit XML has its suite's properties under `junit`."""
-    command, properties = fields.get("command", ""), fields.get("junit", {})
+    command, properties = fields.get("command", "") + " ", fields.get("junit", {})
     outcomes = [outcome(each) for each in fields["outcomes"]]
     for each in outcomes:
         each["quick"] |= each["verdict"] == "error" and " --quick " in command
@@ -91,7 +91,7 @@ def history(fields: Fields) -> Fields:
         return outcome(old) | {"findings": found}
 
     last = {
-        cell: {name: (each and leak(cell, name, each)) or None for name, each in scenarios.items()}
+        cell: {n: None if each is None else leak(cell, n, each) for n, each in scenarios.items()}
         for cell, scenarios in fields["last"].items()
     }
     return fields | {"runs": [_published(run) for run in fields["runs"]], "last": last}
