@@ -9,13 +9,22 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 
-from verdict_generator import Workload, generate
+from verdict_generator import generate
 from verdict_script import Level, Script, drift, events, judge, last_entries
 
 from leakmatrix.model.meters import GIB, KIB, MIB
 
 Noise = Callable[[random.Random, int], Level]  # the number is the steps of an ordinary run
 COSTS = {"cheap": (50e-6, 22_000), "slow": (0.5, 40)}  # seconds per step, and those steps
+ERROR_PATHS = ("slow", 0.1), ("slow", 0.3), ("cheap", 0.0003), ("cheap", 0.01)  # and their chance
+WRONG = {
+    "false alarm",
+    "unconfirmed",
+    "inconclusive",
+    "false clean",
+    "not found",
+    "outside its interval",
+}
 
 
 def saw_teeth(rng, steps):
@@ -79,31 +88,67 @@ def share(count, of):
     return f"{100 * count / of:.1f}%" if of else "-"
 
 
+def grade_noise(name: str, cost: str, seed: int, reaches: list[float] | None = None) -> set[str]:
+    """The noise alone, then with a leak of its stated reach, and of three times that."""
+    noise = NOISES[name]
+    quiet = run(noise, seed, cost)
+    marks = {
+        "false alarm": quiet.verdict == "leak",
+        "unconfirmed": run(noise, seed, cost, confirm=False).verdict == "leak",
+        "inconclusive": quiet.verdict == "inconclusive",
+    }
+    if quiet.verdict == "clean":
+        rate = quiet.reach["heap"]
+        (reaches if reaches is not None else []).append(rate)
+        least, more = (run(noise, seed, cost, lambda k=k: lambda n: k * rate * n) for k in (1, 3))
+        marks["false clean"] = least.verdict == "clean"
+        marks["not found"] = more.verdict != "leak"
+        marks["outside its interval"] = more.verdict == "leak" and not holds(more, 3 * rate)
+    return {mark for mark, applies in marks.items() if applies}
+
+
+def grade_error_path(cost: str, chance: float, seed: int) -> set[str]:
+    rng = random.Random(f"{cost} {chance} {seed}")
+
+    def leak():
+        count = events(rng, chance)
+        return lambda n: count(n) * MIB
+
+    judgement = run(NOISES["none"], seed, cost, leak)
+    if judgement.verdict == "leak":
+        return {"leak"} if holds(judgement, chance * MIB) else {"leak", "outside its interval"}
+    return {"false clean" if judgement.verdict == "clean" else "inconclusive"}
+
+
+def grade_generated(seed: int, beyond: bool = False) -> set[str]:
+    workload, rng = generate(seed, beyond), random.Random(seed)
+    judgement = judge(lambda: Script(cost=workload.cost, **workload.levels(rng)))
+    if judgement.verdict == "inconclusive":
+        return {"inconclusive"}
+    if not workload.rates:
+        return {"right" if judgement.verdict == "clean" else "false alarm"}
+    rate = workload.rates[0]
+    if judgement.verdict == "clean":
+        return {"below its reach" if rate < judgement.reach[workload.meter] else "false clean"}
+    right = judgement.findings[0].meter == workload.meter and holds(judgement, rate)
+    return {"right" if right else "outside its interval"}
+
+
 def one_noise(name: str, cost: str, seeds: range) -> tuple[str, bool]:
-    """Each seed's noise alone, then with a leak of its stated reach, and of three times that."""
-    noise, seen, reaches = NOISES[name], Counter(), []
-    for seed in seeds:
-        quiet = run(noise, seed, cost)
-        seen[quiet.verdict] += 1
-        seen["unconfirmed"] += run(noise, seed, cost, confirm=False).verdict == "leak"
-        if rate := quiet.reach.get("heap"):
-            reaches.append(rate)
-            missed = run(noise, seed, cost, lambda rate=rate: lambda n: rate * n)
-            seen["missed"] += missed.verdict == "clean"
-            found = run(noise, seed, cost, lambda rate=rate: lambda n: 3 * rate * n)
-            seen["found"] += found.verdict == "leak"
-            seen["holds"] += found.verdict == "leak" and holds(found, 3 * rate)
-    runs, reach = len(seeds), f"{statistics.median(reaches):,.0f}" if reaches else "-"
+    reaches = []
+    seen = Counter(mark for seed in seeds for mark in grade_noise(name, cost, seed, reaches))
+    runs, clean = len(seeds), len(reaches)
+    found, reach = clean - seen["not found"], f"{statistics.median(reaches or [0]):,.0f}"
     line = (
-        f"{name:28}{cost:6}{share(seen['leak'], runs):>12}"
+        f"{name:28}{cost:6}{share(seen['false alarm'], runs):>12}"
         f"{share(seen['unconfirmed'], runs):>12}{share(seen['inconclusive'], runs):>13}"
-        f"{share(seen['missed'], seen['clean']):>12}{share(seen['found'], seen['clean']):>16}"
-        f"{share(seen['holds'], seen['found']):>8}{reach:>14}"
+        f"{share(seen['false clean'], clean):>12}{share(found, clean):>16}"
+        f"{share(found - seen['outside its interval'], found):>8}{reach:>14}"
     )
     return line, (
-        seen["leak"] <= 0.01 * runs  # an unconfirmed one fails no run, and is only reported
-        and seen["missed"] <= 0.05 * seen["clean"]
-        and seen["holds"] >= 0.9 * seen["found"]
+        seen["false alarm"] <= 0.01 * runs  # an unconfirmed one fails no run, and is only reported
+        and seen["false clean"] <= 0.05 * clean
+        and seen["outside its interval"] <= 0.1 * found
     )
 
 
@@ -122,51 +167,25 @@ def by_noise(seeds: range, jobs: int) -> bool:
 
 
 def by_error_path(seeds: range) -> bool:
-    print(f"\n{'1 MiB lost at random':34}{'clean':>8}{'reach too low':>15}{'leak':>8}{'holds':>8}")
+    print(f"\n{'1 MiB lost at random':34}{'clean':>8}{'leak':>8}{'holds':>8}")
     passed = True
-    for cost, chance in (("slow", 0.1), ("slow", 0.3), ("cheap", 0.0003), ("cheap", 0.01)):
-        seen = Counter()
-        for seed in seeds:
-            rng = random.Random(f"{cost} {chance} {seed}")
-
-            def leak(rng=rng, chance=chance):
-                count = events(rng, chance)
-                return lambda n: count(n) * MIB
-
-            judgement = run(NOISES["none"], seed, cost, leak)
-            seen[judgement.verdict] += 1
-            seen["too low"] += judgement.reach.get("heap", GIB) < chance * MIB
-            seen["holds"] += judgement.verdict == "leak" and holds(judgement, chance * MIB)
+    for cost, chance in ERROR_PATHS:
+        seen = Counter(mark for seed in seeds for mark in grade_error_path(cost, chance, seed))
+        clean, leak, outside = seen["false clean"], seen["leak"], seen["outside its interval"]
         print(
-            f"{f'one {cost} step in {1 / chance:,.0f}':34}{share(seen['clean'], len(seeds)):>8}"
-            f"{share(seen['too low'], len(seeds)):>15}{share(seen['leak'], len(seeds)):>8}"
-            f"{share(seen['holds'], seen['leak']):>8}",
+            f"{f'one {cost} step in {1 / chance:,.0f}':34}{share(clean, len(seeds)):>8}"
+            f"{share(leak, len(seeds)):>8}{share(leak - outside, leak):>8}",
             flush=True,
         )
-        passed &= seen["clean"] <= 0.05 * len(seeds)
-        passed &= seen["holds"] >= 0.9 * seen["leak"]
+        passed &= clean <= 0.05 * len(seeds) and outside <= 0.1 * leak
     return passed
-
-
-def grade(workload: Workload, seed: int) -> str:
-    rng = random.Random(seed)
-    judgement = judge(lambda: Script(cost=workload.cost, **workload.levels(rng)))
-    if judgement.verdict == "inconclusive":
-        return "inconclusive"
-    if not workload.rates:
-        return "right" if judgement.verdict == "clean" else "false alarm"
-    rate = workload.rates[0]
-    if judgement.verdict == "clean":
-        return "clean, below its reach" if rate < judgement.reach[workload.meter] else "false clean"
-    right = judgement.findings[0].meter == workload.meter and holds(judgement, rate)
-    return "right" if right else "leak, outside its interval"
 
 
 def by_generator(seeds: range) -> bool:
     print()
     passed = True
     for beyond in (False, True):
-        grades = Counter(grade(generate(seed, beyond), seed) for seed in seeds)
+        grades = Counter(mark for seed in seeds for mark in grade_generated(seed, beyond))
         print(
             f"{len(seeds)} generated, {'beyond' if beyond else 'within'} the horizon:",
             ", ".join(f"{count} {kind}" for kind, count in grades.most_common()),
@@ -176,7 +195,7 @@ def by_generator(seeds: range) -> bool:
             passed = (
                 grades["false alarm"] <= 0.01 * half
                 and grades["false clean"] <= 0.05 * half
-                and grades["leak, outside its interval"] <= 0.1 * half
+                and grades["outside its interval"] <= 0.1 * half
                 and grades["inconclusive"] <= 0.05 * len(seeds)
             )
     return passed

@@ -22,6 +22,7 @@ class Script:
     """Each meter is a function of the step, and a step takes `cost` seconds."""
 
     own_heap, found_garbage = 0, False
+    all_seconds = 0  # of every script, for the ablation
 
     def __init__(self, *, cost=20e-6, limit=4 * GIB, timeout=Job.timeout, **meters: Level):
         self.meters = {"heap": lambda n: 0} | {k.replace("_", "-"): v for k, v in meters.items()}
@@ -30,7 +31,8 @@ class Script:
 
     def advance(self, *counts):
         self.step += sum(counts)
-        self.now += sum(counts) * self.cost + SAMPLE_SECONDS
+        seconds = sum(counts) * self.cost + SAMPLE_SECONDS
+        self.now, Script.all_seconds = self.now + seconds, Script.all_seconds + seconds
         levels = {meter: level(self.step) for meter, level in self.meters.items()}
         return {meter: round(level) for meter, level in levels.items() if level is not None}
 

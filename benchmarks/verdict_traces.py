@@ -46,11 +46,11 @@ def load(path: Path) -> Samples:
     return samples
 
 
-def replay(path: Path, planted: float = 0) -> Judgement:
+def replay(trace: list[tuple[int, dict[str, int], float]], planted: float = 0) -> Judgement:
     """With so many more bytes of heap per step. A trace that ends first gets the last look."""
     plan = full = full_plan(BUDGET, Job.must_see)
     samples, next_look = Samples(), 0.0
-    for step, reading, seconds in rows(path):
+    for step, reading, seconds in trace:
         samples.add(step, {**reading, "heap": reading["heap"] + round(planted * step)}, seconds)
         look = Look(samples, plan)
         if any(look.due) and samples.end >= next_look:
@@ -74,14 +74,14 @@ def main() -> int:
         sys.exit(f"{folder} holds no trace")
     grades, at_reach = Counter(), Counter()
     for path in paths:
-        judgement, allowed = replay(path), ALLOWED.get(path.name.partition("_")[0])
+        judgement, allowed = replay(rows(path)), ALLOWED.get(path.name.partition("_")[0])
         grade = (
             "unlabelled" if not allowed else "right" if judgement.verdict in allowed else "wrong"
         )
         grades[grade] += 1
         said = format_estimate(judgement.findings[0]) if judgement.findings else judgement.reason
         if reach := judgement.reach.get("heap"):
-            verdict = replay(path, reach).verdict
+            verdict = replay(rows(path), reach).verdict
             at_reach[verdict] += 1
             said = f"{verdict} with {reach:,.1f} B more per step"
         name = f"{path.parent.name}/{path.name.removesuffix('.json.gz')}"

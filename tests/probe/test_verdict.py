@@ -3,7 +3,7 @@
 import copy
 import math
 import random
-import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,8 +16,11 @@ from leakmatrix.probe.verdict.plan import exact_plan, full_plan, quick_plan
 from leakmatrix.probe.verdict.source import Exhausted
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
-SCRIPTS = runpy.run_path(str(BENCHMARKS / "verdict_script.py"))
-Script, judge, FULL, QUICK = (SCRIPTS[name] for name in ("Script", "judge", "FULL", "QUICK"))
+sys.path.append(str(BENCHMARKS))
+
+from verdict_script import FULL, QUICK, Script, judge, last_entries  # noqa: E402
+from verdict_traces import TRACES, replay, rows  # noqa: E402
+
 MUST_SEE = 256 * KIB
 
 
@@ -242,7 +245,7 @@ def test_garbage_too_small_ever_to_be_a_finding_is_not_waited_for():
 
 @pytest.mark.parametrize("seed", range(8))
 def test_a_level_that_wanders_is_no_leak_even_unconfirmed(seed):
-    cache = SCRIPTS["last_entries"](random.Random(seed), 256, 1000, 200_000)
+    cache = last_entries(random.Random(seed), 256, 1000, 200_000)
     assert alone(Script(heap=cache, cost=0.5)).verdict != "leak"
 
 
@@ -405,10 +408,9 @@ def test_a_gauge_that_no_table_knows_may_appear_in_mid_run(rate):
 
 
 def test_the_traces_from_a_real_card_keep_their_verdicts():
-    replay = runpy.run_path(str(BENCHMARKS / "verdict_traces.py"))["replay"]
     for label in ("clean", "leak"):
-        paths = (BENCHMARKS / "workloads" / "traces" / "gpu").glob(f"{label}_*")
-        assert {replay(path).verdict for path in paths} == {label}
+        paths = (TRACES / "gpu").glob(f"{label}_*")
+        assert {replay(rows(path)).verdict for path in paths} == {label}
 
 
 def test_a_leak_bounds_the_meters_that_gave_no_finding():

@@ -36,7 +36,6 @@ class Job:
     # Known leaks, which need no second look: a pattern for the scenario's name, and its `up-to`.
     known: tuple[tuple[str, dict[str, float]], ...] = ()
     quick: bool = False
-    thorough: bool = False  # a test gets its whole budget, with no shorter look before
     must_see: float = 256 * KIB  # bytes per step; a coarser run is not clean
     controls: bool = True
     tests: dict[str, tuple[str, ...]] = field(default_factory=dict)  # pytest's files: which tests
