@@ -11,6 +11,7 @@ from trees import git, write
 
 from leakmatrix.environments import lockfile, plan
 from leakmatrix.environments.recipe import Recipe
+from leakmatrix.errors import BuildError
 from leakmatrix.matrix.loader import load
 
 LOGINS = {
@@ -119,6 +120,16 @@ def test_private_sources_install_and_no_output_holds_a_secret(tmp_path, monkeypa
     assert [
         f for f in written if "MARK" in f.name or (f.is_file() and b"MARK0" in contents(f))
     ] == []
+
+
+@pytest.mark.slow
+def test_a_refused_login_does_not_give_the_public_package_of_that_name(tmp_path, monkeypatch):
+    wheel(tmp_path / "public/tiny")
+    with forge(tmp_path, lambda path, _: path.startswith("/public")) as url:
+        monkeypatch.setenv("PIP_INDEX_URL", f"{url}/public")
+        (private,) = load(matrix(tmp_path, f"index: '{url}/private'")).cells
+        with pytest.raises(BuildError, match="an index refuses the login"):
+            plan.resolve(Recipe.of(private))
 
 
 def test_a_lock_does_not_depend_on_a_secret_but_keeps_hidden_indexes_apart(tmp_path):

@@ -81,12 +81,30 @@ class Installer:
 
     def install(self, arguments: Sequence[str], failure: str, *first: str) -> str:
         """The compilers are fetched only if the `first` try fails: a package may have no wheel."""
+        if refusal := self._refusal:
+            raise store.Unreachable(f"{failure}: an index refuses the login", refusal)
         try:
             return self.uv("pip install", [*first, *arguments], failure)
         except BuildError as error:
             if isinstance(error, store.Unreachable) and not first:
                 raise
             return self.uv("pip install", arguments, failure, compilers=True)
+
+    @cached_property
+    def _refusal(self) -> str:
+        """uv would pass such an index over, and take a stranger's package of the same name."""
+        if not (index := self.recipe.index):
+            return ""
+        names = [*self.recipe.pip, *(package.name for package in self.recipe.packages)]
+        # An index on S3 answers 403 to anyone for a name that it does not have.
+        has_login = any("@" in secret.reveal(url) for url in index)
+        answers = ("401 Unauthorized", *["403 Forbidden"] * has_login)
+        options = ["--index-strategy=first-index", "--dry-run", "--no-deps", "--no-build"]
+        try:
+            self.uv("pip install", [*options, "--", *map(project_of, names)], "cannot ask")
+        except BuildError as error:
+            return error.log if any(answer in error.log for answer in answers) else ""
+        return ""
 
     def _compiling(self, path: str) -> Mapping[str, str]:
         prefix = self.prefix()
