@@ -242,6 +242,21 @@ def test_a_folder_stays_while_another_scenario_relies_on_it():
         os.rmdir(shared)
 
 
+def test_the_files_that_a_result_rests_on_are_listed(tmp_path):
+    (tmp_path / "data.txt").write_text("")
+    (tmp_path / "empty.c").write_text("int unused;")
+    subprocess.run(["cc", "-shared", "-o", "own.so", "empty.c"], cwd=tmp_path, check=True)
+    shutil.copy("/bin/cat", tmp_path)
+    (tmp_path / "case.py").write_text(
+        f"{HEAD}os.chdir({str(tmp_path)!r})\n"
+        'ctypes.CDLL("./own.so"), subprocess.run(["./cat", "data.txt"]), open("output", "w")\n'
+        "def step(): pass"
+    )
+    job = Job(files=(str(tmp_path / "case.py"),), quick=True)
+    listed = {file for each in in_environment(sys.executable).records(job) for file in each.modules}
+    assert listed == {str(tmp_path / name) for name in ("case.py", "cat", "data.txt", "own.so")}
+
+
 def test_a_library_that_fails_to_import_says_so(judge, tmp_path, monkeypatch):
     (tmp_path / "pyopencl.py").write_text("import nanobind_is_too_new")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
@@ -258,7 +273,7 @@ def coverage_of(told, *mapped, off_card=()):
         process.mapped_files = set(files)
     reader, coverage = Told(Setting("", Job())), Coverage(off_card=set(off_card))
     reader.begin()
-    reader.cover(View(processes, {"thaws": True, **told}), coverage)
+    reader.cover(View(processes, {"python": True, **told}), coverage)
     reader.review(coverage, True)
     return coverage
 

@@ -27,8 +27,8 @@ def weigh(outcome: Outcome, proofs: Proofs, lab: Lab, coverage: Coverage) -> Out
     for reader in lab.meters.readers if outcome.verdict == "clean" else ():
         proofs.note(reader.prove_late(proofs))
     blind = {**coverage.blind, **proofs.failed}
-    ignored = {*blind, *coverage.unused}
-    needless = coverage.unused | {meter for meter in proofs.failed if row_of(meter).optional}
+    ignored = {*blind, *coverage.ignored}
+    needless = coverage.ignored | {meter for meter in proofs.failed if row_of(meter).optional}
     blind = {meter: why for meter, why in blind.items() if meter not in needless}
     sure = {*proofs.by_meter, *coverage.proven} - ignored - coverage.no_reach
     reach = {meter: rate for meter, rate in outcome.reach.items() if meter in sure}

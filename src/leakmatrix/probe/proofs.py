@@ -9,7 +9,7 @@ from typing import Any
 from leakmatrix.model.meters import METERS, Meter, Reading
 from leakmatrix.model.records import Proof
 from leakmatrix.probe.lab import Lab
-from leakmatrix.probe.meters.base import Step, compare
+from leakmatrix.probe.meters.base import Step, proofs_of
 from leakmatrix.probe.meters.opencl import Layer
 from leakmatrix.probe.meters.opencl import Platforms as Platforms
 from leakmatrix.probe.process.subject import Failed, python_command
@@ -56,7 +56,7 @@ class Proofs:
                 subject.order(1)  # the first of anything costs extra
                 before = self._lab.meters.read()
                 subject.order(1)
-                return partial(compare, before=before, after=self._lab.meters.read())
+                return partial(proofs_of, before=before, after=self._lab.meters.read())
             except Failed as failure:
                 self.log, why = subject.log, f"its proof failed: {failure}"
                 return lambda known: [Proof(meter, False, why) for meter in known]

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from leakmatrix.model.meters import MIB, Reading
 from leakmatrix.model.records import Proof
 from leakmatrix.model.units import format_bytes
-from leakmatrix.probe.meters.base import Coverage, Process, Prover, Reader, View, compare
+from leakmatrix.probe.meters.base import Coverage, Process, Prover, Reader, View, proofs_of
 from leakmatrix.probe.meters.pacing import Pace
 from leakmatrix.probe.process.tree import field, read_whole
 
@@ -61,7 +61,7 @@ class Arenas(Reader):
         with mmap.mmap(-1, MIB, mmap.MAP_PRIVATE | MAP_NORESERVE) as arena:
             for offset in range(0, MIB, mmap.PAGESIZE):
                 arena[offset] = 1
-            return compare({"arenas": MIB}, {"arenas": before}, {"arenas": in_arenas(os.getpid())})
+            return proofs_of({"arenas": MIB}, {"arenas": before}, {"arenas": in_arenas(os.getpid())})
 
     def begin(self) -> None:
         self._watched: dict[int, _Watched] = {}

@@ -15,7 +15,7 @@ from leakmatrix.model.records import Finding, Outcome, Proof
 from leakmatrix.probe.process import gauges
 from leakmatrix.probe.process.gauges import Gauge
 from leakmatrix.probe.process.scratch import Scratch
-from leakmatrix.probe.process.tree import mappings, read_proc
+from leakmatrix.probe.process.tree import file_mappings, read_proc
 
 LIBRARY = "libleakmatrix.so"  # all of probe/native/*.c
 
@@ -55,9 +55,7 @@ class Process:
 
     @cached_property
     def _file_mappings(self) -> list[tuple[str, str]]:
-        """The rights and the path of each."""
-        lines = (line for line in mappings(self.pid) if "/" in line)
-        return [(line.split()[1], line[line.index("/") :].rstrip()) for line in lines]
+        return file_mappings(self.pid)
 
     @cached_property
     def mapped_files(self) -> set[str]:
@@ -94,13 +92,13 @@ class Coverage:
     blind: dict[Meter, str] = field(default_factory=dict)  # and why; the scenario is not clean
     unseen: dict[str, str] = field(default_factory=dict)  # a pool or card with no meter, and why
     no_reach: set[Meter] = field(default_factory=set)  # these work, but something hides from them
-    unused: set[Meter] = field(default_factory=set)  # not needed here, so never blind, and ignored
+    ignored: set[Meter] = field(default_factory=set)  # not needed here, and so never blind
     absent: set[Meter] = field(default_factory=set)  # it holds nothing that these could count
     proven: set[Meter] = field(default_factory=set)  # inside the scenario's own process
     off_card: set[int] = field(default_factory=set)  # processes that hold nothing on a card
 
 
-def compare(known: Mapping[Meter, int], before: Reading, after: Reading) -> list[Proof]:
+def proofs_of(known: Mapping[Meter, int], before: Reading, after: Reading) -> list[Proof]:
     proofs = []
     for meter, amount in known.items():
         moved = after[meter] - before[meter]

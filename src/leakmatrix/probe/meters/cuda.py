@@ -126,4 +126,4 @@ class Counts(Reader):
 
     def review(self, coverage: Coverage, clean: bool) -> None:
         if not (self._is_on and self._works):
-            coverage.unused.update(KNOWN)
+            coverage.ignored.update(KNOWN)

@@ -186,6 +186,6 @@ class Device(Reader):
 
     def review(self, coverage: Coverage, clean: bool) -> None:
         if clean and not (self._was_used or self._job.uses_gpu):
-            coverage.unused.add("device")  # a card that it never touched need not be readable
+            coverage.ignored.add("device")  # a card that it never touched need not be readable
         elif self.card and not self.card.per_process and self.card.has_other_users():
             coverage.blind.setdefault("device", "it reads the whole card, which has other users")

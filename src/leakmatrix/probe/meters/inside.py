@@ -83,7 +83,7 @@ def _unread_pools(process: Process, told: Mapping[str, Any]) -> dict[str, str]:
     if not any(map(CARD.search, process.mapped_files)):
         return {}
     reasons = dict.fromkeys(NO_ADAPTER, "it has no adapter: declare a gauge of that name")
-    if "thaws" not in told:
+    if "python" not in told:
         why = "it is in a child process or a program, where no adapter runs"
         reasons.update(dict.fromkeys(ADAPTED, why))
     files, patterns = "\n".join(process.mapped_files), {**NO_ADAPTER, **ADAPTED}

@@ -1,5 +1,5 @@
-/* Notes what the probe cannot learn from outside: that a child crashed, and who made a name in a
- * folder that other programs share. process/scratch.py reads the notes. */
+/* Notes what the probe cannot learn from outside: that a child crashed, who made a name in a folder
+ * that other programs share, and which files the set-up read. process/scratch.py reads the notes. */
 #define _GNU_SOURCE
 #undef _FILE_OFFSET_BITS
 #include <dlfcn.h>
@@ -37,23 +37,47 @@ void *next_function(void **cache, const char *name) {
 
 #define REAL(name) ({ static void *cache; (__typeof__(&name))next_function(&cache, #name); })
 
-static char journal[PATH_MAX];
+static char journal[PATH_MAX], reads[PATH_MAX + 8];
 
-__attribute__((constructor)) static void start(void) {
-    const char *path = getenv("LEAKMATRIX_JOURNAL");
-    if (path && *path == '/') snprintf(journal, sizeof journal, "%s", path);
-}
-
-/* `head` is the kind of note and a time. */
-static void note(const char *head, long number, const char *path) {
+/* `head` is the kind of note and a time. Returns whether the file is there to take notes. */
+static int note_in(const char *notes, const char *head, long number, const char *path) {
     char line[PATH_MAX + 64];
     int error = errno, size = snprintf(line, sizeof line, "%s %ld %s", head, number, path) + 1;
-    int file = syscall(SYS_openat, AT_FDCWD, journal, O_WRONLY | O_APPEND | O_CLOEXEC);
+    int file = syscall(SYS_openat, AT_FDCWD, notes, O_WRONLY | O_APPEND | O_CLOEXEC);
     if (file >= 0) {
         if (size <= (int)sizeof line) syscall(SYS_write, file, line, size);
         syscall(SYS_close, file);
     }
     errno = error;
+    return file >= 0;
+}
+
+#define note(...) note_in(journal, __VA_ARGS__)
+
+/* The probe takes that file away when the set-up ends, so that the steps pay nothing. */
+static void note_target(const char *link) {
+    char path[PATH_MAX];
+    int error = errno;
+    long size = *reads ? readlink(link, path, sizeof path - 1) : 0;
+    if (size > 0 && (path[size] = 0, !note_in(reads, "read 0", 0, path))) *reads = 0;
+    errno = error;
+}
+
+static int noting_read(int reading, int file) {
+    char link[32];
+    if (*reads && reading && file >= 0) {
+        snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+        note_target(link);
+    }
+    return file;
+}
+
+__attribute__((constructor)) static void start(void) {
+    const char *path = getenv("LEAKMATRIX_JOURNAL");
+    if (!path || *path != '/') return;
+    snprintf(journal, sizeof journal, "%s", path);
+    snprintf(reads, sizeof reads, "%s.reads", journal);
+    note_target("/proc/self/exe");
 }
 
 /* Children */
@@ -155,7 +179,9 @@ static void note_name(const char *kind, int folder, const char *path) {
 #define OPEN(name, folder, parameters, ...)                                                  \
     int name parameters {                                                                    \
         MODE(flags) va_end(rest);                                                            \
-        CREATING_AT(flags & O_CREAT, folder, path, REAL(name)(__VA_ARGS__, flags, mode), -1) \
+        int reading = !(flags & (O_ACCMODE | O_DIRECTORY | O_PATH));                         \
+        CREATING_AT(flags & O_CREAT, folder, path,                                           \
+                    noting_read(reading, REAL(name)(__VA_ARGS__, flags, mode)), -1)          \
     }
 
 OPEN(open, AT_FDCWD, (const char *path, int flags, ...), path)
@@ -163,8 +189,13 @@ OPEN(open64, AT_FDCWD, (const char *path, int flags, ...), path)
 OPEN(openat, folder, (int folder, const char *path, int flags, ...), folder, path)
 OPEN(openat64, folder, (int folder, const char *path, int flags, ...), folder, path)
 
-#define FOPEN(name) \
-    FILE *name(const char *path, const char *how) { CREATING(*how != 'r', path, REAL(name)(path, how), NULL) }
+#define FOPEN(name)                                                \
+    FILE *name(const char *path, const char *how) {                \
+        if (*how != 'r') { CREATING(1, path, REAL(name)(path, how), NULL) } \
+        FILE *file = REAL(name)(path, how);                        \
+        if (file) noting_read(1, fileno(file));                    \
+        return file;                                               \
+    }
 #define MKSTEMP(name) int name(char *path) { CREATING(1, path, REAL(name)(path), -1) }
 #define MKOSTEMP(name) int name(char *path, int how) { CREATING(1, path, REAL(name)(path, how), -1) }
 

@@ -6,17 +6,22 @@ import contextlib
 import ctypes
 import glob
 import os
+import re
 import signal
 import stat
 import struct
+import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 # The others are how programs stop their workers.
 CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 IPC_RMID, AT_SYMLINK_NOFOLLOW, STATX_BTIME = 0, 0x100, 0x800
 PREFIX = "lm-"  # short, since a socket's path in there may have only 107 bytes
+SYSTEM = ("/proc", "/sys", "/dev", "/run", "/etc", "/usr", "/lib", "/lib64", "/bin", "/sbin")
+_TOOLKIT = str(Path(__file__).parents[3])
 _libc = ctypes.CDLL(None)
 
 
@@ -60,6 +65,9 @@ class Scratch:
         self.variables = {**variables, "TMPDIR": self.temporary, "LEAKMATRIX_JOURNAL": journal}
         self._journal = os.open(journal, os.O_RDONLY | os.O_CREAT | os.O_CLOEXEC, 0o600)
         self._unread = b""
+        self._reads = Path(f"{journal}.reads")
+        self._reads.touch()
+        self._read: set[str] = set()
         self._named = set(map(_top, variables.values()))
         self._made: dict[str, Made] = {}
         self._paths: dict[int, str] = {}  # of these, by inode
@@ -70,6 +78,17 @@ class Scratch:
     def end_set_up(self) -> None:
         self._catch_up()
         self._in_set_up = False
+        self._read = {path for *_, path in _notes(self._reads.read_bytes())}
+        self._reads.unlink()
+
+    def inputs(self, mapped: Iterable[str]) -> list[str]:
+        """Of these and of what the set-up read or ran, the files that are the user's own."""
+        folders = (*SYSTEM, sys.prefix, sys.base_prefix, _TOOLKIT, self._root)
+        others = tuple(f"{os.path.realpath(folder)}/" for folder in folders)
+        found = {*mapped, *self._read} - self.shared_paths().keys()
+        # Hidden files are settings and caches, and a module is listed by its source.
+        found = {path for path in found if not re.search(r"/\.|/__pycache__/", path)}
+        return sorted(p for p in found if not p.startswith(others) and os.path.isfile(p))
 
     def note_signal(self, number: int) -> None:
         """A process of the tree was ended by this signal."""

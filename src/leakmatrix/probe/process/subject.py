@@ -15,16 +15,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from leakmatrix.probe.process import gauges
-from leakmatrix.probe.process.outlet import keep_alive
+from leakmatrix.probe.process.outlet import keep_alive, send
 from leakmatrix.probe.process.scratch import Scratch, scratch_for
 from leakmatrix.probe.process.tree import (
     Tree,
+    file_mappings,
     is_bare_copy,
     resident_bytes,
     signal_of,
     unique_bytes,
 )
-from leakmatrix.probe.worker.loop import BOUNDED, PROVE, RELEASE, THAW
+from leakmatrix.probe.worker.loop import BOUNDED, PROVE, RELEASE, UNFREEZE
 
 LOG_BYTES = 8000
 WATCH_EVERY = 0.02  # seconds
@@ -68,7 +69,7 @@ class Subject:
         self.timeout = 60.0
         self.memory = memory
         self.scratch = scratch
-        self.thaws = False  # a Python worker, which has frozen its oldest objects
+        self.is_python = False  # worker/loop.py runs the steps, and takes its further orders
         self.found_garbage: bool | None = None  # in its last collection, if it can tell
         self.told: dict[str, Any] = {}  # the latest of each thing that it said beside its answers
         self.steps = 0
@@ -97,7 +98,7 @@ class Subject:
                 self.told.update(reply)
             if not isinstance(reply, int):
                 raise Failed(f"the program answered {reply!r}, not a number of bytes")
-            self.own_heap, self.thaws = reply, "thaws" in self.told
+            self.own_heap, self.is_python = reply, "python" in self.told
             if not self.steps:
                 self.scratch.end_set_up()
             self.steps += max(0, count)
@@ -120,26 +121,29 @@ class Subject:
         if number := self.scratch.crash():
             raise Failed(f"a child process crashed ({signal.strsignal(number)})")
 
-    def thaw(self) -> None:
+    def unfreeze(self) -> None:
         """Let the collector see every object again, as it does outside a measurement."""
         for pid in self._children():
             gauges.unfreeze(pid)
-        if self.thaws:
-            self.order(THAW, 0)
+        if self.is_python:
+            self.order(UNFREEZE, 0)
+
+    thaw = unfreeze
+    thaws = property(lambda self: self.is_python)
 
     def bounded(self) -> list[dict[str, Any]]:
         """The scenario's containers that have a size limit. A program tells of none."""
-        if self.thaws:
+        if self.is_python:
             self.order(BOUNDED)
         return list(self.told.get("bounded", []))
 
     def release_bounded(self) -> None:
-        if self.thaws:
+        if self.is_python:
             self.order(RELEASE)
 
     def prove_pools(self) -> None:
         """After the last step, so that the proofs' allocations change nothing that is measured."""
-        if self.thaws:
+        if self.is_python:
             self.order(PROVE)
 
     def receive(self) -> Any:
@@ -163,9 +167,12 @@ class Subject:
         """Let the scenario tear down, and see that it ends well."""
         if self._process.poll() is not None:  # and a fork of it went on answering
             raise Failed(f"{self._fate()} before the measurement ended")
-        for pid in self._tree.pids():
+        pids = self._tree.pids()
+        for pid in pids:
             self.scratch.note_signal(signal_of(pid))
         self._check_children()
+        if inputs := self.scratch.inputs(path for pid in pids for _, path in file_mappings(pid)):
+            send(modules=tuple(inputs))
         self._channel.shutdown(socket.SHUT_WR)
         while self._wait():
             pass

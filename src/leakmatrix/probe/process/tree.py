@@ -153,3 +153,9 @@ def read_whole(pid: int, name: str) -> bytes:
 def mappings(pid: int) -> list[str]:
     """One line for each mapping of a process."""
     return [line.decode(errors="replace") for line in read_whole(pid, "maps").splitlines(True)]
+
+
+def file_mappings(pid: int) -> list[tuple[str, str]]:
+    """The rights and the path of each mapping of a file."""
+    lines = (line for line in mappings(pid) if "/" in line)
+    return [(line.split()[1], line[line.index("/") :].rstrip()) for line in lines]

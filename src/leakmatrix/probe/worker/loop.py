@@ -1,7 +1,7 @@
 """The measured process: runs steps when told to.
 
 Beside the step protocol (docs/scenarios.md) it sends lines of JSON: the file's scenarios, that it
-can thaw, what a collection found, or why it stops. It imports little, since it starts once for
+is Python, what a collection found, or why it stops. It imports little, since it starts once for
 every scenario.
 """
 
@@ -22,7 +22,7 @@ from leakmatrix.probe.worker.inside import Inside
 from leakmatrix.probe.worker.scenarios import Program, Unmet, drains
 
 CHANNEL = 3
-THAW, BOUNDED, RELEASE, PROVE = -1, -2, -3, -4  # orders beside the counts of steps
+UNFREEZE, BOUNDED, RELEASE, PROVE = -1, -2, -3, -4  # orders beside the counts of steps
 
 
 class Misfit(Exception):
@@ -68,7 +68,7 @@ def serve(step: Callable[[], object]) -> None:
     )
     # Older interpreters keep up to 4,096 attribute names alive here, which fills like a leak.
     clear_names = sys._clear_type_cache if sys.version_info < (3, 13) else lambda: None
-    tell(thaws=True)
+    tell(python=True)
     inside = Inside(step)
     began = frozen = False
     with open(CHANNEL, "rb", closefd=False) as orders:
@@ -82,7 +82,7 @@ def serve(step: Callable[[], object]) -> None:
                     step()
                 for drain in drains:
                     drain()
-            elif count == THAW:
+            elif count == UNFREEZE:
                 gc.unfreeze()
             elif count == PROVE:
                 gc.unfreeze()

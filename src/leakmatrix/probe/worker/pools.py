@@ -22,7 +22,7 @@ ROCM_NODES = ("/dev/kfd", "/dev/dxg")
 HIP_POOL = "the pool of hipMallocAsync has no adapter: use the library's default allocator"
 
 
-class Unreadable(Exception):
+class BlindPool(Exception):
     """A pool is in use, and does not tell how much of it."""
 
 
@@ -69,7 +69,7 @@ class Torch(Pool):
         # Any other back end hands each request on, to the driver's pool or to RMM.
         if torch.cuda.get_allocator_backend() != "native":
             if torch.version.hip:
-                raise Unreadable(HIP_POOL)
+                raise BlindPool(HIP_POOL)
             return None
         cards = map(torch.cuda.memory_stats_as_nested_dict, range(torch.cuda.device_count()))
         # A small block is rounded up to 512 bytes. A large one may come with megabytes to spare.
@@ -132,7 +132,7 @@ class Cupy(Pool):
         if not _has_started(is_hip := cupy.cuda.runtime.is_hip):
             return None
         if is_hip and type(pool).__name__ == "MemoryAsyncPool":
-            raise Unreadable(HIP_POOL)
+            raise BlindPool(HIP_POOL)
         return pool if isinstance(pool, cupy.cuda.MemoryPool) else None
 
     def used(self, cupy: Any) -> int | None:
@@ -216,7 +216,7 @@ class Rmm(Pool):
         if resource is None or type(resource).__name__ in self.NO_POOLS:
             return None
         # That replaces the current resource, which is for the scenario to do.
-        raise Unreadable("call rmm.statistics.enable_statistics() at the end of the set-up")
+        raise BlindPool("call rmm.statistics.enable_statistics() at the end of the set-up")
 
     def holding(self, rmm: Any, size: int) -> Iterator[object]:
         yield rmm.DeviceBuffer(size=size)
@@ -399,7 +399,7 @@ class Pools:
                 gaps[pool.name] = pool.gap(library) or ""
                 if pool.used(library) is not None:
                     _prove(pool, library)
-            except Unreadable as error:
+            except BlindPool as error:
                 failed[pool.name] = str(error)
             except Exception as error:
                 failed[pool.name] = f"reading it raised {type(error).__name__}: {error}"[:300]
@@ -414,4 +414,4 @@ def _prove(pool: Pool, library: Any) -> None:
             del _held
         if 0.7 * PROOF_BYTES <= moved <= 2 * PROOF_BYTES:
             return
-    raise Unreadable(f"it moved by {moved:,} when {PROOF_BYTES:,} bytes were allocated")
+    raise BlindPool(f"it moved by {moved:,} when {PROOF_BYTES:,} bytes were allocated")
