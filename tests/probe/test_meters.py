@@ -267,21 +267,22 @@ def test_a_library_that_fails_to_import_says_so(judge, tmp_path, monkeypatch):
     assert 'pyopencl.py", line 1' in outcome.log
 
 
-def coverage_of(told, *mapped, off_card=()):
+def coverage_of(told, *mapped, on_card=()):
     processes = [Process(pid, None) for pid in range(len(mapped))]
     for process, files in zip(processes, mapped, strict=True):
         process.mapped_files = set(files)
-    reader, coverage = Told(Setting("", Job())), Coverage(off_card=set(off_card))
+    reader, coverage = Told(Setting("", Job())), Coverage(on_card=dict(on_card))
     reader.begin()
     reader.cover(View(processes, {"python": True, **told}), coverage)
     reader.review(coverage, True)
     return coverage
 
 
-def test_a_pool_with_no_adapter_is_named_and_no_reach_is_claimed():
+def test_a_pool_with_no_adapter_is_never_clean():
     files = ["/dev/nvidia0", "/env/libtensorflow_framework.so.2"]
     coverage = coverage_of({}, files)
     assert list(coverage.unseen) == ["tensorflow's pool"]
+    assert 'declare a gauge named "tensorflow"' in coverage.blind["pool"]
     assert {"device", "pool"} <= coverage.no_reach
     assert not coverage_of({}, files[1:]).unseen
     assert not coverage_of({"pool": {"tensorflow": 0}}, files).unseen
@@ -290,7 +291,9 @@ def test_a_pool_with_no_adapter_is_named_and_no_reach_is_claimed():
 def test_a_pool_in_a_child_is_named_unless_the_child_holds_nothing_on_the_card():
     files = ["/dev/nvidia0", "/env/torch/lib/libc10_cuda.so"]
     assert list(coverage_of({}, files, files).unseen) == ["torch's pool"]
-    assert not coverage_of({}, files, files, off_card=[1]).unseen
+    assert not coverage_of({}, files, files).blind
+    assert "torch in a child" in coverage_of({}, files, files, on_card={1: True}).blind["pool"]
+    assert not coverage_of({}, files, files, on_card={1: False}).unseen
 
 
 def test_a_pool_that_fails_its_proof_blinds_the_meter():

@@ -61,7 +61,9 @@ class Arenas(Reader):
         with mmap.mmap(-1, MIB, mmap.MAP_PRIVATE | MAP_NORESERVE) as arena:
             for offset in range(0, MIB, mmap.PAGESIZE):
                 arena[offset] = 1
-            return proofs_of({"arenas": MIB}, {"arenas": before}, {"arenas": in_arenas(os.getpid())})
+            return proofs_of(
+                {"arenas": MIB}, {"arenas": before}, {"arenas": in_arenas(os.getpid())}
+            )
 
     def begin(self) -> None:
         self._watched: dict[int, _Watched] = {}

@@ -95,7 +95,7 @@ class Coverage:
     ignored: set[Meter] = field(default_factory=set)  # not needed here, and so never blind
     absent: set[Meter] = field(default_factory=set)  # it holds nothing that these could count
     proven: set[Meter] = field(default_factory=set)  # inside the scenario's own process
-    off_card: set[int] = field(default_factory=set)  # processes that hold nothing on a card
+    on_card: dict[int, bool] = field(default_factory=dict)  # by process, where the driver tells
 
 
 def proofs_of(known: Mapping[Meter, int], before: Reading, after: Reading) -> list[Proof]:

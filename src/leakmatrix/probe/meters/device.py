@@ -161,7 +161,7 @@ class Device(Reader):
         if card := self.card:
             coverage.wrong = coverage.wrong or self._wrong_driver(card, view)
             if card.per_process and card.is_proven:
-                coverage.off_card.update(p.pid for p in view.processes if not card.used([p.pid]))
+                coverage.on_card = {p.pid: bool(card.used([p.pid])) for p in view.processes}
             # Where the driver says who uses which card, a mere mapping of another one is no work.
             known = card.nodes([*card.gpus, *(card.others if card.per_process else ())])
             working = working - known | {*card.others_in_use([p.pid for p in view.processes])}

@@ -53,16 +53,18 @@ class Told(Reader):
         if failed or gaps:
             coverage.no_reach.add("pool")
         self._unread = {
-            process.pid: _unread_pools(process, {} if index else view.told)
+            process.pid: _unread_pools(process, view.told, is_child=bool(index))
             for index, process in enumerate(view.processes)
         }
 
     def review(self, coverage: Coverage, clean: bool) -> None:
         # A worker that was forked after CUDA started has its parent's mappings, and no card.
-        for pid in self._unread.keys() - coverage.off_card:
-            for name, why in self._unread[pid].items():
+        for index, (pid, pools) in enumerate(self._unread.items()):
+            for name, why in pools.items() if coverage.on_card.get(pid, True) else ():
                 coverage.unseen[f"{name}'s pool"] = why
                 coverage.no_reach |= BEHIND_A_POOL
+                if clean and coverage.on_card.get(pid, index == 0):
+                    coverage.blind.setdefault("pool", f"{name}: {why}")
 
     def describe(self, finding: Finding) -> Finding:
         """Name the part that rose most in the later half of the run."""
@@ -78,20 +80,17 @@ class Told(Reader):
         return replace(finding, pool=max(rises, key=rises.__getitem__, default=None) or None)
 
 
-def _unread_pools(process: Process, told: Mapping[str, Any]) -> dict[str, str]:
+def _unread_pools(process: Process, told: Mapping[str, Any], is_child: bool) -> dict[str, str]:
     """The pools on a card that this process may use and has not told of, and why."""
     if not any(map(CARD.search, process.mapped_files)):
         return {}
-    reasons = dict.fromkeys(NO_ADAPTER, "it has no adapter: declare a gauge of that name")
-    if "python" not in told:
-        why = "it is in a child process or a program, where no adapter runs"
-        reasons.update(dict.fromkeys(ADAPTED, why))
-    files, patterns = "\n".join(process.mapped_files), {**NO_ADAPTER, **ADAPTED}
-    return {
-        name: why
-        for name, why in reasons.items()
-        if name not in told.get("pool", {}) and re.search(patterns[name], files)
-    }
+    adapters_run = "python" in told and not is_child
+    files, unread = "\n".join(process.mapped_files), {}
+    for name, pattern in {**NO_ADAPTER, **({} if adapters_run else ADAPTED)}.items():
+        gauge = f"{name} in a child" if is_child else name
+        if gauge not in told.get("pool", {}) and re.search(pattern, files):
+            unread[name] = f'no adapter reads it: declare a gauge named "{gauge}"'
+    return unread
 
 
 def _checked(meter: Meter, parts: object) -> dict[str, int]:
