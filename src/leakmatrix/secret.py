@@ -25,7 +25,7 @@ _URL = re.compile(
     r"(?P<ssh>ssh)?://"
     # The second form is that of a password whose slashes were not escaped.
     r"(?:(?P<login>[^\s/]*|[^\s/:@\[]*:(?!\d*(?:[/?#\s]|$))[^\s@]*)@)?"
-    r"""(?P<host>[^\s/?#"'`<>]*)(?P<path>[^\s?#"`<>]*)(?:\?(?P<query>[^\s#"`<>]+))?"""
+    r"""(?P<host>[^\s/?#"'`<>]*)(?P<path>[^\s?#"`<>]*)(?:\?(?P<query>[^\s#"`<>]+)(?<![,:)']))?"""
 )
 
 _known: "weakref.WeakValueDictionary[int, Secret]" = weakref.WeakValueDictionary()

@@ -55,7 +55,7 @@ def step(): tiny.work()
 
 def admits(path, logins):
     wanted = [basic(login) for start, login in LOGINS.items() if path.startswith(start)]
-    return wanted and logins == wanted and ("/direct/" not in path or "MARK0query" in path)
+    return wanted and logins == wanted and (not path.startswith("/direct/") or "MARK0query" in path)
 
 
 def contents(file):

@@ -59,13 +59,19 @@ class Installer:
         ]
 
     def uv(
-        self, command: str, arguments: Sequence[str], failure: str, *, compilers: bool = False
+        self,
+        command: str,
+        arguments: Sequence[str],
+        failure: str,
+        own: Mapping[str, str] | None = None,
     ) -> str:
         """Run one of uv's commands, such as `pip install`, and give its standard output."""
-        variables = {**indexes.uv_settings(self.recipe.index), **_UV_VARIABLES}
-        variables["PATH"] = f"{self.prefix()}/bin:{os.environ.get('PATH', os.defpath)}"
-        if compilers:
-            variables |= self._compiling(variables["PATH"])
+        variables = {
+            **indexes.uv_settings(self.recipe.index),
+            **_UV_VARIABLES,
+            "PATH": self._path(),
+        }
+        variables |= own or {}
         with store.scratch() as scratch:
             options = [f"--python={self.prefix()}/bin/python", *self.date_options()]
             if self.recipe.build_with:
@@ -88,26 +94,29 @@ class Installer:
         except BuildError as error:
             if isinstance(error, store.Unreachable) and not first:
                 raise
-            return self.uv("pip install", arguments, failure, compilers=True)
+            return self.uv("pip install", arguments, failure, self.compilers())
 
     @cached_property
     def _refusal(self) -> str:
         """uv would pass such an index over, and take a stranger's package of the same name."""
-        if not (index := self.recipe.index):
-            return ""
-        names = [*self.recipe.pip, *(package.name for package in self.recipe.packages)]
-        # An index on S3 answers 403 to anyone for a name that it does not have.
-        has_login = any("@" in secret.reveal(url) for url in index)
-        answers = ("401 Unauthorized", *["403 Forbidden"] * has_login)
-        options = ["--index-strategy=first-index", "--dry-run", "--no-deps", "--no-build"]
-        try:
-            self.uv("pip install", [*options, "--", *map(project_of, names)], "cannot ask")
-        except BuildError as error:
-            return error.log if any(answer in error.log for answer in answers) else ""
+        name = project_of([*self.recipe.pip, *(each.name for each in self.recipe.packages)][0])
+        for url in map(secret.reveal, self.recipe.index):
+            alone = {"UV_DEFAULT_INDEX": url, "UV_INDEX": "", "UV_EXTRA_INDEX_URL": ""}
+            options = ["--index-strategy=first-index", "--dry-run", "--no-deps", "--no-build"]
+            try:
+                self.uv("pip install", [*options, "--", name], "cannot ask", alone)
+            except BuildError as error:
+                # An index on S3 answers 403 to anyone for a name that it does not have.
+                if "401 Unauthorized" in error.log or ("@" in url and "403 Forbidden" in error.log):
+                    return error.log
         return ""
 
-    def _compiling(self, path: str) -> Mapping[str, str]:
-        prefix = self.prefix()
+    def _path(self) -> str:
+        return f"{self.prefix()}/bin:{os.environ.get('PATH', os.defpath)}"
+
+    def compilers(self) -> Mapping[str, str]:
+        """The variables with which uv can compile."""
+        prefix, path = self.prefix(), self._path()
         # Only the system's compiler sees the headers of Debian's packages.
         if not (prefix / "bin" / "gcc").exists() and not (self.recipe.apt and shutil.which("gcc")):
             own, _, rest = path.partition(":")

@@ -19,6 +19,7 @@ from leakmatrix.environments.wheels import Source
 from leakmatrix.errors import BuildError
 from leakmatrix.programs import call
 from leakmatrix.secret import Text
+from leakmatrix.stored import write_whole
 
 Names = tuple[str, ...]
 
@@ -149,6 +150,7 @@ def install(
         installer.install([*options, "--", *wanted], failure, "--no-build")
         (to / ".lock").unlink(missing_ok=True)
         _forget_this_machine(to)
+        _forget_secrets(to)
         python = installer.prefix() / "bin" / "python"
         call([python, "-I", "-c", _COMPILE, to / "lib"], "cannot compile the packages' bytecode")
 
@@ -171,6 +173,15 @@ def _provided(installer: Installer) -> dict[str, set[str]]:
         each.name: set(map(project_of, metadata.findall(" ".join(conda.files_of(each, prefix)))))
         for each in installer.packages
     }
+
+
+def _forget_secrets(folder: Path) -> None:
+    """A package's metadata repeats the URLs of what it requires."""
+    for file in folder.glob("lib/*/site-packages/*.dist-info/METADATA"):
+        whole = os.fsdecode(file.read_bytes())
+        public = re.sub("(?m)^Requires-Dist:.*", lambda line: str(secret.in_url(line[0])), whole)
+        if public != whole:
+            write_whole(file, os.fsencode(public))
 
 
 def _forget_this_machine(folder: Path) -> None:

@@ -105,7 +105,9 @@ class Source:
                 self.builder.build(installer, scratch, source, to)
             else:
                 arguments = ["--wheel", f"--out-dir={to}", "--", str(source)]
-                installer.uv("build", arguments, f"cannot build {self.describe()}", compilers=True)
+                installer.uv(
+                    "build", arguments, f"cannot build {self.describe()}", installer.compilers()
+                )
 
     def _copy(self, to: Path) -> Path:
         if isinstance(origin := self.package.source, GitRef):
