@@ -20,7 +20,7 @@ from typing import Any
 
 from leakmatrix.model.meters import HOST_MEMORY, row_of
 from leakmatrix.model.sites import Inspection, Site
-from leakmatrix.probe.meters.gauges import SITE_BYTES
+from leakmatrix.probe.process.gauges import SITE_BYTES
 from leakmatrix.probe.sites import holders, lines, pools, queues, stacks
 from leakmatrix.probe.sites.census import Census, Key, growing
 from leakmatrix.probe.sites.names import call, is_ours

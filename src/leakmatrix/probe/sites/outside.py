@@ -9,6 +9,7 @@ import stat
 
 from leakmatrix.model.sites import SiteKind
 from leakmatrix.probe.meters.readers import Meters
+from leakmatrix.probe.process import gauges
 from leakmatrix.probe.process.tree import mappings
 from leakmatrix.probe.sites.census import Census, Key
 
@@ -19,7 +20,7 @@ SHARED_MEMORY = ("/dev/shm/", "/dev/zero ", "/memfd:", "/SYSV")
 def take_census(meters: Meters) -> Census:
     census = Census()
     for pid in meters.tree.pids():
-        for call, site, objects, size in meters.gauges.origins(pid):
+        for call, site, objects, size in gauges.origins(pid):
             stack = tuple(filter(None, site.split("\n")))
             call = f"cl{call}" if call[:1].isupper() else call or "other calls"
             kind: SiteKind = "cuda" if call.startswith("cu") else "opencl"

@@ -1,1 +1,0 @@
-from leakmatrix.probe.process.gauges import SITE_BYTES as SITE_BYTES
