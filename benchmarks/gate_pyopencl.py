@@ -10,12 +10,9 @@ import re
 import shlex
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from pathlib import Path
-
-from pypi_simple import PyPISimple
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from compare import library
@@ -28,17 +25,8 @@ SOUND = "PYOPENCL_CALL_GUARDED_CLEANUP(clReleaseMemObject, (m_mem))"
 
 
 def create(top):
-    with PyPISimple() as index, tempfile.TemporaryDirectory(dir=top.parent) as folder:
-        packages = index.get_project_page("pyopencl").packages
-        [release] = (p for p in packages if (p.version, p.package_type) == (VERSION, "sdist"))
-        index.download_package(release, archive := Path(folder, release.filename))
-        with tarfile.open(archive) as opened:
-            opened.extractall(folder, filter="data")
-        Path(folder, f"pyopencl-{VERSION}").rename(top)
-    git(top, "init", "--quiet", "--initial-branch=main")
-    git(top, "add", "--all", "--force")
+    library.from_sdist(top, "pyopencl", VERSION)
     leakmatrix(top, "init")
-    (top / ".git/info/exclude").write_text("/reports/\n")
     matrix = (top / "matrix.yaml").read_text().replace("tests: [test]", f"tests: [{TESTS}]")
     library.commit(top, {"matrix.yaml": matrix})
 

@@ -1,5 +1,10 @@
 """A tiny library in a git repository, which builds with no download."""
 
+import tarfile
+import tempfile
+from pathlib import Path
+
+from pypi_simple import PyPISimple
 from trees import git, write
 
 PYPROJECT = """\
@@ -54,6 +59,20 @@ def create(folder, **leaks):
     files = {"pyproject.toml": PYPROJECT, "backend.py": BACKEND, SOURCE: source(**leaks)}
     files |= {f"scenarios/{name}.py": scenario(name) for name in leaks}
     return commit(folder, files | {"matrix.yaml": MATRIX, ".gitignore": "/reports/\n"})
+
+
+def from_sdist(top, name, version):
+    """A real library for the benchmarks, with its files staged on `main`."""
+    with PyPISimple() as index, tempfile.TemporaryDirectory(dir=top.parent) as folder:
+        packages = index.get_project_page(name).packages
+        [release] = (p for p in packages if (p.version, p.package_type) == (version, "sdist"))
+        index.download_package(release, archive := Path(folder, release.filename))
+        with tarfile.open(archive) as opened:
+            opened.extractall(folder, filter="data")
+        Path(folder, f"{name}-{version}").rename(top)
+    git(top, "init", "--quiet", "--initial-branch=main")
+    git(top, "add", "--all", "--force")
+    (top / ".git/info/exclude").write_text("/reports/\n")
 
 
 def clone_as_github_does(origin, to, commit):
