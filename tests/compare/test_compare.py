@@ -228,8 +228,8 @@ def test_the_base_is_kept_by_commit_environment_and_scenario(top, reader, tmp_pa
         assert sides() == ["branch", "base"]
         assert sides() == ["branch"]
     for file in (tmp_path / "cache" / kept.FOLDER).iterdir():
-        assert json.loads(file.read_text())["format"] == 1
-        file.write_text('{"format": 2}')
+        assert json.loads(file.read_text())["format"] == 2
+        file.write_text('{"format": 3}')
     assert sides() == ["branch", "base", "base"]
 
 
@@ -274,7 +274,8 @@ def test_one_cause_is_told_once(top, reader, capsys):
     write(top, {SOURCE: source(old=1000)})
     code, comment = run()
     said = "".join(capsys.readouterr())
-    assert (code, comment.count("no other"), said.count("error: no other")) == (3, 1, 1), said
+    assert (code, comment.count("no other"), said.count("no other")) == (3, 1, 1), said
+    assert said.count("\n") < 20
 
 
 def test_a_comment_that_we_did_not_write_is_left_alone(top, reader):
@@ -287,7 +288,7 @@ def test_one_confirmed_leak_spares_the_others_their_second_look(top, reader):
     commit(top, {f"scenarios/{name}.py": scenario("other") for name in "abcdef"})
     write(top, {SOURCE: source(old=1000, other=64)})
     code, comment = run("--quick")
-    assert (code, len(reader.calls)) == (1, 5)
+    assert (code, len(reader.calls)) == (1, 4)
     assert "Probably worse too (6 scenarios)" in comment
 
 

@@ -11,6 +11,8 @@ from pathlib import Path
 
 from leakmatrix import console
 from leakmatrix.commands._options import add_matrix_arguments, select
+from leakmatrix.commands._output import open_output
+from leakmatrix.commands._publish import publish
 from leakmatrix.commands._running import (
     add_run_arguments,
     commit_of_project,
@@ -27,14 +29,12 @@ from leakmatrix.errors import ExitCode
 from leakmatrix.git import project_name
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.model.units import count
-from leakmatrix.reports.publish import publish
 from leakmatrix.results import ownership
 from leakmatrix.results.store import CellResult
 from leakmatrix.runners.base import Runner
 from leakmatrix.runners.choice import add_runner_arguments, choose_runner
 from leakmatrix.runners.machine import needs_gpu
 from leakmatrix.runners.measure import NONE_SELECTED, Options, measure
-from leakmatrix.runners.output import open_output
 from leakmatrix.runners.pool import side_by_side
 from leakmatrix.runners.probing import Status
 
@@ -75,7 +75,7 @@ def run(args: argparse.Namespace) -> ExitCode:
         empty = {each.cell.axes for each in done} - {each.cell.axes for each in shown}
         paths = [output.path(each.cell) for each in shown]
         wanted = [cell.axes for cell in needed if cell.axes not in empty]
-        code = publish(paths, out, required=wanted, commands=False)
+        code = publish(paths, out, required=wanted, show=console.verbose)
         summary = Summary(base=base, ref=args.base, cells=shown, code=code, runner=args.runner)
         ownership.write({out / comment.FILE: comment.render(summary).encode()})
         _show_first_failure(shown)

@@ -118,14 +118,18 @@ def next_side(branch: Sequence[Outcome], base: Sequence[Outcome]) -> Side | None
         return "base"
     if kind in OLD or kind == "unmeasured":
         return None
-    sides: dict[Side, tuple[Sequence[Outcome], int]] = {
-        "base": (base, growth.runs_needed(theirs, ours)),
-        "branch": (branch, growth.runs_needed(ours, theirs)),
-    }
-    lacking = {
-        side: needed - sum(not o.quick for o in looks) for side, (looks, needed) in sides.items()
+    lacking: dict[Side, int] = {
+        "base": growth.runs_needed(theirs, ours) - _runs(base),
+        "branch": growth.runs_needed(ours, theirs) - _runs(branch),
     }
     return max(lacking, key=lacking.__getitem__) if max(lacking.values()) > 0 else None
+
+
+def _runs(looks: Sequence[Outcome]) -> int:
+    """The full looks, and a quick one that was clean as they were."""
+    return (
+        len(looks) if all(o.verdict == "clean" for o in looks) else sum(not o.quick for o in looks)
+    )
 
 
 def describe(outcome: Outcome) -> str:

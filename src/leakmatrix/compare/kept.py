@@ -14,8 +14,9 @@ from leakmatrix.environments.wheels import Source
 from leakmatrix.errors import BuildError, UsageError
 from leakmatrix.matrix.cells import Cell, LocalPath, Package, Release
 from leakmatrix.model.records import Identity, Outcome
+from leakmatrix.results import upgrades
 from leakmatrix.runners.toolkit import toolkit
-from leakmatrix.stored import Format
+from leakmatrix.stored import Fields, Format
 
 FOLDER = "baselines"
 
@@ -26,7 +27,11 @@ class Kept:
     outcomes: tuple[Outcome, ...]
 
 
-KEPT = Format("baseline", Kept)
+def _from_format_1(fields: Fields) -> Fields:
+    return fields | {"outcomes": [upgrades.outcome(each) for each in fields["outcomes"]]}
+
+
+KEPT = Format("baseline", Kept, (_from_format_1,))
 
 
 def environment_key(cell: Cell, checkout: Path, runner: str, seen: Identity) -> str:

@@ -33,12 +33,11 @@ class Interval(NamedTuple):
 
 
 def compare(one: Interval, other: Interval) -> Order:
-    if one.since > other.until or other.since > one.until:
-        return "cannot tell"
+    # The smaller side is evidence only if it ran for as long as the larger needs to show.
     if one.low > other.high:
-        return "above"
+        return "above" if one.since <= other.until else "cannot tell"
     if one.high < other.low:
-        return "below"
+        return "below" if other.since <= one.until else "cannot tell"
     if math.inf in (one.high, other.high) or bool(one.low) != bool(other.low):
         return "cannot tell"
     return "alike"
@@ -72,12 +71,12 @@ def growth_of(outcome: Outcome) -> Growth:
             growth[Quantity(meter, "uncollected")] = Interval(0, 0)
         for finding in outcome.findings:
             growth.setdefault(Quantity(finding.meter, "uncollected"), Interval(0, 0))
-        growth.update({quantity_of(finding): _interval(finding) for finding in outcome.findings})
+        growth.update({quantity_of(f): _interval(f, outcome) for f in outcome.findings})
     return growth
 
 
-def _interval(finding: Finding) -> Interval:
-    interval = Interval(finding.low, finding.high, since=finding.onset)
+def _interval(finding: Finding, outcome: Outcome) -> Interval:
+    interval = Interval(finding.low, finding.high, since=finding.onset, until=outcome.steps)
     if finding.kind == "uncollected":  # its rate depends on when the collector happens to run
         return interval.widened(math.sqrt(PADDING))
     return interval.widened(1 + ROUNDING) if finding.unit == "bytes" else interval

@@ -6,9 +6,9 @@ A lost reference to one of them costs no memory here, so the `references` meter 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
-from types import CodeType
 from typing import Any
+
+from leakmatrix.probe.worker.references import named_literals
 
 
 def inputs_of(item: Any) -> dict[str, object]:
@@ -23,10 +23,7 @@ def inputs_of(item: Any) -> dict[str, object]:
                 inputs[name] = fixture.cached_result[0]
     for function in filter(inspect.isfunction, map(_unwrapped, functions)):
         code, known = function.__code__, function.__globals__
-        # Named by number, since a name is published and a literal may be a secret.
-        inputs.update(
-            (f"literal {n} of {code.co_name}", x) for n, x in enumerate(_literals(code), 1)
-        )
+        inputs.update(named_literals(code))
         inputs.update((name, known[name]) for name in code.co_names if name in known)
     return inputs
 
@@ -34,11 +31,3 @@ def inputs_of(item: Any) -> dict[str, object]:
 def _unwrapped(function: Any) -> object:
     function = getattr(getattr(function, "hypothesis", None), "inner_test", function)
     return inspect.unwrap(getattr(function, "__func__", function))
-
-
-def _literals(value: object) -> Iterator[object]:
-    if isinstance(value, (str, bytes, float, tuple)):
-        yield value
-    members = value.co_consts if isinstance(value, CodeType) else value
-    for member in members if isinstance(members, (tuple, frozenset)) else ():
-        yield from _literals(member)
