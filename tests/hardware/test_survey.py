@@ -3,7 +3,7 @@
 import pytest
 
 from leakmatrix.model.meters import MIB
-from leakmatrix.pytest_plugin.rises import Effect, is_first_use
+from leakmatrix.pytest_plugin.rises import Footprint, is_first_use
 from leakmatrix.runners.toolkit import toolkit
 
 CONTEXT = {"device": 610 * MIB, "threads": 1, "fds": 28, "heap": 86 * MIB}
@@ -23,7 +23,7 @@ CUBLAS = {"pool": 32 * MIB, "device": 34 * MIB, "heap": 117 * MIB}
     ],
 )
 def test_only_what_cuda_takes_on_first_use_is_listed_apart(kept, facts, excused):
-    assert is_first_use(Effect(test="test", meters=kept, **facts), kept) == excused
+    assert is_first_use(Footprint(test="test", meters=kept, **facts), kept) == excused
 
 
 def test_a_pools_free_blocks_are_not_device_memory(machine):

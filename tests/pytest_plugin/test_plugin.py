@@ -12,7 +12,7 @@ from trees import write
 
 from leakmatrix.errors import UsageError
 from leakmatrix.matrix.loader import load
-from leakmatrix.pytest_plugin.rises import MIB, Effect, stayed_up
+from leakmatrix.pytest_plugin.rises import MIB, Footprint, stayed_up
 
 BOOKKEEPING = Path(__file__).with_name("bookkeeping.py").read_text()
 PLANTED = """
@@ -137,7 +137,7 @@ def test_unasked_it_loads_next_to_nothing(tmp_path):
 
 def test_a_fall_undoes_the_rise_that_it_matches():
     moves = {"borrows": 50 * MIB, "leaks": 2 * MIB, "idles": 100, "returns": -50 * MIB}
-    changes = [Effect(test=test, meters={"heap": moved}) for test, moved in moves.items()]
+    changes = [Footprint(test=test, meters={"heap": moved}) for test, moved in moves.items()]
     assert [(c.test, kept) for c, kept in stayed_up(changes)] == [("leaks", {"heap": 2 * MIB})]
 
 

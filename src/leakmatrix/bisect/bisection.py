@@ -8,8 +8,8 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from leakmatrix import console, secret
-from leakmatrix.bisect.points import Point
-from leakmatrix.bisect.search import LEAST, Found, find_changes
+from leakmatrix.bisect.points import SearchPoint
+from leakmatrix.bisect.search import LEAST, Searched, find_changes
 from leakmatrix.environments.recipe import project_of
 from leakmatrix.environments.store import Unreachable
 from leakmatrix.errors import BuildError, LeakmatrixError, Unavailable, UsageError
@@ -55,8 +55,8 @@ def default_cell(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Try:
-    point: Point
+class Tried:
+    point: SearchPoint
     outcome: Outcome
     identity: Identity
 
@@ -66,20 +66,20 @@ class Bisection:
         self,
         base: Cell,
         package: str,
-        points: Sequence[Point],
+        points: Sequence[SearchPoint],
         runner: Runner,
         job: Callable[[Job, str | None], Job],  # from a cell's job and the scenario, if known
         *,
         any_python: bool,  # a point that cannot run on the cell's may have another
     ) -> None:
         self.scenario: str | None = None
-        self.tries: list[Try] = []
+        self.tries: list[Tried] = []
         self._base, self._package, self._points, self._runner = base, package, points, runner
         self._job, self._any_python = job, any_python
         self._ahead: dict[int, Judged] = {}
-        self._undated: set[Point] = set()
+        self._undated: set[SearchPoint] = set()
 
-    def run(self, every: bool) -> Found[Outcome]:
+    def run(self, every: bool) -> Searched[Outcome]:
         """Unless `every` point is asked for, a cause that both ends have stops the search."""
         self._choose_scenario()
         ends = [judged.outcomes[0] for judged in self._ahead.values()]
@@ -87,7 +87,7 @@ class Bisection:
         if one_cause and not (every or any(map(_ran, self._ahead.values()))):
             for end in list(self._ahead):
                 self._judge(end)
-            return Found(answers={0: (), len(self._points) - 1: ()}, changes=[])
+            return Searched(answers={0: (), len(self._points) - 1: ()}, changes=[])
         least = max(len(self._points), LEAST + 1) if every else LEAST
         return find_changes(len(self._points), self._judge, differences, growth.runs_needed, least)
 
@@ -115,7 +115,7 @@ class Bisection:
         outcome = next((o for o in outcomes if o.scenario == self.scenario), outcomes[0])
         if outcome.verdict in DECIDED:
             self.scenario = self.scenario or outcome.scenario
-        attempt = Try(point=self._points[index], outcome=outcome, identity=judged.identity)
+        attempt = Tried(point=self._points[index], outcome=outcome, identity=judged.identity)
         again = " (again)" if any(t.point == attempt.point for t in self.tries) else ""
         rate = f", {format_rate(outcome.findings[0])}" if outcome.findings else ""
         console.say(f"{attempt.point.label}{again}: {outcome.verdict}{rate}")

@@ -31,7 +31,7 @@ class Needs:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Point:
+class SearchPoint:
     name: str  # a version, or a commit's whole hash
     label: str
     source: Release | GitRef | None  # None for a version of the ICD
@@ -78,7 +78,7 @@ def _in_use(pythons: Sequence[str], day: datetime | None) -> tuple[str, ...]:
     return ready or tuple(sorted(pythons, key=_minor)[:1])
 
 
-def best_python(along: Sequence[Point]) -> str:
+def best_python(along: Sequence[SearchPoint]) -> str:
     """The one on which most points can run, so that no change is Python's."""
     if isinstance(along[0].source, GitRef):
         along = [*along[: -1 : 1 + len(along) // SAMPLE], along[-1]]
@@ -92,7 +92,7 @@ def best_python(along: Sequence[Point]) -> str:
 
 def points_between(
     package: str, ends: tuple[str, str], *, from_conda: bool, indexes: Sequence[secret.Text] = ()
-) -> list[Point]:
+) -> list[SearchPoint]:
     """From one end to the other, in whichever order they were given."""
     if any(end.startswith("git+") for end in ends):
         return _two_or_more(_commits(ends))
@@ -101,7 +101,7 @@ def points_between(
     return _two_or_more([*_releases(package, ends, builds, index, from_conda)])
 
 
-def icd_points(icd: Icd, ends: tuple[str, str]) -> list[Point]:
+def icd_points(icd: Icd, ends: tuple[str, str]) -> list[SearchPoint]:
     if any(end.startswith("git+") for end in ends):
         raise UsageError(f"{icd.product} is taken from conda-forge: give two of its versions")
     names = {conda.name_in(specs[0]) for specs in (icd.conda, *dict(icd.conda_before).values())}
@@ -116,7 +116,7 @@ def icd_points(icd: Icd, ends: tuple[str, str]) -> list[Point]:
     return _two_or_more([replace(point, source=None, known=None) for point in found])
 
 
-def _two_or_more(points: list[Point]) -> list[Point]:
+def _two_or_more(points: list[SearchPoint]) -> list[SearchPoint]:
     if len(points) < 2:
         raise UsageError(f"--from and --to are both {points[0].label}: give two versions")
     return points
@@ -124,7 +124,7 @@ def _two_or_more(points: list[Point]) -> list[Point]:
 
 def _releases(
     package: str, ends: tuple[str, str], builds: Sequence[Build], index: str, from_conda: bool
-) -> Iterator[Point]:
+) -> Iterator[SearchPoint]:
     by_version: dict[Version, list[Build]] = {}
     for build in builds:
         if version := as_version(build.version):
@@ -151,7 +151,7 @@ def _releases(
     for version in sorted({low, high, *(v for v in final if low < v < high)}):
         files = by_version[version]
         name = files[0].version
-        yield Point(
+        yield SearchPoint(
             name=name,
             label=name + (" (yanked)" if all(file.yanked for file in files) else ""),
             source=Release(version=name, conda=from_conda),
@@ -166,7 +166,7 @@ def _needs(files: Sequence[Build], is_old: bool) -> Needs:
     return Needs(pythons=_in_use(pythons, day), day=day)
 
 
-def _commits(ends: tuple[str, str]) -> list[Point]:
+def _commits(ends: tuple[str, str]) -> list[SearchPoint]:
     """One end may be a bare ref of the other's repository."""
     given = [parse_source(end, Path.cwd()) for end in ends if end.startswith("git+")]
     refs = [source for source in given if isinstance(source, GitRef)]
@@ -185,6 +185,8 @@ def _commits(ends: tuple[str, str]) -> list[Point]:
     if not line:
         raise UsageError(f"neither of {' and '.join(names)} is an ancestor of the other")
     return [
-        Point(name=commit, label=f"{commit[:12]} ({subject})", source=GitRef(url=url, ref=commit))
+        SearchPoint(
+            name=commit, label=f"{commit[:12]} ({subject})", source=GitRef(url=url, ref=commit)
+        )
         for commit, subject in line
     ]

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Found(Generic[T]):
+class Searched(Generic[T]):
     answers: Mapping[int, Sequence[T]]  # of each point that was tried; none if it gave too few
     changes: list[tuple[int, int]]  # no point between the two differs from either
 
@@ -23,7 +23,7 @@ def find_changes(
     differ: Callable[[Sequence[T], Sequence[T]], object],
     needed: Callable[[Sequence[T], Sequence[T]], int],
     least: int = LEAST,
-) -> Found[T]:
+) -> Searched[T]:
     """Each side of a change must give as many answers as are `needed` against the other side."""
     answers: dict[int, list[T]] = {}
     while True:
@@ -37,7 +37,7 @@ def find_changes(
                 answer = judge(point)
             answers[point] = [] if answer is None else [*answers[point], answer]
         else:
-            return Found(answers=answers, changes=changes)
+            return Searched(answers=answers, changes=changes)
 
 
 def _changes(

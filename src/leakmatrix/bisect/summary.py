@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from leakmatrix.bisect.bisection import Try, differences, lacks_package
-from leakmatrix.bisect.points import Point
-from leakmatrix.bisect.search import Found
+from leakmatrix.bisect.bisection import Tried, differences, lacks_package
+from leakmatrix.bisect.points import SearchPoint
+from leakmatrix.bisect.search import Searched
 from leakmatrix.environments.recipe import project_of
 from leakmatrix.model import growth
 from leakmatrix.model.meters import Meter
@@ -23,9 +23,9 @@ SHOWN = 5  # changes, and versions within one
 class Turn:
     """A change of verdict or of rate."""
 
-    before: Try
-    after: Try
-    between: Sequence[Point]  # which could not be told from either
+    before: Tried
+    after: Tried
+    between: Sequence[SearchPoint]  # which could not be told from either
     meter: Meter
     is_worse: bool
     factor: float  # between the two rates on that meter
@@ -35,9 +35,13 @@ class Turn:
         return self.before.outcome.verdict != self.after.outcome.verdict
 
 
-class Summary:
+class Answer:
     def __init__(
-        self, package: str, points: Sequence[Point], found: Found[Outcome], tries: Sequence[Try]
+        self,
+        package: str,
+        points: Sequence[SearchPoint],
+        found: Searched[Outcome],
+        tries: Sequence[Tried],
     ) -> None:
         self._package, self._points, self._found, self._tries = package, points, found, tries
         self._first = {attempt.point: attempt for attempt in reversed(tries)}
@@ -105,7 +109,7 @@ class Summary:
         if tried < len(self._points):
             yield "--all tries every version between them all the same."
 
-    def _describe(self, point: Point, public: bool, meter: Meter | None = None) -> str:
+    def _describe(self, point: SearchPoint, public: bool, meter: Meter | None = None) -> str:
         """By that meter, if the leak shows on it."""
         outcome = self._first[point].outcome
         if findings := sorted(outcome.findings, key=lambda finding: finding.meter != meter):
@@ -131,7 +135,7 @@ class Summary:
         if changed := self._also_changed(turn.before, turn.after):
             yield f"Other packages differ too, and may be the cause: {listed(changed, 8)}"
 
-    def _also_changed(self, before: Try, after: Try) -> list[str]:
+    def _also_changed(self, before: Tried, after: Tried) -> list[str]:
         old, new = ({"python": t.identity.python} | t.identity.packages for t in (before, after))
         own = project_of(self._package)
         return [

@@ -9,8 +9,8 @@ from pathlib import Path
 from leakmatrix import console
 from leakmatrix.bisect import answers
 from leakmatrix.bisect.bisection import Bisection, default_cell, lacks_package
-from leakmatrix.bisect.points import Point, best_python, icd_points, points_between
-from leakmatrix.bisect.summary import Summary
+from leakmatrix.bisect.points import SearchPoint, best_python, icd_points, points_between
+from leakmatrix.bisect.summary import Answer
 from leakmatrix.commands._options import matching
 from leakmatrix.commands._target import Target
 from leakmatrix.environments.recipe import project_of
@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> ExitCode:
             base, package, points, runner, job, any_python=not args.python_version
         )
         found = bisection.run(every=args.all)
-    summary = Summary(package, points, found, bisection.tries)
+    summary = Answer(package, points, found, bisection.tries)
     failures = [t for t in bisection.tries if t.outcome.verdict == "error" and t.outcome.log]
     if failures and not (summary.turns or lacks_package(failures[0].outcome)):
         console.show_log(f"the log of {failures[0].point.label} ends:", failures[0].outcome.log)
@@ -100,7 +100,7 @@ def _target(target: Target, matrix: Matrix | None) -> Target:
 
 def _range(
     args: argparse.Namespace, target: Target, matrix: Matrix | None
-) -> tuple[Cell, str, list[Point]]:
+) -> tuple[Cell, str, list[SearchPoint]]:
     """All of a point's cell but its version, the name of what changes, and the points."""
     assert target.file
     known = icds.of_project(matrix.path.parent if matrix else Path.cwd())

@@ -21,9 +21,9 @@ from leakmatrix.commands._running import (
     required,
 )
 from leakmatrix.compare import comment, repository
-from leakmatrix.compare.base import Base, Measure
+from leakmatrix.compare.base import BaseCommit, Measure
 from leakmatrix.compare.cells import compared
-from leakmatrix.compare.comparison import Compared, Comparison
+from leakmatrix.compare.comparison import ComparedCell, Gate
 from leakmatrix.compare.summary import LOOKS, Summary
 from leakmatrix.errors import ExitCode
 from leakmatrix.git import project_name
@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> ExitCode:
     with open_output(out, shlex.join(narrowing(cells[0]))) as output:
         output.begin(cells, fresh=True)
         ownership.remove([out / comment.FILE])
-        base = Base.check_out(top, commit, matrix, cells)
+        base = BaseCommit.check_out(top, commit, matrix, cells)
         done = _compare_all(args, base, cells)
         measured_at = commit_of_project(matrix.path.parent)
         for each in done:
@@ -84,7 +84,7 @@ def run(args: argparse.Namespace) -> ExitCode:
     return code
 
 
-def _show_first_failure(cells: Sequence[Compared]) -> None:
+def _show_first_failure(cells: Sequence[ComparedCell]) -> None:
     """The page has the log of every failure on the branch, and none of the base's."""
     failures = [("branch", c, o) for c in cells for o in c.result.outcomes if o.verdict == "error"]
     failures += [("base", cell, cell.base_fault) for cell in cells if cell.base_fault]
@@ -93,8 +93,10 @@ def _show_first_failure(cells: Sequence[Compared]) -> None:
         console.show_log(title, outcome.log)
 
 
-def _compare_all(args: argparse.Namespace, base: Base, cells: Sequence[Cell]) -> list[Compared]:
-    done: dict[str, Compared] = {}
+def _compare_all(
+    args: argparse.Namespace, base: BaseCommit, cells: Sequence[Cell]
+) -> list[ComparedCell]:
+    done: dict[str, ComparedCell] = {}
     idle = threading.Semaphore(0)
 
     def side(name: str, runner: Runner, status: Status) -> Measure:
@@ -109,7 +111,7 @@ def _compare_all(args: argparse.Namespace, base: Base, cells: Sequence[Cell]) ->
     def work(cell: Cell) -> None:
         with progress.task(cell.axes.id) as status:
             sides = side("branch", ours, status), side("base", theirs, status)
-            done[cell.axes.id] = found = comparison.of(cell, *sides)
+            done[cell.axes.id] = found = gate.compare(cell, *sides)
         counts = Counter(LOOKS[row.difference.kind] for row in found.rows.values())
         progress.done(cell.axes.id, ", ".join(f"{look}: {n}" for look, n in counts.items()))
 
@@ -117,7 +119,7 @@ def _compare_all(args: argparse.Namespace, base: Base, cells: Sequence[Cell]) ->
         ours = theirs = stack.enter_context(closing(choose_runner(args.runner, base.branch)))
         if base.matrix and base.has_other_pins():
             theirs = stack.enter_context(closing(choose_runner(ours.name, base.matrix)))
-        comparison = Comparison(base=base, runner=ours.name, quick=is_quick(args), fresh=args.fresh)
+        gate = Gate(base=base, runner=ours.name, quick=is_quick(args), fresh=args.fresh)
         jobs = args.jobs or ours.capacity().jobs(cells)
         console.say(f"{count(len(cells), 'cell')}, {count(jobs, 'scenario')} at a time")
         progress = stack.enter_context(console.Progress(len(cells)))

@@ -39,7 +39,7 @@ def outcome_for(wanted: Outcome, found: Sequence[Outcome]) -> Outcome:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Base:
+class BaseCommit:
     commit: str
     branch: Matrix
     matrix: Matrix | None  # its own, if it has one that loads
@@ -131,7 +131,13 @@ class BaseCell:
     """One cell of the base."""
 
     def __init__(
-        self, base: Base, cell: Cell, seen: Identity, runner: str, measure: Measure, fresh: bool
+        self,
+        base: BaseCommit,
+        cell: Cell,
+        seen: Identity,
+        runner: str,
+        measure: Measure,
+        fresh: bool,
     ) -> None:
         self.fault: Outcome | None = None  # why it cannot be measured at all
         self.measured = False  # in this run

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from leakmatrix.compare.comparison import Row
+from leakmatrix.compare.comparison import ComparedScenario
 from leakmatrix.compare.difference import RED
 from leakmatrix.compare.summary import SECTIONS, Section, Summary, in_words
 from leakmatrix.model.units import count
@@ -58,7 +58,7 @@ def _tables(summary: Summary, section: Section, groups: Sequence[list[str]]) -> 
         yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _entry(row: Row | None) -> str:
+def _entry(row: ComparedScenario | None) -> str:
     if row is None:
         return ""
     look, *details = map(_text, in_words(row))

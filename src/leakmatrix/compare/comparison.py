@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
-from leakmatrix.compare.base import Base, BaseCell, Measure, first_look, outcome_for
+from leakmatrix.compare.base import BaseCell, BaseCommit, Measure, first_look, outcome_for
 from leakmatrix.compare.difference import (
     OLD,
     RED,
     UNDECIDED,
     Difference,
-    Kind,
+    Relation,
     deciding,
     describe,
     difference,
@@ -30,45 +30,45 @@ AT_A_TIME = 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class Row:
+class ComparedScenario:
     outcome: Outcome  # the branch's; the base's for a scenario that was removed
     difference: Difference
     revealed: bool = False  # an old leak, which a new or changed scenario is the first to show
 
 
 @dataclass(frozen=True, kw_only=True)
-class Compared:
+class ComparedCell:
     cell: Cell
     result: CellResult  # the branch's, in which a leak that the base has too counts as known
-    rows: Mapping[str, Row]  # by scenario
+    rows: Mapping[str, ComparedScenario]  # by scenario
     base_fault: Outcome | None = None
     base_measured: bool = False  # as opposed to kept
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
-    base: Base
+class Gate:
+    base: BaseCommit
     runner: str
     quick: bool
     fresh: bool
 
-    def of(self, cell: Cell, on_branch: Measure, on_base: Measure) -> Compared:
+    def compare(self, cell: Cell, on_branch: Measure, on_base: Measure) -> ComparedCell:
         folder = self.base.branch.path.parent
         result = on_branch(cell, folder, first_look(self.quick))
         branch = {outcome.scenario: [outcome] for outcome in result.outcomes}
         if result.identity is None or WHOLE_CELL in branch:
             unmeasured = [Outcome("", "not-run")]
             rows = {
-                n: Row(outcome=o[0], difference=difference(o, unmeasured))
+                n: ComparedScenario(outcome=o[0], difference=difference(o, unmeasured))
                 for n, o in branch.items()
             }
-            return Compared(cell=cell, result=_judged(result, rows), rows=rows)
+            return ComparedCell(cell=cell, result=_judged(result, rows), rows=rows)
 
         base = BaseCell(self.base, cell, result.identity, self.runner, on_base, self.fresh)
         base.look_at_all(self.quick)
         base.try_changed(result.outcomes, self.quick)
 
-        def kind(name: str) -> Kind:
+        def kind(name: str) -> Relation:
             return difference(branch[name], base.looks(branch[name][0])).kind
 
         def wanted(names: Iterable[str], *sides: str) -> list[str]:
@@ -93,7 +93,7 @@ class Comparison:
             if any(kind(name) in RED for name in batch):
                 break
         rows = _rows(branch, base, waiting)
-        return Compared(
+        return ComparedCell(
             cell=cell,
             result=_judged(result, rows),
             rows=rows,
@@ -104,7 +104,7 @@ class Comparison:
 
 def _rows(
     branch: Mapping[str, Sequence[Outcome]], base: BaseCell, unconfirmed: Sequence[str]
-) -> dict[str, Row]:
+) -> dict[str, ComparedScenario]:
     own: dict[str, list[Outcome]] = defaultdict(list)
     for outcome in base.own_outcomes:
         own[outcome.scenario].append(outcome)
@@ -115,7 +115,7 @@ def _rows(
             found = replace(found, kind="suspect")
         leaked = any(look.findings for look in evidence(own.get(name, ())))
         revealed = found.kind in OLD and base.is_changed(now) and not leaked
-        rows[name] = Row(outcome=now, difference=found, revealed=revealed)
+        rows[name] = ComparedScenario(outcome=now, difference=found, revealed=revealed)
     strangers = [row.outcome for name, row in rows.items() if name not in own]
     failed = {row.outcome.file for row in rows.values() if row.outcome.verdict == "error"}
     for name, looks in own.items():
@@ -123,10 +123,10 @@ def _rows(
             continue
         if skip := next((each for each in strangers if _skips(each, looks[0])), None):
             skip = replace(skip, scenario=name)
-            rows[name] = Row(outcome=skip, difference=difference([skip], looks))
+            rows[name] = ComparedScenario(outcome=skip, difference=difference([skip], looks))
         else:
             removed = Difference("removed", base=describe(deciding(looks)))
-            rows[name] = Row(outcome=looks[0], difference=removed)
+            rows[name] = ComparedScenario(outcome=looks[0], difference=removed)
     return rows
 
 
@@ -137,7 +137,7 @@ def _skips(skip: Outcome, test: Outcome) -> bool:
     return is_skip and skip.scenario.partition("[")[0] in stands_for
 
 
-def _judged(result: CellResult, rows: Mapping[str, Row]) -> CellResult:
+def _judged(result: CellResult, rows: Mapping[str, ComparedScenario]) -> CellResult:
     """The result from which the usual report draws the same exit code."""
 
     def judged(outcome: Outcome, found: Difference) -> Outcome:

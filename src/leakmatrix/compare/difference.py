@@ -13,7 +13,7 @@ from leakmatrix.model.meters import unit_of
 from leakmatrix.model.records import Finding, Outcome
 from leakmatrix.model.units import format_amount, format_estimate, format_rate
 
-Kind = Literal[
+Relation = Literal[
     "new",
     "worse",
     "suspect",  # new or worse so far, and given no further look
@@ -27,11 +27,11 @@ Kind = Literal[
     "clean",
 ]
 Side = Literal["branch", "base"]
-RED: tuple[Kind, ...] = ("new", "worse")
-OLD: tuple[Kind, ...] = ("same", "smaller")
-UNDECIDED: tuple[Kind, ...] = ("unsure", "unmeasured")
+RED: tuple[Relation, ...] = ("new", "worse")
+OLD: tuple[Relation, ...] = ("same", "smaller")
+UNDECIDED: tuple[Relation, ...] = ("unsure", "unmeasured")
 
-_KINDS: dict[growth.Order, Kind] = {
+_KINDS: dict[growth.Order, Relation] = {
     "above": "worse",
     "cannot tell": "unsure",
     "below": "smaller",
@@ -41,7 +41,7 @@ _KINDS: dict[growth.Order, Kind] = {
 
 @dataclass(frozen=True)
 class Difference:
-    kind: Kind
+    kind: Relation
     branch: str = ""  # in words
     base: str = ""
 
@@ -66,14 +66,14 @@ def difference(branch: Sequence[Outcome], base: Sequence[Outcome]) -> Difference
     now = deciding(branch)
     before = describe(deciding(base)) if base else "no such scenario"
     ours, theirs = (growth.growth_over(evidence(looks)) for looks in (branch, base))
-    orders = growth.differences(ours, theirs)
+    found, orders = growth.order(ours, theirs), growth.differences(ours, theirs)
     if now.verdict == "skipped" and not ran(base):
         return Difference("skipped")
     if now.verdict == "clean":
         if not growth.sees_one_object(ours):
             why = f"one lost object per step would not have shown in {now.steps:,} steps"
             return Difference("unmeasured", f"{why}: raise the scenario's budget")
-        fixed = "below" in orders.values()
+        fixed = found == "below"
         return Difference("fixed", "clean", before) if fixed else Difference("clean")
     if not now.findings:
         return Difference("unmeasured", describe(now), before if now.verdict == "skipped" else "")
@@ -82,7 +82,6 @@ def difference(branch: Sequence[Outcome], base: Sequence[Outcome]) -> Difference
     if not theirs:
         return Difference("unsure", describe(now), before)
 
-    found = growth.order(ours, theirs)
     kind = _KINDS[found]
     if kind in OLD and (doubt := now.reason or unchecked(now, None)):
         return Difference("unmeasured", f"{describe(now)}, and then: {doubt}")

@@ -9,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 
 from leakmatrix import console
-from leakmatrix.compare.base import Base
+from leakmatrix.compare.base import BaseCommit
 from leakmatrix.compare.cells import own_packages
-from leakmatrix.compare.comparison import Compared, Row
-from leakmatrix.compare.difference import OLD, RED, UNDECIDED, Kind
+from leakmatrix.compare.comparison import ComparedCell, ComparedScenario
+from leakmatrix.compare.difference import OLD, RED, UNDECIDED, Relation
 from leakmatrix.errors import ExitCode
 from leakmatrix.git import Repository
 from leakmatrix.matrix.cells import LocalPath
@@ -21,7 +21,7 @@ from leakmatrix.model.units import count, format_coarsest, largest_reach
 from leakmatrix.text import listed, one_line, short_commit
 
 SHOWN = 4  # findings of one section, in a terminal
-LOOKS: dict[Kind, str] = {
+LOOKS: dict[Relation, str] = {
     "new": "▲ new leak",
     "worse": "▲ worse",
     "suspect": "△ suspect",
@@ -39,12 +39,12 @@ LOOKS: dict[Kind, str] = {
 @dataclass(frozen=True)
 class Section:
     title: str
-    kinds: tuple[Kind, ...]
+    kinds: tuple[Relation, ...]
     note: str = ""
     folded: bool = False  # it asks nothing of the reader
     revealed: bool = False
 
-    def holds(self, row: Row) -> bool:
+    def holds(self, row: ComparedScenario) -> bool:
         return row.difference.kind in self.kinds and self.revealed == row.revealed
 
 
@@ -71,9 +71,9 @@ SECTIONS = (
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
-    base: Base
+    base: BaseCommit
     ref: str  # as it was given
-    cells: Sequence[Compared]
+    cells: Sequence[ComparedCell]
     code: ExitCode
     runner: str  # as it was given
 
@@ -123,7 +123,7 @@ class Summary:
                 why = one_line(fault.reason)
                 yield f"The base could not be measured in {self.label(cell)}: {why}"
 
-    def label(self, cell: Compared) -> str:
+    def label(self, cell: ComparedCell) -> str:
         """The values that tell a cell from the others."""
         values = cell.cell.axes.values()
         varying = [a for a in AXES if len({getattr(c.cell.axes, a) for c in self.cells}) > 1]
@@ -192,7 +192,7 @@ class Summary:
         return (f"    {listed(labels)}: {words}" for words, labels in cells.items())
 
 
-def in_words(row: Row) -> list[str]:
+def in_words(row: ComparedScenario) -> list[str]:
     found = row.difference
     now = "" if found.kind == "fixed" else found.branch
     before = "" if found.base in ("", found.branch) else f"base: {found.base}"

@@ -35,9 +35,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """A conftest.py may start OpenCL, and the loader takes its layers only then."""
     plugins = early_config.pluginmanager
     if early_config.known_args_namespace.leakmatrix_survey and not plugins.has_plugin(WORKER):
-        from leakmatrix.pytest_plugin.survey import Survey
+        from leakmatrix.pytest_plugin.survey import SurveyPlugin
 
-        plugins.register(Survey(early_config), "leakmatrix-survey")
+        plugins.register(SurveyPlugin(early_config), "leakmatrix-survey")
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -22,7 +22,7 @@ _OF_LOADED_KERNELS = {*_OF_LOADED_CODE, DEVICE_MEMORY}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Effect:
+class Footprint:
     """What one test did to the meters of its process."""
 
     test: str
@@ -37,17 +37,17 @@ class Effect:
         return LEAST[meter] + self.kept_by_pytest * (row_of(meter).resource == HOST_MEMORY)
 
 
-Rise = tuple[Effect, dict[Meter, int]]
+Rise = tuple[Footprint, dict[Meter, int]]
 
 
-def stayed_up(effects: Sequence[Effect]) -> list[Rise]:
+def stayed_up(footprints: Sequence[Footprint]) -> list[Rise]:
     """The tests whose rises no later fall undid, with what is left of each rise."""
-    left = {meter: _left(effects, meter) for meter in LEAST}
+    left = {meter: _left(footprints, meter) for meter in LEAST}
     found = []
-    for index, effect in enumerate(effects):
-        kept = {m: left[m][index] for m in LEAST if left[m].get(index, 0) >= effect.least(m)}
+    for index, footprint in enumerate(footprints):
+        kept = {m: left[m][index] for m in LEAST if left[m].get(index, 0) >= footprint.least(m)}
         if kept := {meter: rise for meter, rise in kept.items() if not _repeats(meter, kept)}:
-            found.append((effect, kept))
+            found.append((footprint, kept))
     return found
 
 
@@ -62,25 +62,25 @@ def _repeats(meter: Meter, kept: Mapping[Meter, int]) -> bool:
     return row.coarse and kept[meter] < 2 * max(finer, default=0)
 
 
-def is_first_use(effect: Effect, kept: Mapping[Meter, int]) -> bool:
+def is_first_use(footprint: Footprint, kept: Mapping[Meter, int]) -> bool:
     """Whether loading code could explain what stayed, as it cannot an OpenCL object or a tensor."""
-    if effect.loads_kernels:  # CUDA's context, kernels and handles take hundreds of megabytes
+    if footprint.loads_kernels:  # CUDA's context, kernels and handles take hundreds of megabytes
         kinds = {row_of(meter).resource for meter in kept if meter != "pool"}
-        in_pool = kept.get("pool", 0) - effect.workspaces
+        in_pool = kept.get("pool", 0) - footprint.workspaces
         return kinds <= _OF_LOADED_KERNELS and in_pool < LEAST["pool"] and weight(kept) < GIB
     on_host = {row_of(meter).resource for meter in kept} <= _OF_LOADED_CODE
-    return effect.loads > 0 and on_host and weight(kept) < LARGE
+    return footprint.loads > 0 and on_host and weight(kept) < LARGE
 
 
 def weight(kept: Mapping[Meter, int]) -> int:
     return max(rise * (1 if unit_of(meter) == "bytes" else MIB) for meter, rise in kept.items())
 
 
-def _left(effects: Sequence[Effect], meter: Meter) -> dict[int, int]:
+def _left(footprints: Sequence[Footprint], meter: Meter) -> dict[int, int]:
     """A fall undoes the earlier rise that is nearest in size, and the latest of equal ones."""
     rises: dict[int, int] = {}
-    for index, effect in enumerate(effects):
-        moved = effect.meters.get(meter, 0)
+    for index, footprint in enumerate(footprints):
+        moved = footprint.meters.get(meter, 0)
         if moved >= LEAST[meter]:
             rises[index] = moved
         while rises and -moved >= LEAST[meter] / 2:

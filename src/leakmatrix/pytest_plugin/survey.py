@@ -23,7 +23,7 @@ from leakmatrix.pytest_plugin.judge import judge
 from leakmatrix.pytest_plugin.rises import (
     LARGE,
     LEAST,
-    Effect,
+    Footprint,
     Rise,
     is_first_use,
     stayed_up,
@@ -40,7 +40,7 @@ COPIES_OF_OUTPUT = 4
 KERNEL_KIB = 256  # CUDA loads kernels on first use, from libraries that are mapped already
 
 
-class Survey:
+class SurveyPlugin:
     """A reading travels with the test's last report, so that xdist's workers can take them."""
 
     def __init__(self, config: pytest.Config) -> None:
@@ -49,7 +49,7 @@ class Survey:
         except LeakmatrixError as error:
             raise pytest.UsageError(f"--leakmatrix-survey: {error}") from error
         self._config = config
-        self._effects: defaultdict[object, list[Effect]] = defaultdict(list)  # by process
+        self._footprints: defaultdict[object, list[Footprint]] = defaultdict(list)  # by process
         self._last: Reading = {}
         self._of_fixtures: dict[object, Reading] = {}  # by the wider fixtures that are set up now
         self._excused: Counter[Meter] = Counter()
@@ -93,7 +93,7 @@ class Survey:
         output = sum(sys.getsizeof(text) for _, text in report.sections)
         reading = self._read()
         moved, workspaces = _moved(reading, self._last), self._meters.workspaces()
-        report.leakmatrix_effect = {
+        report.leakmatrix_footprint = {
             "meters": {m: moved[m] - self._excused[m] for m in LEAST if m in moved},
             "kept_by_pytest": self._kept + COPIES_OF_OUTPUT * output + BYTES_PER_TEST * self._tests,
             "loads": max(0, _loaded() - self._loaded),
@@ -105,27 +105,29 @@ class Survey:
         self._excused.clear()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if not (fields := getattr(report, "leakmatrix_effect", None)):
+        if not (fields := getattr(report, "leakmatrix_footprint", None)):
             return
-        effect = Effect(test=report.nodeid, **fields)
-        self._effects[getattr(report, "node", None)].append(effect)
-        if large := {meter: rise for meter, rise in effect.meters.items() if rise >= LARGE}:
+        footprint = Footprint(test=report.nodeid, **fields)
+        self._footprints[getattr(report, "node", None)].append(footprint)
+        if large := {meter: rise for meter, rise in footprint.meters.items() if rise >= LARGE}:
             # At once, since the suite may not live to see its summary.
-            self._say(f"leakmatrix: up after {effect.test}: {_amounts(large)}")
+            self._say(f"leakmatrix: up after {footprint.test}: {_amounts(large)}")
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        self._found = [rise for effects in self._effects.values() for rise in stayed_up(effects)]
+        self._found = [
+            rise for footprints in self._footprints.values() for rise in stayed_up(footprints)
+        ]
         self._found.sort(key=lambda rise: weight(rise[1]), reverse=True)
         ended = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
         if self._config.option.leakmatrix and ended and not hasattr(self._config, "workerinput"):
-            for effect, _ in self._found:
-                self._say(f"leakmatrix: repeating {effect.test}")
-                outcome = self._judged[effect.test] = judge(self._config, *effect.address)
+            for footprint, _ in self._found:
+                self._say(f"leakmatrix: repeating {footprint.test}")
+                outcome = self._judged[footprint.test] = judge(self._config, *footprint.address)
                 if outcome.verdict not in ("clean", "skipped"):
                     session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        tests = count(sum(map(len, self._effects.values())), "test")
+        tests = count(sum(map(len, self._footprints.values())), "test")
         excused = [rise for rise in self._found if self._is_excused(*rise)]
         named = [rise for rise in self._found if not self._is_excused(*rise)]
         terminalreporter.section(f"leakmatrix: memory stayed up after {len(named):,} of {tests}")
@@ -139,17 +141,17 @@ class Survey:
         for line in lines:
             terminalreporter.write_line(line)
 
-    def _is_excused(self, effect: Effect, kept: Mapping[Meter, int]) -> bool:
-        if outcome := self._judged.get(effect.test):
+    def _is_excused(self, footprint: Footprint, kept: Mapping[Meter, int]) -> bool:
+        if outcome := self._judged.get(footprint.test):
             return outcome.verdict == "clean"
-        return is_first_use(effect, kept)
+        return is_first_use(footprint, kept)
 
     def _lines(self, rises: list[Rise]) -> list[str]:
         shown = rises if self._config.option.verbose > 0 or self._judged else rises[:SHOWN]
         lines = []
-        for effect, kept in shown:
-            lines.append(f"{effect.test}: {_amounts(kept)}")
-            if (outcome := self._judged.get(effect.test)) and outcome.verdict != "clean":
+        for footprint, kept in shown:
+            lines.append(f"{footprint.test}: {_amounts(kept)}")
+            if (outcome := self._judged.get(footprint.test)) and outcome.verdict != "clean":
                 lines.append(textwrap.indent(describe(outcome, None), "  "))
         more = len(rises) - len(shown)
         return lines + [f"and {more:,} more, which -v lists"] * bool(more)
