@@ -150,6 +150,12 @@ def test_a_control_that_ends_a_device_leak_is_not_judged_by_host_memory():
     assert control_effect(control, leak(meter="device")) == "reduces it"
 
 
+def test_a_control_that_cannot_see_the_first_meter_is_judged_by_the_others():
+    parent = long_leak(fds=1, heap=9000)
+    assert control_effect(leak(reach={}), parent) == "reduces it"
+    assert control_effect(clean(), parent) is None
+
+
 @pytest.mark.parametrize(("name", "file"), [("loops", "s/loops.py"), ("s/", "s")])
 def test_a_files_error_and_its_scenarios_replace_each_other(name, file):
     broken = result(Outcome(name, "error", file=file), day=1)

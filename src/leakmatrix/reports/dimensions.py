@@ -10,7 +10,6 @@ from leakmatrix.matrix.icds import built_in
 from leakmatrix.matrix.matcher import value_matches
 from leakmatrix.model.axes import AXES, BETWEEN_REQUIREMENTS, Axis
 from leakmatrix.results import seen
-from leakmatrix.results.store import CellResult
 from leakmatrix.results.table import Column
 
 GRID_AXIS = next(iter(AXES))  # each of its values has a table of its own
@@ -122,7 +121,7 @@ def _has_form(dimension: Dimension, form: str) -> bool:
 
 def _split(column: Column, name: str, axis: Axis, exact: bool) -> Iterator[tuple[Dimension, str]]:
     value: str | None = getattr(column.axes, name)
-    results = column.results
+    became = [result.resolved.get(name) for result in column.results]
     if axis.form == "series":
         if value := series_of(column, name, exact=exact):
             yield Dimension(axis.label, name, f"{axis.label} ", ordered=True), value
@@ -134,7 +133,6 @@ def _split(column: Column, name: str, axis: Axis, exact: bool) -> Iterator[tuple
             yield Dimension(axis.label, name, f"{axis.label} ", "with"), value
         case "release":
             value = "working tree" if value == "." else value
-            became = [seen.became(result, name) for result in results]
             yield Dimension(axis.label, name, ordered=True), _with(value, became)
         case "requirements":
             for package, version in seen.requirements(value).items():
@@ -143,7 +141,7 @@ def _split(column: Column, name: str, axis: Axis, exact: bool) -> Iterator[tuple
         case "pinned":
             icd, _, pin = value.partition("@")
             yield Dimension(axis.label, name), _on_card(column, icd)
-            if pin := pin or next(filter(None, (_pin_seen(r, name, icd) for r in results)), ""):
+            if pin := pin or next(filter(None, became), ""):
                 product = row.product if (row := built_in().get(icd)) else icd
                 yield Dimension(f"{product} version", name, f"{product} ", ordered=True), pin
         case _:
@@ -186,10 +184,3 @@ def _two_drivers(column: Column, axis: str, exact: bool) -> Iterator[tuple[Dimen
     ):
         if value:
             yield Dimension(label, axis, f"{label} ", ordered=True), value
-
-
-def _pin_seen(result: CellResult, axis: str, icd: str) -> str | None:
-    pattern = dict(row.patterns).get("version") if (row := built_in().get(icd)) else None
-    platform = result.identity.platform if result.identity else None
-    found = re.search(pattern, platform) if pattern and platform else None
-    return result.resolved.get(axis) or (found[1] if found else None)

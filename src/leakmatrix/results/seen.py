@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -31,28 +32,20 @@ def facts(result: CellResult) -> dict[str, str]:
     found = {label: getattr(result.identity, name, None) for name, label in _IDENTITY.items()}
     # Another file may build a cell of the same id otherwise.
     found["matrix"] = result.matrix and str(PurePosixPath(result.project, result.matrix))
+    packages = result.identity.packages if result.identity else {}
     for axis, value in result.cell.values().items():
         form, label = AXES[axis].form, AXES[axis].label
         if form == "release" and value == LATEST:
-            found[label] = became(result, axis)
+            found[label] = result.resolved.get(axis)
         elif form == "pinned":
             found[f"{label} version"] = result.resolved.get(axis)
         elif form == "requirements":
             for name, version in requirements(value).items():
-                found[name] = installed(result, name) if version == LATEST else None
+                found[name] = installed(packages, name) if version == LATEST else None
     return {label: value for label, value in found.items() if value}
 
 
-def became(result: CellResult, axis: str) -> str | None:
-    """The release that `latest` turned out to be, or the branch and commit of a source."""
-    if axis in result.resolved:
-        return result.resolved[axis]
-    is_latest = getattr(result.cell, axis) == LATEST
-    return installed(result, result.cell.library or "") if is_latest else None
-
-
-def installed(result: CellResult, package: str) -> str | None:
-    packages = result.identity.packages if result.identity else {}
+def installed(packages: Mapping[str, str], package: str) -> str | None:
     return packages.get(package) or packages.get(package.lower().replace("_", "-"))
 
 

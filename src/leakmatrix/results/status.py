@@ -83,9 +83,13 @@ def control_effect(control: Outcome, parent: Outcome | None) -> Effect | None:
     group = quantity_of(parent.findings[0]).group
     found = differences(growth_of(control), growth_of(parent))
     orders = {order for quantity, order in found.items() if quantity.group == group}
-    if orders == {"below"}:
-        return "stops it" if control.verdict == "clean" else "reduces it"
-    return "no effect" if orders & {"above", "alike"} else None
+    if control.verdict == "clean":
+        return "stops it" if orders == {"below"} else None
+    # Where the meter that names the leak cannot tell, the others may.
+    own = {found.get(quantity_of(finding), "cannot tell") for finding in parent.findings}
+    if not (orders := orders - {"cannot tell"} or own - {"cannot tell"}):
+        return None
+    return "reduces it" if orders == {"below"} else "no effect"
 
 
 def left_standing(

@@ -8,9 +8,11 @@ from typing import Any
 
 import msgspec
 
+from leakmatrix.matrix.icds import built_in
 from leakmatrix.model.growth import growth_of, quantity_of
 from leakmatrix.model.meters import Meter, row_of, unit_of
 from leakmatrix.model.records import Finding, Outcome
+from leakmatrix.results.seen import installed
 from leakmatrix.stored import Fields
 
 _FIRST_METERS = ("device", "cl-objects", "cl-bytes", "threads", "fds", "heap", "mapped", "resident")
@@ -29,7 +31,7 @@ def result(fields: Fields) -> Fields:
     outcomes = [outcome(each) for each in fields["outcomes"]]
     for each in outcomes:
         each["quick"] |= each["verdict"] == "error" and " --quick " in command
-    new: Fields = {"outcomes": outcomes}
+    new: Fields = {"outcomes": outcomes, "resolved": fields.get("resolved") or _resolved(fields)}
     if not fields.get("matrix") and (named := re.search(r" -f (?:'([^']+)'|(\S+))", command)):
         new["matrix"] = named[1] or named[2]
     if "leakmatrix.foreign" in properties:
@@ -37,6 +39,16 @@ def result(fields: Fields) -> Fields:
     for name, use in (("leakmatrix.missing", "required"), ("leakmatrix.beside", "shown")):
         new |= {"use": use} if name in properties else {}
     return fields | new
+
+
+def _resolved(fields: Fields) -> dict[str, str]:
+    cell, inside, found = fields["cell"], fields.get("identity") or {}, {}
+    if cell.get("version") == "latest":
+        found["version"] = installed(inside.get("packages", {}), cell["library"])
+    pattern = dict(icd.patterns).get("version") if (icd := built_in().get(cell.get("icd"))) else None
+    if pattern and (version := re.search(pattern, inside.get("platform") or "")):
+        found["icd"] = version[1]
+    return {axis: value for axis, value in found.items() if value}
 
 
 def outcome(fields: Fields) -> Fields:
