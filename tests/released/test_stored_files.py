@@ -135,6 +135,13 @@ def test_a_damaged_old_file_is_named(damage):
         store.RESULT.convert(read(FIRST / RESULT) | damage, "old")
 
 
+def test_a_result_of_the_first_release_says_what_latest_and_its_icd_became():
+    old = read(FIRST / RESULT)
+    old["cell"] |= {"version": "latest", "icd": "pocl-pthreads"}
+    old["identity"]["platform"] = "Portable Computing Language OpenCL 3.0 PoCL 7.1  Linux"
+    assert store.RESULT.convert(old, "old").resolved == {"version": "3.0.2", "icd": "7.1"}
+
+
 def test_a_meter_or_an_axis_of_a_later_version_loads(tmp_path):
     text = (FIRST / RESULT).read_text().replace('"heap"', '"quota"')
     (tmp_path / RESULT).write_text(text.replace('"library":', '"compiler":"gcc","library":'))

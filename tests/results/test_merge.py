@@ -226,16 +226,19 @@ def test_a_tables_own_junit_changes_nothing_alone_or_beside_its_sources(tmp_path
         ("machine", "aarch64", "x86_64"),
         ("gpu", "A", "B"),
         ("platform", "PoCL 6.0", "PoCL 7.1"),
-        ("packages", {"lib": "1.0"}, {"lib": "1.1"}),
+        ("resolved", {"version": "1.0"}, {"version": "1.1"}),
         ("packages", {"torch": "2.9"}, {"torch": "2.10"}),
     ],
 )
 def test_a_clean_replaces_a_leak_only_where_the_cell_was_the_same(field, one, other):
     cell = axes("latest", dependency="torch==latest")
 
+    def on(outcome, value, day):
+        fields = {field: value} if field == "resolved" else {"inside": {field: value}}
+        return result(outcome, cell=cell, day=day, **fields)
+
     def after(value):
-        old = result(leak(), cell=cell, inside={field: one})
-        return table_of(old, result(clean(), cell=cell, inside={field: value}, day=1))
+        return table_of(on(leak(), one, 0), on(clean(), value, 1))
 
     assert after(one).counts == {"clean": 1}
     assert after(type(one)()).counts == after(other).counts == {"leak": 1, "clean": 1}

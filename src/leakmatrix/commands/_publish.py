@@ -36,13 +36,12 @@ def publish(
     search: bool = False,
     more: Sequence[known.Found] = (),
     show: bool = True,
-    commands: bool = True,
 ) -> ExitCode:
     """Merge the results in `paths` and `more`, print the answer, and write the report under `out`.
 
     Each `required` cell must have a fresh measurement. `history` is the last run's history.json,
     by default `out`'s. Which leaks are known is decided by `matrices` and, with `search`, by those
-    that the results name. A caller that prints its own `commands` for leaks turns them off.
+    that the results name.
     """
     if out:
         check_folder(out)
@@ -71,7 +70,7 @@ def publish(
         files |= {HISTORY: histories.HISTORY.encode(report.history)} if past else {}
         ownership.write({out / name: data for name, data in files.items()})
     if show:
-        terminal.show(report, page=out and out / PAGE, commands=commands)
+        terminal.show(report, page=out and out / PAGE)
     return table.exit_code
 
 

@@ -38,16 +38,16 @@ _STYLES: dict[Status, str] = {
 }
 
 
-def show(report: Report, *, page: Path | None = None, commands: bool = True) -> None:
+def show(report: Report, *, page: Path | None = None) -> None:
     """Print all of it if that fits a screen or no `page` holds it, and otherwise the answer."""
     console, table = Console(highlight=False, markup=False, emoji=False), report.table
     brief = page is not None and not messages.verbose
     if not (brief and len(table.entries) > _SCREEN):
         with console.capture() as everything:
-            _show_all(console, report, commands)
+            _show_all(console, report)
         brief = brief and everything.get().count("\n") > _SCREEN
     if brief:
-        _show_answer(console, report, commands)
+        _show_answer(console, report)
     else:
         console.file.write(everything.get())
     console.print()
@@ -59,7 +59,7 @@ def show(report: Report, *, page: Path | None = None, commands: bool = True) -> 
     _say(console, f"{headline(table)} (exit code {table.exit_code:d})", style=style)
 
 
-def _show_all(console: Console, report: Report, commands: bool) -> None:
+def _show_all(console: Console, report: Report) -> None:
     columns = report.table.columns
     if sum(not column.foreign for column in columns) > _MAX_CELLS:
         _say(console, f"{len(columns):,} cells are too many to draw here: see index.html.")
@@ -70,16 +70,16 @@ def _show_all(console: Console, report: Report, commands: bool) -> None:
     files = [Note(text=f"{c.name}: {tallies(c.counts)}") for c in columns if c.foreign]
     _show_notes(console, "Test files", files)
     for title, leaks in groupby(report.leaks, key=lambda leak: leak.topic):
-        _show_notes(console, title, [_note(leak, commands) for leak in leaks])
+        _show_notes(console, title, [_note(leak) for leak in leaks])
     for title, notes in report.notes.items():
         _show_notes(console, title, notes)
     _show_notes(console, "Since the last run", [Note(text=c.sentence) for c in report.changes])
 
 
-def _show_answer(console: Console, report: Report, commands: bool) -> None:
+def _show_answer(console: Console, report: Report) -> None:
     """What is new and what could not be told, each cause once."""
     topics = {
-        "New leaks": [_note(leak, commands) for leak in report.leaks if leak.new],
+        "New leaks": [_note(leak) for leak in report.leaks if leak.new],
         **{title: report.notes.get(title, []) for title in GRAVE},
         "Since the last run": [Note(text=change.sentence) for change in report.changes],
     }
@@ -97,11 +97,11 @@ def _cut(place: int, note: Note) -> Note:
     return replace(note, log="\n".join(one_line(line, 200) for line in end))
 
 
-def _note(leak: Leak, commands: bool) -> Note:
+def _note(leak: Leak) -> Note:
     return Note(
         where=one_line(f"{leak.library}: {leak.row.scenario}{leak.marks}"),
         text="\n".join([f"{leak.blame} {leak.rate}", *leak.links]),
-        command="\n".join(leak.commands.values()) if leak.new and commands else "",
+        command="\n".join(leak.commands.values()) if leak.new else "",
     )
 
 

@@ -45,7 +45,9 @@ def _resolved(fields: Fields) -> dict[str, str]:
     cell, inside, found = fields["cell"], fields.get("identity") or {}, {}
     if cell.get("version") == "latest":
         found["version"] = installed(inside.get("packages", {}), cell["library"])
-    pattern = dict(icd.patterns).get("version") if (icd := built_in().get(cell.get("icd"))) else None
+    pattern = (
+        dict(icd.patterns).get("version") if (icd := built_in().get(cell.get("icd"))) else None
+    )
     if pattern and (version := re.search(pattern, inside.get("platform") or "")):
         found["icd"] = version[1]
     return {axis: value for axis, value in found.items() if value}
