@@ -13,8 +13,8 @@ from collections.abc import Callable
 
 from leakmatrix.probe.worker import loop
 
-SIZE, COUNT, FILE_SIZE = 4 << 20, 4, 3 << 17
-BLOCKS = 1 << 14
+SIZE, COUNT, FILE_SIZE = 3 << 20, 4, 3 << 17
+BLOCKS = SIZE // 256
 STACK = max(1 << 16, os.sysconf("SC_THREAD_STACK_MIN"))  # 128 KiB on arm64
 
 
@@ -36,10 +36,11 @@ def host() -> Callable[[], object]:
     calloc = ctypes.CDLL("libc.so.6").calloc  # as it is looked up past a preloaded library
 
     def step() -> None:
-        # Small objects, which would hide in Python's own allocator were it in use.
-        kept.append([bytes(SIZE // BLOCKS - 48) for _ in range(BLOCKS // 2)])
-        for _ in range(BLOCKS // 2):
+        # A third each, so that the proof fails if any of these has an allocator of its own.
+        kept.append([bytes(SIZE // BLOCKS - 48) for _ in range(BLOCKS // 3)])
+        for _ in range(BLOCKS // 3):
             calloc(1, SIZE // BLOCKS - 16)
+            ctypes.pythonapi.PyMem_RawCalloc(1, SIZE // BLOCKS - 16)
         kept.append(mmap.mmap(-1, SIZE))
         for _ in range(COUNT):
             _thread.start_new_thread(never.acquire, ())
