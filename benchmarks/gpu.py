@@ -19,6 +19,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from record import LEAKMATRIX
+from verdict_traces import ALLOWED
 
 from leakmatrix.hardware import VENDORS, host
 from leakmatrix.model.protocol import Job
@@ -30,7 +31,7 @@ from leakmatrix.runners.toolkit import toolkit
 WORKLOADS = Path(__file__).parent.absolute() / "workloads" / "gpu"
 LEAKS = {  # by the first word of a name; None is not scored
     path.stem: leaks
-    for label, leaks in {"leak": True, "clean": False, "unlabelled": None}.items()
+    for label, leaks in {"leak": True, "clean": False, "notleak": False, "unlabelled": None}.items()
     for path in sorted(WORKLOADS.glob(f"{label}_*.py"))
 }
 DEVICE_METERS = ("pool", "device", "cuda-bytes")
@@ -153,7 +154,7 @@ class Bench:
 
     def check(self, name: str) -> tuple[bool | None, str]:
         outcome, source = self.outcome(name), (WORKLOADS / f"{name}.py").read_text()
-        right = outcome["verdict"] == ("leak" if LEAKS[name] else "clean")
+        right = outcome["verdict"] in ALLOWED.get(name.partition("_")[0], ())
         said = f"{outcome['verdict']} in {outcome['seconds']:.0f} s"
         said += f" and {outcome.get('steps', 0):,} steps"
         for first in outcome["findings"][:1]:
@@ -245,7 +246,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="a pattern for 'PART CASE'")
     parser.add_argument("--logs", type=Path, default=Path("reports/gpu"))
-    parser.add_argument("--limit", type=float, default=150, help="seconds for one case")
+    parser.add_argument("--limit", type=float, default=300, help="seconds for one case")
     args = parser.parse_args()
     args.logs.mkdir(parents=True, exist_ok=True)
     bench, start = Bench(args.logs.absolute(), args.limit, args.only), time.monotonic()

@@ -14,7 +14,7 @@ import helper
 from leakmatrix import sweep
 
 kept = []
-sweep({"keeps": lambda: kept.append(bytes(5000)), "flat": lambda: None})
+sweep({"keeps": lambda: kept.append(bytes(5000)), "flat": lambda: None}, steps=200)
 sweep({"takes": lambda: 1 / 0, "misses": lambda: 1, "other": lambda: [][0]}, raises=ArithmeticError)
 """
 TESTS = """
@@ -37,7 +37,7 @@ def probe(tmp_path):
         (path := tmp_path / "test_file.py").write_text(text)
         if "tests" in fields:
             fields["tests"] = {str(path): fields["tests"]}
-        job = msgspec.json.encode(Job(files=(str(path),), quick=True, **fields))
+        job = msgspec.json.encode(Job(files=(str(path),), **{"quick": True, **fields}))
         out = subprocess.check_output([sys.executable, toolkit() / "probe_main.py", job])
         run.records = [msgspec.json.decode(line, type=Record) for line in out.splitlines()]
         return {r.outcome.scenario: r.outcome for r in run.records if r.outcome}
@@ -81,3 +81,11 @@ def test_keywords_and_markers_choose_tests(probe):
     marked = probe(TESTS, tests=("",), pytest_options=("-m=filterwarnings",))
     assert [*marked] == ["test_file.py::test_marked"]
     assert not probe(TESTS, tests=("test_runs",), pytest_options=("-k=not runs",))
+
+
+def test_a_full_job_gives_every_test_of_a_large_file_the_full_verdict(probe):
+    late = "@pytest.mark.leakmatrix(steps=150)\ndef test_late(): next(N) > 99 and K.append([N])"
+    others = (f"@pytest.mark.skip\ndef test_{number}(): pass" for number in range(10))
+    text = "\n".join(["import itertools, pytest\nN, K = itertools.count(), []", late, *others])
+    outcome = probe(text, tests=("",), quick=False)["test_file.py::test_late"]
+    assert (outcome.verdict, outcome.quick, outcome.steps) == ("leak", False, 150)

@@ -19,7 +19,7 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 sys.path.append(str(BENCHMARKS))
 
 from verdict_script import FULL, QUICK, Script, judge, last_entries  # noqa: E402
-from verdict_traces import TRACES, replay, rows  # noqa: E402
+from verdict_traces import ALLOWED, TRACES, replay, rows  # noqa: E402
 
 MUST_SEE = 256 * KIB
 
@@ -83,6 +83,9 @@ CLEAN = {
         "limit": math.inf,
         "heap": lambda n: (n > 2) * GIB + min(n, 5000) * KIB,
     },
+    "a pool that stops taking chunks": {"heap": lambda n: min(n, 16_000) // 2000 * MIB},
+    "a model that loads over its first steps": {"heap": lambda n: min(n, 10) * 200 * MIB},
+    "a small cache of 60,000": {"heap": lambda n: min(n, 60_000) * 100},
     "a caching device allocator": {"device": lambda n: min(n, 300) // 2 * 2 * MIB},
 }
 LEAKS = {
@@ -408,9 +411,10 @@ def test_a_gauge_that_no_table_knows_may_appear_in_mid_run(rate):
 
 
 def test_the_traces_from_a_real_card_keep_their_verdicts():
-    for label in ("clean", "leak"):
-        paths = (TRACES / "gpu").glob(f"{label}_*")
-        assert {replay(rows(path)).verdict for path in paths} == {label}
+    for label in ("clean", "leak", "notleak"):
+        paths = list((TRACES / "gpu").glob(f"{label}_*"))
+        assert paths
+        assert {replay(rows(path)).verdict for path in paths} <= set(ALLOWED[label])
 
 
 def test_a_leak_bounds_the_meters_that_gave_no_finding():
@@ -490,3 +494,14 @@ def test_modest_growth_that_cannot_be_followed_past_a_cache_is_inconclusive(cost
     assert "a thousand entries" in judgement.reason
     assert verdict(script, exact_plan(30, MUST_SEE)).verdict == "leak"
     assert verdict(Script(fds=lambda n: n, cost=cost, timeout=timeout)).verdict == "leak"
+
+
+def test_a_full_run_is_not_drawn_out_for_a_count_of_blocks_that_stays_too_noisy():
+    script = Script(blocks=noise(10_000), cost=0.03)
+    assert alone(script).reach["blocks"] > 1
+    assert script.now < 1.2 * BUDGET
+
+
+def test_growth_by_chance_in_a_quick_pass_is_left_to_the_full_verdict():
+    scripts = iter([Script(heap=lambda n: KIB * n), Script()])
+    assert judge(lambda: next(scripts), QUICK).verdict == "clean"

@@ -76,7 +76,7 @@ class LiveSource:
         return reading
 
     def unfreeze(self) -> None:
-        self._subject.thaw()
+        self._subject.unfreeze()
 
     def filling(self) -> list[Container]:
         return [Container(**each) for each in self._subject.bounded()]

@@ -86,8 +86,7 @@ def is_flat(series: Series, start: float, floor: Floor, hint: float) -> bool:
     level = reached - window.least_rate(floor) * window.width
     half = window.width / 2
     earlier = (series.between(start - half, start), series.between(start, start + half))
-    new_high = any(level > max(part.values) for part in earlier if len(part))
-    return not (new_high or stairs(series, floor))
+    return all(level <= max(part.values) for part in earlier if len(part))
 
 
 def reach(series: Series, start: float, floor: Floor) -> Reach | None:

@@ -28,8 +28,7 @@ def past_caches(plan: Plan, leak: Judgement, samples: Samples) -> Plan:
     """How far this growth must go on before it fails a run."""
     rate = max((each.per_step for each in leak.findings if each.unit == "bytes"), default=0)
     if rate * samples.end < numbers.SMALL:
-        budget = min(plan.leak.seconds, numbers.BUDGET)
-        plan = plan.further((numbers.HORIZON, 2 * budget), numbers.CHEAP_WHEN_SMALL)
+        plan = plan.further(numbers.CHEAP_WHEN_SMALL)
     if _is_modest(leak):
         seconds = 0 if _too_slow(samples) else math.inf
         plan = plan.further(numbers.LARGE_CACHE, (numbers.COMMON_CACHE, seconds))

@@ -34,12 +34,9 @@ class Examination:
         self._suspicion, self._expected = suspicion, expected
         self._sampler = Sampler(source, seed=int(bool(suspicion)))
         self.samples = self._sampler.samples  # of the scenario just as it is written
-        self._beside_a_card = bool(self._sampler.reading.get("device")) and not plan.quick
-        if self._beside_a_card:
-            self._plan = plan._replace(last=plan.last.plus((plan.last.steps, numbers.TIMERS_SHOW)))
         if suspicion:
             rates = {f.meter: f.per_step for f in suspicion.findings[:1] if f.kind == "growth"}
-            self._plan = self._plan._replace(suspected=rates)
+            self._plan = plan._replace(suspected=rates)
 
     def judge(self) -> Judgement:
         plan = self._plan
@@ -65,8 +62,6 @@ class Examination:
         plan, sampler, seconds = self._plan, self._sampler, self.samples.times[-1]
         if not self._would_fail(judgement) or sampler.stop or plan.is_exact:
             return judgement
-        if seconds > numbers.PAUSE_UNTIL * numbers.BUDGET:
-            return judgement
         first = judgement.findings[0]
         rise = difference(self._source.pause(numbers.PAUSE * seconds), sampler.reading)
         at_its_pace = first.per_step * numbers.PAUSE * judgement.steps
@@ -78,9 +73,9 @@ class Examination:
 
     def _past_caches(self, judgement: Judgement) -> Judgement:
         plan, sampler, samples = self._plan, self._sampler, self._sampler.samples
-        if not judgement.findings or plan.is_exact:
+        if not judgement.findings or plan.is_exact or plan.quick:
             return judgement
-        if self._beside_a_card and caches.is_on_the_host(judgement):
+        if sampler.reading.get("device") and caches.is_on_the_host(judgement):
             plan = plan.further((math.inf, numbers.TIMERS))
         if self._would_fail(judgement):
             plan = caches.past_caches(plan, judgement, samples)

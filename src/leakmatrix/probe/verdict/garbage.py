@@ -42,15 +42,12 @@ def _on_course(steps: list[int], peaks: list[float], collected: int, most_steps:
     step = steps[-1]
     since = bisect_right(steps, step / 2) - 1 if step >= collected else 0
     pace = (peaks[-1] - peaks[since]) / (step - steps[since])
-    return pace > 0 and peaks[-1] + pace * (most_steps - step) >= 1
+    return peaks[-1] + pace * (most_steps - step) >= 1
 
 
-def _leave_alone(
-    source: Source, plan: Plan, collected: int, decides: bool
-) -> tuple[Samples, str | None]:
+def _leave_alone(source: Source, plan: Plan, collected: int) -> tuple[Samples, str | None]:
     """Readings with the collector left to itself, and why they ended too soon if they did."""
     least = numbers.SECONDS_ALONE * min(plan.clean.seconds, numbers.BUDGET)
-    most = plan.last.seconds if decides else numbers.BESIDE_A_LEAK * least
     most_steps = max(collected, numbers.FEWEST_STEPS_ALONE)
     source.unfreeze()
     samples, peaks = Samples(), [0.0]
@@ -75,7 +72,7 @@ def _leave_alone(
             or (settled and seconds >= least)
         ):
             return samples, None
-        if stop or (has_course and seconds >= most):
+        if stop or (has_course and seconds >= plan.last.seconds):
             return samples, CUT_SHORT[
                 stop
             ] if stop else f"it was still piling up at the end: {plan.remedy}"
@@ -112,11 +109,11 @@ def _finding(meter: Meter, alone: Series, usual: Series, after: int, extra: int)
 
 def with_garbage(judgement: Judgement, source: Source, sampler: Sampler, plan: Plan) -> Judgement:
     """Compare the run to one without forced collections. No `clean` stands without this."""
-    collected, decides, found = sampler.samples, judgement.verdict == "clean", []
+    collected, found = sampler.samples, []
     if sampler.stop:
         why: str | None = CUT_SHORT[sampler.stop]
     else:
-        alone, why = _leave_alone(source, plan, collected.end, decides)
+        alone, why = _leave_alone(source, plan, collected.end)
         for meter, after in source.advance(0).items():
             if meter in alone.series and meter in collected.series:
                 # Go's collector lets its own heap double.
@@ -125,7 +122,7 @@ def with_garbage(judgement: Judgement, source: Source, sampler: Sampler, plan: P
                 found.append(_finding(meter, alone.series[meter], usual, after, extra))
     if findings := ranked(filter(None, found)):
         return replace(judgement, verdict="leak", reason="", findings=judgement.findings + findings)
-    if why and decides:
+    if why and judgement.verdict == "clean":
         reason = f"how much garbage waits for the collector is not known, since {why}"
         return judgement.withdrawn(reason)
     return judgement

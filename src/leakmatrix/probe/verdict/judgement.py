@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -86,7 +87,7 @@ class Look:
         ):
             return None
         # With the verdict settled, the slower meters are worth a wider view too.
-        trends = {m: t for m in meters if (t := trends.get(m) or self._growth(m, widely=True))}
+        trends = {m: t for m in meters if (t := self._growth(m, widely=True))}
         # Lost blocks show before their bytes pass the heap's floor, and users ask for the bytes.
         if "blocks" in trends and "heap" in meters.keys() - trends.keys():
             heap = bounds.growth(meters["heap"], trends["blocks"].start, Floor(0))
@@ -121,8 +122,6 @@ class Look:
         """Whether this growth ends the run, while there would be time to go on."""
         if row_of(meter).lags and self._end < numbers.HORIZON:
             return False
-        if trend.margin > numbers.WIDEST * trend.slope:
-            return False
         if trend.slope < numbers.PRECISION * trend.scatter and not self._overtime:
             return False
         before = self._samples.series[meter].between(trend.start / 2, trend.start)
@@ -147,19 +146,17 @@ class Look:
     def _reach(self, meter: Meter, series: Series) -> bounds.Reach | None:
         """None while the meter shows a sign of growth, or of something that would hide it."""
         floor, start, budget = row_of(meter).floor, self._end / 2, self._plan.clean.seconds
-        early = not self._is_last and self._spent < numbers.FAINT_UNTIL * budget
-        flat = bounds.is_flat(series, start, floor, numbers.FAINT_HINT if early else numbers.HINT)
+        flat = bounds.is_flat(series, start, floor, numbers.HINT)
         jumps = len(bounds.late_jumps(series, floor))
         if self._is_last:
             # A cache that filled late, or a one-off jump, leaves a quiet last quarter.
             if not flat and jumps <= 1:
                 start = self._end * 3 / 4
-                flat = bounds.is_flat(series, start, floor, numbers.FAINT_HINT)
+                flat = bounds.is_flat(series, start, floor, numbers.HINT / 2)
         elif flat and (
-            series.steps[0] > start
-            or (self._spent < budget and bounds.has_sunk(series, start, floor))
+            (self._spent < budget and bounds.has_sunk(series, start, floor))
             or (start < numbers.QUIET_STEPS and jumps)
-            or (early and jumps > 1 and not row_of(meter).lags)
+            or (self._spent < numbers.EARLY * budget and jumps > 1)
         ):
             return None
         return bounds.reach(series, start, floor) if flat else None
@@ -172,12 +169,7 @@ class Look:
             # A coarse meter may have a floor above the ceiling, since a finer one watches there.
             if row.unit == "bytes" and (most.noise if row.coarse else most.total) > plan.must_see:
                 why = f"which is over must-see ({format_bytes(plan.must_see)})"
-            # A full run that has used all its time may be coarser, and its reach says so.
-            elif (
-                meter == "blocks"
-                and most.total >= plan.must_see_blocks
-                and (plan.quick or not self._is_last)
-            ):
+            elif meter == "blocks" and plan.must_see_blocks <= most.total < self._worth_refining():
                 why = "which is more than one lost object"
             elif (rate := plan.suspected.get(meter)) and most.noise >= rate:
                 series = self._samples.series[meter].between(numbers.WARM_UP * self._end)
@@ -189,6 +181,12 @@ class Look:
             amount = format_amount(most.total, unit_of(meter))
             return f"{self._end:,} steps could hide {amount} {meter} per step, {why}"
         return None
+
+    def _worth_refining(self) -> float:
+        """A full run states a reach in blocks that all its time would not bring under one."""
+        if self._plan.quick:
+            return math.inf
+        return 0 if self._is_last else self._plan.last.seconds / max(self._spent, 1e-6)
 
     def _why_undecided(self, meters: list[Meter]) -> str:
         def shape(meter: Meter) -> str:

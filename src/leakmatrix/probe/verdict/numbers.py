@@ -25,14 +25,14 @@ WARM_UP_TIME = 1.5  # the budget is charged at most this many times the steps' p
 
 # How much further growth is followed before it fails a run
 
-SMALL = 32 * MIB  # in all. Most caches are smaller, so it gets a second budget,
-CHEAP_WHEN_SMALL = (400_000, 3.0)  # and cheap steps get so many steps or seconds
+SMALL = 32 * MIB  # in all. Most caches are smaller, so below that
+CHEAP_WHEN_SMALL = (400_000, 3.0)  # cheap steps get so many steps or seconds
 MODEST = 1_000_000  # bytes of host memory per step; a thousand such entries are still a cache
 COMMON_CACHE = 1500  # steps: a cache of 1,024 entries is full, or fills visibly more slowly
 LONGEST = 900.0  # seconds for those; slower steps are inconclusive
 LARGE_CACHE = (5000, 90.0)  # steps or seconds; JAX keeps 4,096 entries
-TIMERS = 10.0  # seconds. On a card, XLA frees host memory every 3 to 5 s,
-TIMERS_SHOW = 25.0  # and so many show that its level is bounded
+TIMERS = 10.0  # seconds. On a card, XLA frees host memory every 3 to 5 s
+LEVELLING = 3 / 2  # times as far for the last look, which leaves a full cache a quiet last quarter
 
 # Samples
 
@@ -54,9 +54,7 @@ CONFIDENCE = 3.09  # one side of 0.1% for each look, which leaves under 1% for a
 DRIFT = 1.25  # the error of a random walk's block means is sqrt(3/2) times what their rises show
 FLOOR_REACH = 1.5  # times the floor, since a window may hold one stair less than its share
 HINT = 2  # errors of the plain line; a slope above them is a reason to go on
-FAINT_HINT, FAINT_UNTIL = 1, 1 / 4  # the same, early in the budget, where going on is cheap
 PRECISION = 30  # errors of the plain line in a leak's rate, while there is time: 10% at three
-WIDEST = 3 / 4  # a margin over this share of the rate convicts only at the last look
 KEPT = 0.9  # the share of its rate that growth must keep; a cache that fills loses more
 STALL = 1 / 4  # of the rate: a newest block this far below all the others has stopped growing
 
@@ -66,12 +64,12 @@ WARM_UP = 1 / 8  # of the steps; a jump before that is part of the start
 UNSEEN_JUMPS = 3  # what comes three times per window on average misses 5% of windows
 QUIET_STEPS = 64  # after a jump; an error path taken one step in ten misses 0.1% of such windows
 FEWEST_STAIRS, MOST_STAIRS = 5, 8  # jumps from which a rate is taken
+EARLY = 1 / 4  # of the budget; until then, jumps that have recurred are waited for
 STAIR_OVERDUE = 1.25  # times the steps that the last stair should have lasted
 
 # Confirmation and bounded containers
 
 PAUSE = 1 / 8  # of the run so far: three blocks, in which steady growth shows
-PAUSE_UNTIL = 1 / 4  # of the budget; a longer run has outlasted a start in the background
 REPEATED = 1 / 2  # of the growth; a pause or a second process that shows less has not repeated it
 HELD = 1 / 8  # of the growth; containers that hold less do not change the verdict
 UNLIKE = 1.7  # between the sizes of old and new entries; a hash table's slack alone makes 1.6
@@ -86,7 +84,6 @@ GARBAGE_GAP = (32, 0.01)  # so gaps stop widening there, in steps or seconds
 FEWEST_STEPS_ALONE = 2000  # Python collects after so many new objects at the latest
 SECONDS_ALONE = 1 / 2  # of the budget, unless the pile is then on course to be a finding
 FEWEST_STEPS_FOR_A_COURSE = 12
-BESIDE_A_LEAK = 4  # times those seconds at most, where the verdict does not hang on it
 AMPLE = 2  # times the amount that makes a finding: no reason to go on for longer
 GAP_ALONE = 1 / 16  # of the steps run, so a peak is read to within 6%
 MOST_GARBAGE = GIB  # the point is made by then

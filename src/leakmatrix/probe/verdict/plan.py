@@ -45,7 +45,9 @@ class Plan(NamedTuple):
         return math.isinf(self.last.seconds)
 
     def further(self, *spans: Span) -> Plan:
-        return self._replace(leak=self.leak.plus(*spans), last=self.last.plus(*spans))
+        """The last look comes later still, so that what levels off by then can be clean."""
+        later = [(numbers.LEVELLING * steps, numbers.LEVELLING * time) for steps, time in spans]
+        return self._replace(leak=self.leak.plus(*spans), last=self.last.plus(*later))
 
 
 def _horizon(steps: float, seconds: float, *also: Span) -> Horizon:

@@ -41,7 +41,7 @@ class Sampler:
         was_due: tuple[bool, ...] = ()
         while True:
             look = Look(self.samples, plan, self.stop)
-            if any(look.due) and (look.due != was_due or self.samples.end >= next_look):
+            if look.due != was_due or self.samples.end >= next_look:
                 if judgement := look.judge():
                     return judgement
                 next_look, was_due = self.samples.end * numbers.LOOK_EVERY, look.due
@@ -72,7 +72,7 @@ class Sampler:
             self._garbage_at = step
         rise = difference(self.reading, before)
         self._rise = _most_bytes(rise) / gap
-        if any(size < -numbers.NOISE and not row_of(m).coarse for m, size in rise.items()):
+        if min(rise.values(), default=0) < -numbers.NOISE:
             self._noise_at = step
         took, self._clock = source.clock() - self._clock, source.clock()
         stepping = max(0, took - readings * self._sample_seconds)
@@ -92,8 +92,7 @@ class Sampler:
         per_second = end / max(seconds, 1e-6)
         gap = numbers.GAP * end
         soon = round(end / numbers.SPARSE_UNTIL), seconds / numbers.SPARSE_UNTIL
-        is_near = plan.clean.reached(*soon) or plan.leak.reached(*soon)
-        if not (is_near or self.samples.times[-1] >= plan.leak.seconds / 2):
+        if not (plan.clean.reached(*soon) or plan.leak.reached(*soon)):
             gap = numbers.SPARSE_GAP * end
         elif self._noise_at > end / 2:
             affordable = numbers.STEPS_OVER_SAMPLES * self._sample_seconds * per_second
