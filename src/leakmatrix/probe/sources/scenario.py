@@ -42,7 +42,8 @@ class LiveSource:
                 subject.order(counts[0])
                 subject.release_bounded()
                 counts = counts[1:]
-            subject.order(*counts)
+            if counts:
+                subject.order(*counts)
         except OutOfResources as failure:
             raise Exhausted(str(failure)) from failure
         except Failed as failure:
