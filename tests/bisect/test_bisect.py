@@ -201,3 +201,17 @@ def test_it_stops_when_both_ends_lack_a_module(tmp_path, monkeypatch, capsys):
     assert cli.main(["bisect", str(file), "--library=tiny", "--runner=local", *ends]) == 3
     said = "".join(capsys.readouterr())
     assert (len(tried), said.count("absent"), "--with PACKAGE" in said) == (2, 1, True)
+
+
+def test_an_answer_that_0_2_0_kept_loses_what_is_private(tmp_path, monkeypatch):
+    monkeypatch.setenv("LEAKMATRIX_CACHE", str(tmp_path / "cache"))
+    file = write(tmp_path, {"test_it.py": ""}) / "test_it.py"
+    lines = [
+        "it%s leaks more after 1, by tiny 3",
+        "  ?       2: error%s",
+        "  after   3: 1 pool%s per step",
+    ]
+    answers.keep(file, "it", "\n".join(lines) % ("[word]", ": cannot\nread word", " (word)"))
+    [kept] = (tmp_path / "cache/answers").iterdir()
+    kept.rename(kept.with_name(kept.name.removeprefix("leakmatrix-")))
+    assert answers.recall(file, "it") == "\n".join(lines) % ("", "", "")

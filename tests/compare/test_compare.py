@@ -257,16 +257,30 @@ def test_a_quick_look_at_an_old_leak_is_held_against_the_full_verdict_of_the_bas
     assert run("--quick", "--fresh", "--only=scenario=old")[0] == 1
 
 
-def test_a_skipped_file_hides_none_of_its_tests(top, reader, monkeypatch):
-    whole = reader.outcome
+@pytest.mark.parametrize(
+    ("text", "listed", "code"),
+    [
+        ("def test_a(): pass", {"other": "skipped"}, 3),
+        ("def test_a(): pass", {"other.py::test_a[NOTSET]": "skipped"}, 3),
+        ("if False:\n def test_a(): pass", {"other.py::test_b": "clean"}, 3),
+        ("def test_a(): pass", {"other.py::test_a[2]": "clean"}, 0),
+        ("def test_b(): pass", {"other.py::test_b": "skipped"}, 0),
+    ],
+)
+def test_a_test_that_is_no_longer_listed_was_skipped_or_deleted(top, reader, text, listed, code):
+    whole, [(name, verdict)] = reader.outcome, listed.items()
 
-    def outcome(*arguments):
-        found = whole(*arguments)
-        return found if found.verdict == "skipped" else replace(found, scenario=f"{found.file}::a")
+    def outcome(file, *arguments):
+        found = whole(file, *arguments)
+        if file.stem != "other":
+            return found
+        if file.is_relative_to(top):
+            return replace(found, scenario=name, verdict=verdict)
+        return replace(found, scenario="other.py::test_a[1]")
 
-    monkeypatch.setattr(reader, "outcome", outcome)
-    write(top, {"scenarios/other.py": "skip"})
-    assert run()[0] == 3
+    reader.outcome = outcome
+    write(top, {"scenarios/other.py": text})
+    assert run()[0] == code
 
 
 def test_one_cause_is_told_once(top, reader, capsys):

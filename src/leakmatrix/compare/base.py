@@ -174,6 +174,9 @@ class BaseCell:
         """Whether the branch's text of the scenario is what the base's library has to run."""
         return self._builds and self._file(outcome) in self._base.changed
 
+    def branch_text(self, outcome: Outcome) -> bytes:
+        return _text(self._file(outcome)) or b""
+
     def looks(self, outcome: Outcome) -> list[Outcome]:
         """The base's outcomes for a scenario of the branch, or else the errors that hid it."""
         found = self._looks[self._checkout_for(outcome)]

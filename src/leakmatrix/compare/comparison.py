@@ -1,7 +1,7 @@
 """One cell on both sides: a first look at everything, then further ones where they are needed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
@@ -116,13 +116,14 @@ def _rows(
         leaked = any(look.findings for look in evidence(own.get(name, ())))
         revealed = found.kind in OLD and base.is_changed(now) and not leaked
         rows[name] = ComparedScenario(outcome=now, difference=found, revealed=revealed)
-    strangers = [row.outcome for name, row in rows.items() if name not in own]
-    failed = {row.outcome.file for row in rows.values() if row.outcome.verdict == "error"}
+    here = [row.outcome for row in rows.values()]
+    failed = {outcome.file for outcome in here if outcome.verdict == "error"}
     for name, looks in own.items():
         if name in branch or not ran(looks) or looks[0].file in failed:
             continue
-        if skip := next((each for each in strangers if _skips(each, looks[0])), None):
-            skip = replace(skip, scenario=name)
+        beside = [outcome for outcome in here if outcome.file == looks[0].file]
+        if reason := _why_skipped(looks[0], beside, own, base.branch_text(looks[0])):
+            skip = Outcome(name, "skipped", file=looks[0].file, reason=reason)
             rows[name] = ComparedScenario(outcome=skip, difference=difference([skip], looks))
         else:
             removed = Difference("removed", base=describe(deciding(looks)))
@@ -130,11 +131,19 @@ def _rows(
     return rows
 
 
-def _skips(skip: Outcome, test: Outcome) -> bool:
-    """Whether one skip stands for a test: that of its file, or of an empty list of parameters."""
-    stands_for = (PurePath(test.file).stem, test.scenario.partition("[")[0])
-    is_skip = (skip.verdict, skip.file) == ("skipped", test.file)
-    return is_skip and skip.scenario.partition("[")[0] in stands_for
+def _why_skipped(gone: Outcome, beside: Sequence[Outcome], old: Container[str], text: bytes) -> str:
+    """Of a scenario that the branch did not list. It is empty for one that was deleted."""
+
+    def function(outcome: Outcome) -> str:
+        return outcome.scenario.partition("[")[0].rpartition("::")[2]
+
+    # One skip stands for a whole file, or for an empty list of parameters.
+    for skip in (each for each in beside if each.verdict == "skipped" and each.scenario not in old):
+        if function(skip) in (PurePath(gone.file).stem, function(gone)):
+            return skip.reason or "no reason is given"
+    defined = "::" in gone.scenario and f"def {function(gone)}(".encode() in text
+    listed = function(gone) in map(function, beside)
+    return "its file defines it, but pytest no longer selects it" if defined and not listed else ""
 
 
 def _judged(result: CellResult, rows: Mapping[str, ComparedScenario]) -> CellResult:
