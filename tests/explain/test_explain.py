@@ -42,7 +42,7 @@ class Registry:
 
 REGISTRY = Registry()
 
-@scenario(controls={"dropped": {"keep": False}}, budget=1)
+@scenario(controls={"dropped": {"keep": False}}, budget=1, steps=200)
 def hoard(keep=True):
     context = cl.create_some_context(interactive=False)
 
@@ -223,12 +223,11 @@ def test_a_control_is_compared_as_everywhere_else():
         return Outcome(f"loop[{label}]", verdict, steps=100, reach={"fds": reach}, findings=found)
 
     controls = [control("a"), control("b", reach=5), control("c", 0.5), control("d", 1)]
-    assert [*explained(leak_of("loop.py"), controls=[*controls, control("e", 2)]).effects()] == [
+    assert [*explained(leak_of("loop.py"), controls=controls).effects()] == [
         "a: stops it",
         "b: could not tell (clean)",
         "c: reduces it (0.5 fds per step)",
         "d: no effect (1 fds per step)",
-        "e: leaks more (2 fds per step)",
     ]
 
 

@@ -8,12 +8,12 @@ from leakmatrix.environments.recipe import project_of
 from leakmatrix.environments.tools import MEMRAY, tool_folder
 from leakmatrix.errors import BuildError
 from leakmatrix.explain.shown import shown, shown_name
-from leakmatrix.model.growth import growth_of, order
 from leakmatrix.model.meters import HOST_MEMORY, row_of
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Identity, Outcome
 from leakmatrix.model.sites import Distribution, Inspection, Site, SiteKind
 from leakmatrix.model.units import format_bytes, format_number, format_rate
+from leakmatrix.results.status import control_effect
 from leakmatrix.runners.probing import Judged, Place
 
 # Shares of the verdict's steps. With the tools' overhead they keep within twice its time.
@@ -21,7 +21,6 @@ WARM_UP, WINDOW, REPRODUCER = 1 / 2, 1 / 50, 1 / 5
 WINDOW_STEPS = (3, 2000)
 SMALLEST_BLOCK = 32  # bytes that malloc takes, however few are asked for
 COLLECTOR = "the collector"
-EFFECTS = {"below": "reduces it", "alike": "no effect", "above": "leaks more"}
 
 HEADINGS: dict[SiteKind, str] = {
     "holder": "Who holds the Python objects that accumulate",
@@ -74,9 +73,7 @@ class Explanation:
     def effects(self) -> Iterator[str]:
         for control in self.controls:
             label = control.scenario.removeprefix(self.outcome.scenario)[1:-1]
-            effect = EFFECTS.get(order(growth_of(control), growth_of(self.outcome)))
-            if is_free_of(self.outcome, control):
-                effect = "stops it"
+            effect = control_effect(control, self.outcome)
             rate = "".join(f" ({format_rate(first)})" for first in shown(control).findings[:1])
             yield f"{label}: {effect or f'could not tell ({control.verdict})'}{rate}"
 
@@ -91,11 +88,6 @@ class Explanation:
                     yield from (f"      {frame}" for frame in site.stack)
                 yield ""
         yield from self.notes
-
-
-def is_free_of(leak: Outcome, other: Outcome) -> bool:
-    """Whether another run is clean, and would have shown this leak."""
-    return other.verdict == "clean" and order(growth_of(other), growth_of(leak)) == "below"
 
 
 def explain(place: Place, job: Job, judged: Judged, leak: Outcome, is_built: bool) -> Explanation:

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from leakmatrix.explain.explanation import is_free_of
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.model.axes import AXES, Axes
 from leakmatrix.model.records import Outcome
 from leakmatrix.results import inputs
+from leakmatrix.results.status import control_effect
 from leakmatrix.results.store import SUFFIX
 from leakmatrix.text import listed
 
@@ -57,7 +57,7 @@ def nearest_clean(
         if outcome(axes).verdict == "not-run" and axes in cells and most:
             add(measured, axes, judge(cells[axes]))
             most -= 1
-        if is_free_of(leak, outcome(axes)):
+        if control_effect(outcome(axes), leak) == "stops it":
             return f"The same loop is clean with {', '.join(changes(axes))}."
     parts = []
     for words, leaks in (("It also leaks with", True), ("There is no verdict for", False)):

@@ -87,7 +87,7 @@ class Watched:
     def _release(self) -> tuple[dict[str, int], Reading]:
         """How much each way of releasing freed on the leak's meter, and the reading after all."""
         ways = {"letting the queued work finish": self._wait}
-        if self._subject.thaws and "garbage" not in self._subject.told:  # it never collected
+        if self._subject.is_python and "garbage" not in self._subject.told:  # it never collected
             ways = {"the collector, which the scenario has switched off": self._collect, **ways}
         freed = {}
         for way, release in ways.items():
@@ -100,7 +100,7 @@ class Watched:
         self.order(Mode.COLLECT)
 
     def _wait(self) -> None:
-        if self._subject.thaws:  # a program would take it for a step
+        if self._subject.is_python:  # a program would take it for a step
             self.order(Mode.FINISH)
         deadline, level = time.monotonic() + LONGEST_WAIT, self._level()
         while time.monotonic() < deadline:
@@ -150,12 +150,12 @@ def inspect(job: Job, asked: Inspection, lab: Lab) -> None:
 def _watch(watched: Watched, subject: Subject, asked: Inspection) -> None:
     watched.order(Mode.RUN)  # a first collection makes the later ones quick
     watched.order(Mode.RUN, asked.warm_up)
-    send(in_program=not subject.thaws)
+    send(in_program=not subject.is_python)
     if asked.collect and (remedy := watched.deferral()):
         send(deferred=remedy)
         return
     send(sites=tuple(watched.outside()))
-    if subject.thaws:
+    if subject.is_python:
         watched.order(Mode.LOOK)
 
 

@@ -98,7 +98,7 @@ class GitHub:
             "GITHUB_REPOSITORY": REPOSITORY,
             "GITHUB_SERVER_URL": self.server.url,
             "GITHUB_WORKFLOW": "leakmatrix",
-            "GITHUB_RUN_ID": str(self.started),
+            "GITHUB_RUN_ID": "1",
             "HISTORY_BRANCH": BRANCH,
             "ACTIONS_ID_TOKEN_REQUEST_URL": f"{self.server.url}/oidc",
             "no_proxy": f"127.0.0.1,{os.environ.get('no_proxy', '')}",
@@ -109,9 +109,9 @@ class GitHub:
 
 
 @pytest.fixture
-def github(project):
+def github(tmp_path):
     with serving() as server:
-        yield GitHub(project, server)
+        yield GitHub(tmp_path, server)
 
 
 def verdicts(temp):
@@ -120,8 +120,8 @@ def verdicts(temp):
 
 
 @pytest.mark.slow
-def test_plan_two_shards_and_merge_then_again_with_shards_lost(github, load_text, project):
-    load_text(MATRIX)
+def test_plan_two_shards_and_merge_then_again_with_shards_lost(github, tmp_path):
+    write(tmp_path, {"matrix.yaml": MATRIX, "scenarios/loop.py": "def step(): pass"})
     failed, outputs, _ = github.job("plan")
     assert (failed, outputs["gpu"]) == ({}, "[]")
     first, second = json.loads(outputs["cpu"])
@@ -132,7 +132,7 @@ def test_plan_two_shards_and_merge_then_again_with_shards_lost(github, load_text
     assert (failed, outputs) == ({}, {"keep": "true", "ours": "true"})
     assert verdicts(temp) == ["card not-run"] + ["model clean"] * 5
     assert "loop" in (temp / "summary").read_text()
-    assert not (project / "hit").exists()
+    assert not (tmp_path / "hit").exists()
 
     assert github.job("history")[0] == {}
     del github.artifacts[f"results-{second['name']}"]
