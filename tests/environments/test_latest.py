@@ -44,7 +44,7 @@ def test_a_new_release_is_taken_with_the_locks_other_packages_if_it_can_do_with_
         assert moved.pins.pip == ("part==1000", "tiny==2000")
         assert moved.notes == ("past its lock, at tiny 2000",)
         held = plan.resolve(moved.recipe, locked, hold=True)
-        assert (held.pins, held.notes) == (locked, ("locked", "held at tiny 1000"))
+        assert (held.pins, held.notes) == (locked, ("locked, held at tiny 1000",))
         release("tiny", "3000", "part>=2000")
         assert run(locked, **fields).pins.pip == ("part==2000", "tiny==3000")
 
@@ -56,7 +56,7 @@ def test_the_lock_stands_in_for_a_server_that_is_gone_and_says_so(run, tmp_path,
         pass
     held = run(locked, packages=(LATEST,), index=(gone,))
     assert held.pins == locked
-    assert held.notes == ("locked", "held at tiny 1")
+    assert held.notes == ("locked, held at tiny 1",)
     assert "are as locked, and newer ones may be out" in capsys.readouterr().err
 
 

@@ -31,9 +31,6 @@ class Pins:
         found = {project_of(package.name): package.version for package in self.conda}
         return found | {project_of(pin): pin.partition("==")[2] for pin in self.pip if "==" in pin}
 
-    def exact(self, projects: set[str]) -> list[str]:
-        return sorted(f"{name}=={at}" for name, at in self.versions.items() if name in projects)
-
 
 @dataclass(frozen=True, kw_only=True)
 class FileSet:
@@ -69,40 +66,40 @@ def resolve(
     hold: bool = False,
 ) -> Plan:
     """Decide what `locked` leaves open. `latest` and branches move past it, unless we `hold`."""
-    notes, has_moved = ["locked"] if locked else [], False
+    resolver, has_moved = _Resolver(recipe, locked, refresh, builder), False
     try:
-        has_moved = bool(locked and not hold and _has_moved(recipe, locked, builder))
+        has_moved = bool(locked and not hold and resolver.has_moved(locked))
     except store.Unreachable as error:
         hold = True
         console.warn(f"{error}. So `latest` and branches are as locked, and newer ones may be out")
-    if locked and hold and (held := moving(recipe, locked)):
-        notes.append(f"held at {held}")
     if locked and not has_moved:
-        pins, found = _as_locked(recipe, locked, builder)
+        pins, sources = resolver.as_locked(locked)
+        held = hold and _moving(recipe, pins)
+        notes = [f"locked, held at {held}" if held else "locked"]
     else:
-        pins, found = _decide(recipe, locked, refresh, builder)
-        notes = [f"past its lock, at {moving(recipe, pins)}"] if locked else []
+        pins, sources = resolver.newest()
+        notes = [f"past its lock, at {_moving(recipe, pins)}"] if locked else []
     if any(project_of(pin) == "pocl-binary-distribution" for pin in pins.pip):
         raise BuildError(
             "pocl-binary-distribution (pyopencl[pocl]) would add a second ICD to the cell:"
             " drop it, and name an ICD under `icds`"
         )
     installer, versions = Installer(recipe, pins.conda), pins.versions
-    built = {source.package: source.installed(installer) for source in found}
+    built = {source.package: source.installed(installer) for source in sources}
     return Plan(
         recipe=recipe,
         pins=pins,
-        file_sets=_file_sets(installer, pins, found),
+        file_sets=_file_sets(installer, pins, sources),
         installed=tuple(
             built.get(p) or Installed(name=p.name, version=versions.get(project_of(p.name)))
             for p in recipe.packages
         ),
-        ships_matrix_files=any(source.ships_matrix_files for source in found),
-        notes=(*(source.describe() for source in found), *notes),
+        ships_matrix_files=any(source.ships_matrix_files for source in sources),
+        notes=(*(source.describe() for source in sources), *notes),
     )
 
 
-def moving(recipe: Recipe, pins: Pins) -> str:
+def _moving(recipe: Recipe, pins: Pins) -> str:
     """What `latest` and the git refs are in these pins, in words."""
     latest = sorted(recipe.latest(conda=True) | recipe.latest(conda=False))
     refs = {p.name: p.source.ref for p in recipe.sources if isinstance(p.source, GitRef)}
@@ -115,83 +112,76 @@ def moving(recipe: Recipe, pins: Pins) -> str:
     return text.listed(words)
 
 
-def _has_moved(recipe: Recipe, locked: Pins, builder: WheelBuilder | None) -> bool:
-    """Whether `latest` or a branch is no longer what the lock says."""
-    newest = (_conda(recipe, locked, refresh=False), _commits(recipe, locked, refresh=False))
-    if newest != (locked.conda, locked.commits):
-        return True
-    if not (latest := recipe.latest(conda=False)):
-        return False
-    installer = Installer(recipe, locked.conda)
-    sources = _sources(installer, locked.commits, builder)
-    pip, _ = pypi.resolve(installer, sources, max_age=store.age_of_run())
-    return replace(locked, pip=pip).exact(latest) != locked.exact(latest)
+@dataclass(frozen=True)
+class _Resolver:
+    recipe: Recipe
+    locked: Pins | None
+    refresh: bool
+    builder: WheelBuilder | None
+
+    def has_moved(self, locked: Pins) -> bool:
+        """Whether `latest` or a branch is no longer what the lock says."""
+        if (self._conda(), self._commits()) != (locked.conda, locked.commits):
+            return True
+        if not (latest := self.recipe.latest(conda=False)):
+            return False
+        pip, _ = pypi.resolve(*self._build(locked), max_age=store.age_of_run())
+        return _pins_of(latest, pip) != _pins_of(latest, locked.pip)
+
+    def newest(self) -> tuple[Pins, list[Source]]:
+        pins = replace(self.locked or Pins(conda=()), conda=self._conda(), commits=self._commits())
+        (installer, sources), latest = self._build(pins), self.recipe.latest(conda=False)
+        max_age = store.age_of_run() if latest or self.refresh else None
+        pip, displaced = pypi.resolve(installer, sources, max_age=max_age)
+        # If the rest can stay as locked, what changes in the cell is the new release's doing.
+        if rest := [pin for pin in pins.pip if project_of(pin) not in latest]:
+            with suppress(BuildError):
+                pip, displaced = pypi.resolve(installer, sources, rest + _pins_of(latest, pip))
+        packages = tuple(each for each in pins.conda if each.name not in displaced)
+        return replace(pins, conda=packages, pip=pip), sources
+
+    def as_locked(self, locked: Pins) -> tuple[Pins, list[Source]]:
+        """Local files may change under a lock, for as long as its packages still serve them."""
+        installer, sources = self._build(locked)
+        if any(isinstance(source.package.source, LocalPath) for source in sources):
+            pip, _ = pypi.resolve(installer, sources, locked.pip)
+            if lacking := sorted(set(pip) - set(locked.pip)):
+                raise BuildError(
+                    f"the lock is stale: local files now need {', '.join(lacking)};"
+                    " run `leakmatrix lock`"
+                )
+        return locked, sources
+
+    def _conda(self) -> conda.Packages:
+        recipe, locked, latest = self.recipe, self.locked, self.recipe.latest(conda=True)
+        if locked and not latest:
+            return locked.conda
+        specs = (*recipe.library_specs, *recipe.icd_specs, *recipe.driver_specs)
+        usual = LATEST_SECONDS if recipe.icd_specs and recipe.icd.pin is None else None
+        max_age = store.age_of_run() if latest or self.refresh else usual
+        newest = conda.solve(specs, gpu=bool(recipe.vendor), max_age=max_age)
+        found = Pins(conda=newest).versions
+        if locked and all(found.get(name) == locked.versions.get(name) for name in latest):
+            return locked.conda
+        return newest
+
+    def _commits(self) -> dict[str, str]:
+        found = dict(self.locked.commits) if self.locked else {}
+        for package in self.recipe.sources:
+            if isinstance(package.source, GitRef):
+                commit, moves = commits.look_up(package.source, refresh=self.refresh)
+                if moves or not self.locked:
+                    found[package.name] = commit
+        return found
+
+    def _build(self, pins: Pins) -> tuple[Installer, list[Source]]:
+        installer, files = Installer(self.recipe, pins.conda), self.recipe.matrix_files
+        found = (Source.of(p, files, pins.commits.get(p.name)) for p in self.recipe.sources)
+        return installer, [replace(s, builder=self.builder).checked(installer) for s in found]
 
 
-def _decide(
-    recipe: Recipe, locked: Pins | None, refresh: bool, builder: WheelBuilder | None
-) -> tuple[Pins, list[Source]]:
-    installer = Installer(recipe, _conda(recipe, locked, refresh=refresh))
-    heads, latest = _commits(recipe, locked, refresh=refresh), recipe.latest(conda=False)
-    sources = _sources(installer, heads, builder)
-    max_age = store.age_of_run() if latest or refresh else None
-    pip, displaced = pypi.resolve(installer, sources, max_age=max_age)
-    if (
-        locked
-    ):  # if the rest can stay as locked, what changes in the cell is the new release's doing
-        held = [pin for pin in locked.pip if project_of(pin) not in latest]
-        held += Pins(conda=(), pip=pip).exact(latest)
-        with suppress(BuildError):
-            pip, displaced = pypi.resolve(installer, sources, constraints=held)
-    packages = tuple(each for each in installer.all_packages if each.name not in displaced)
-    return replace(locked or Pins(conda=()), conda=packages, pip=pip, commits=heads), sources
-
-
-def _conda(recipe: Recipe, locked: Pins | None, *, refresh: bool) -> conda.Packages:
-    latest = recipe.latest(conda=True)
-    if locked and not latest:
-        return locked.conda
-    specs = (*recipe.library_specs, *recipe.icd_specs, *recipe.driver_specs)
-    usual = LATEST_SECONDS if recipe.icd_specs and recipe.icd.pin is None else None
-    max_age = store.age_of_run() if latest or refresh else usual
-    newest = conda.solve(specs, gpu=bool(recipe.vendor), max_age=max_age)
-    is_as_locked = locked and Pins(conda=newest).exact(latest) == Pins(conda=locked.conda).exact(
-        latest
-    )
-    return locked.conda if locked and is_as_locked else newest
-
-
-def _commits(recipe: Recipe, locked: Pins | None, *, refresh: bool) -> dict[str, str]:
-    found = {}
-    for package in recipe.sources:
-        if isinstance(package.source, GitRef):
-            commit, moves = commits.look_up(package.source, refresh=refresh)
-            found[package.name] = locked.commits[package.name] if locked and not moves else commit
-    return found
-
-
-def _sources(
-    installer: Installer, heads: Mapping[str, str], builder: WheelBuilder | None
-) -> list[Source]:
-    files = installer.recipe.matrix_files
-    found = (Source.of(p, files, commit=heads.get(p.name)) for p in installer.recipe.sources)
-    return [replace(source, builder=builder).checked(installer) for source in found]
-
-
-def _as_locked(
-    recipe: Recipe, locked: Pins, builder: WheelBuilder | None
-) -> tuple[Pins, list[Source]]:
-    """Local files may change under a lock, for as long as its packages still serve them."""
-    installer = Installer(recipe, locked.conda)
-    sources = _sources(installer, locked.commits, builder)
-    if any(isinstance(source.package.source, LocalPath) for source in sources):
-        pip, _ = pypi.resolve(installer, sources, constraints=locked.pip)
-        if lacking := sorted(set(pip) - set(locked.pip)):
-            raise BuildError(
-                f"the lock is stale: local files now need {', '.join(lacking)};"
-                " run `leakmatrix lock`"
-            )
-    return locked, sources
+def _pins_of(projects: set[str], pins: tuple[str, ...]) -> list[str]:
+    return [pin for pin in pins if project_of(pin) in projects]
 
 
 def _file_sets(installer: Installer, pins: Pins, sources: list[Source]) -> tuple[FileSet, ...]:

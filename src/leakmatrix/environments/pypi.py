@@ -48,8 +48,8 @@ class _DryRun(msgspec.Struct):
 def resolve(
     installer: Installer,
     sources: Sequence[Source],
-    *,
     constraints: Sequence[str] = (),
+    *,
     max_age: float | None = None,
 ) -> tuple[Names, Names]:
     """Exact requirements for all but the sources, and the conda packages that they displace."""
