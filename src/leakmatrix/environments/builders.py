@@ -18,7 +18,7 @@ from leakmatrix.environments.environment import Environment
 from leakmatrix.environments.folder import build_folder, debian_versions
 from leakmatrix.environments.image import build_image
 from leakmatrix.environments.layers import Layers
-from leakmatrix.environments.plan import Plan
+from leakmatrix.environments.plan import BuildPlan
 from leakmatrix.environments.recipe import Recipe
 from leakmatrix.environments.wheels import WheelBuilder
 from leakmatrix.errors import BuildError
@@ -55,7 +55,7 @@ class _Planner:
         name = cell.base_image or (self._matrix.base_image if self._matrix else None)
         return (self._lock and self._lock.bases.get(name)) or BasePin(name=name)
 
-    def _plan(self, recipe: Recipe, builder: WheelBuilder | None = None) -> Plan:
+    def _plan(self, recipe: Recipe, builder: WheelBuilder | None = None) -> BuildPlan:
         if self._bundle:
             return self._bundle.plan(recipe)
         locked = self._lock.pins.get(recipe.key) if self._lock else None
@@ -63,7 +63,7 @@ class _Planner:
 
 
 class FolderBuilder(_Planner):
-    def plan(self, cell: Cell) -> Plan:
+    def plan(self, cell: Cell) -> BuildPlan:
         with as_build_errors():
             return self._plan(self.recipe(cell))
 
@@ -90,7 +90,7 @@ class ImageBuilder(_Planner):
                 self._bases[pin] = base.find(self.layers, pin)
         return self._bases[pin]
 
-    def plan(self, cell: Cell) -> Plan:
+    def plan(self, cell: Cell) -> BuildPlan:
         recipe = self.recipe(cell)
         with as_build_errors():
             return self._plan(recipe, builder_for(recipe, self.layers, self.base(cell)))

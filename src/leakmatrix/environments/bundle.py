@@ -15,9 +15,9 @@ from leakmatrix.environments import conda, store, tarballs
 from leakmatrix.environments.downloads import download
 from leakmatrix.environments.environment import Environment, Installed
 from leakmatrix.environments.layers import Layers
-from leakmatrix.environments.plan import FileSet, Pins, Plan
+from leakmatrix.environments.plan import BuildPlan, FileSet, Pins
 from leakmatrix.environments.recipe import Recipe, project_of
-from leakmatrix.environments.wheels import Source
+from leakmatrix.environments.wheels import PackageSource
 from leakmatrix.errors import BuildError, Unavailable, UsageError
 from leakmatrix.matrix.cells import Driver, GitRef, LocalPath
 from leakmatrix.stored import Format, write_whole
@@ -65,7 +65,7 @@ class Bundle:
         path = os.environ.get("LEAKMATRIX_BUNDLE")
         return cls(Path(path)) if path else None
 
-    def add_plan(self, plan: Plan) -> None:
+    def add_plan(self, plan: BuildPlan) -> None:
         """Pack what a folder is made from: unlike the folder, that can be unpacked anywhere."""
         for package in plan.pins.conda:
             if not (path := self._path / "conda" / package.file).exists():
@@ -84,7 +84,7 @@ class Bundle:
         _FORMAT.save(self._index, self._path / _INDEX, indent=1)
 
     def add_images(
-        self, layers: Layers, images: list[tuple[Plan, Driver | None, Environment]]
+        self, layers: Layers, images: list[tuple[BuildPlan, Driver | None, Environment]]
     ) -> None:
         """Pack them into one archive, which holds each shared layer once."""
         tags = sorted({environment.location for *_, environment in images})
@@ -102,12 +102,12 @@ class Bundle:
             self._index.images[key] = _Image(archive=archive.name, environment=dated)
         _FORMAT.save(self._index, self._path / _INDEX, indent=1)
 
-    def plan(self, recipe: Recipe) -> Plan:
+    def plan(self, recipe: Recipe) -> BuildPlan:
         entry = self._find(self._index.folders, _keys(recipe), "local")
         if other := conda.other_platform(entry.pins.conda):
             raise Unavailable(f"the bundle is for {other}: export it on this host's architecture")
         _tell_what_is_held(recipe, entry.installed)
-        return Plan(
+        return BuildPlan(
             recipe=recipe,
             pins=replace(entry.pins, pip=tuple(str(secret.in_url(pin)) for pin in entry.pins.pip)),
             file_sets=tuple(FileSet(key=k, folder=partial(self._unpack, k)) for k in entry.trees),
@@ -166,7 +166,7 @@ def _keys(recipe: Recipe) -> list[str]:
     The first leaves out the matrix's own files in a working tree, and the second does not.
     """
     local = [each for each in recipe.sources if isinstance(each.source, LocalPath)]
-    sources = [Source.of(package, recipe.matrix_files) for package in local]
+    sources = [PackageSource.of(package, recipe.matrix_files) for package in local]
     whole = [each.snapshot.whole_digest if each.snapshot else each.state for each in sources]
     states = ([source.state for source in sources], whole)
     return [store.digest(key, recipe.script, state) for key in recipe.keys for state in states]

@@ -12,7 +12,7 @@ from pathlib import Path
 from leakmatrix.environments import conda, folder, image, layout, store
 from leakmatrix.environments.layers import certificates
 from leakmatrix.environments.layout import PREFIX
-from leakmatrix.environments.plan import Plan
+from leakmatrix.environments.plan import BuildPlan
 from leakmatrix.errors import BuildError
 from leakmatrix.matrix.cells import Driver
 from leakmatrix.stored import write_whole
@@ -27,7 +27,7 @@ _APT = (
 )
 
 
-def write(plan: Plan, driver: Driver | None, base: str, to: Path) -> Path:
+def write(plan: BuildPlan, driver: Driver | None, base: str, to: Path) -> Path:
     """Write `to`/Dockerfile, and replace the folder of files that it copies."""
     file, context = to / "Dockerfile", to / _CONTEXT
     if (os.path.lexists(file) or os.path.lexists(context)) and not _is_ours(file):
@@ -53,7 +53,7 @@ def _is_ours(file: Path) -> bool:
     return header == _HEADER or data == _signed(body)
 
 
-def _prefix_stage(plan: Plan, context: Path) -> Iterator[str]:
+def _prefix_stage(plan: BuildPlan, context: Path) -> Iterator[str]:
     """Python packages come installed, so that the Dockerfile needs no index and no secret."""
     micromamba = conda.tools(conda.solve(["micromamba"])) / "bin" / "micromamba"
     folder.link(micromamba.resolve(), context / "micromamba")
@@ -77,7 +77,7 @@ def _prefix_stage(plan: Plan, context: Path) -> Iterator[str]:
     yield _run("chmod", "-R", "a+rX", PREFIX)
 
 
-def _cell_stage(plan: Plan, driver: Driver | None, context: Path) -> Iterator[str]:
+def _cell_stage(plan: BuildPlan, driver: Driver | None, context: Path) -> Iterator[str]:
     recipe, pins = plan.recipe, plan.pins
 
     def apt(packages: Sequence[str]) -> list[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from leakmatrix.environments import conda, layout, store
 from leakmatrix.environments.environment import Environment
-from leakmatrix.environments.plan import Plan
+from leakmatrix.environments.plan import BuildPlan
 from leakmatrix.environments.recipe import Recipe
 from leakmatrix.errors import BuildError, Unavailable
 from leakmatrix.programs import call
@@ -29,7 +29,7 @@ def debian_versions(recipe: Recipe) -> list[str]:
     return list(found.values())
 
 
-def build_folder(plan: Plan) -> Environment:
+def build_folder(plan: BuildPlan) -> Environment:
     folder = store.folder("cells", plan.key, lambda to: _fill(plan, to))
     base = (
         [f"without its base image {plan.recipe.base_image.rpartition('/')[2]}"]
@@ -46,7 +46,7 @@ def build_folder(plan: Plan) -> Environment:
     )
 
 
-def _fill(plan: Plan, folder: Path) -> None:
+def _fill(plan: BuildPlan, folder: Path) -> None:
     recipe = plan.recipe
     conda.install(plan.pins.conda, folder, channel=plan.channel)
     if recipe.icd_script is not None:
@@ -58,7 +58,7 @@ def _fill(plan: Plan, folder: Path) -> None:
         _run_script(recipe.script, "the build script failed", plan, folder)
 
 
-def _run_script(script: bytes, failure: str, plan: Plan, folder: Path) -> None:
+def _run_script(script: bytes, failure: str, plan: BuildPlan, folder: Path) -> None:
     _unshare(folder)
     with store.scratch() as scratch:
         (scratch / "script").write_bytes(script)
@@ -69,7 +69,7 @@ def _run_script(script: bytes, failure: str, plan: Plan, folder: Path) -> None:
         call(command, failure, variables=variables, cwd=scratch / "work", with_stderr=True)
 
 
-def _variables(plan: Plan, folder: Path) -> dict[str, str]:
+def _variables(plan: BuildPlan, folder: Path) -> dict[str, str]:
     return layout.variables(plan.recipe, str(folder), {p.name for p in plan.pins.conda})
 
 

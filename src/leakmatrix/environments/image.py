@@ -11,7 +11,7 @@ from leakmatrix.environments.base import Base
 from leakmatrix.environments.environment import Environment
 from leakmatrix.environments.layers import LAYER_REPOSITORY, LENT, Layers
 from leakmatrix.environments.layout import PREFIX
-from leakmatrix.environments.plan import FileSet, Plan
+from leakmatrix.environments.plan import BuildPlan, FileSet
 from leakmatrix.environments.recipe import DRIVER_PACKAGE, Recipe, python_specs
 from leakmatrix.matrix.cells import CUDA_VENDOR, Driver
 from leakmatrix.matrix.icds import Icd
@@ -31,7 +31,7 @@ class _Step:
 
 
 def build_image(
-    layers: Layers, base: Base, plan: Plan, driver: Driver | None, shared: str | None = None
+    layers: Layers, base: Base, plan: BuildPlan, driver: Driver | None, shared: str | None = None
 ) -> Environment:
     """The image is pulled from the repository `shared`, if that has it."""
     names = {package.name for package in plan.pins.conda}
@@ -107,7 +107,9 @@ def _stack(layers: Layers, base: Base, steps: list[_Step], repository: str) -> s
     return ensure(len(steps))
 
 
-def _steps(layers: Layers, base: Base, plan: Plan, variables: dict[str, str]) -> Iterator[_Step]:
+def _steps(
+    layers: Layers, base: Base, plan: BuildPlan, variables: dict[str, str]
+) -> Iterator[_Step]:
     recipe, icd = plan.recipe, plan.recipe.icd
     packages = tuple(
         each for each in plan.pins.conda if not (recipe.driver and each.name == DRIVER_PACKAGE)

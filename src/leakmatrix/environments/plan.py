@@ -11,7 +11,7 @@ from leakmatrix.environments.environment import Installed
 from leakmatrix.environments.installer import Installer
 from leakmatrix.environments.layout import REVISION
 from leakmatrix.environments.recipe import Recipe, project_of
-from leakmatrix.environments.wheels import Source, WheelBuilder
+from leakmatrix.environments.wheels import PackageSource, WheelBuilder
 from leakmatrix.errors import BuildError
 from leakmatrix.matrix.cells import GitRef, LocalPath
 
@@ -41,7 +41,7 @@ class FileSet:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class BuildPlan:
     recipe: Recipe
     pins: Pins
     file_sets: tuple[FileSet, ...]  # the dependencies, then the library
@@ -64,7 +64,7 @@ def resolve(
     refresh: bool = False,
     builder: WheelBuilder | None = None,
     hold: bool = False,
-) -> Plan:
+) -> BuildPlan:
     """Decide what `locked` leaves open. `latest` and branches move past it, unless we `hold`."""
     resolver, has_moved = _Resolver(recipe, locked, refresh, builder), False
     try:
@@ -86,7 +86,7 @@ def resolve(
         )
     installer, versions = Installer(recipe, pins.conda), pins.versions
     built = {source.package: source.installed(installer) for source in sources}
-    return Plan(
+    return BuildPlan(
         recipe=recipe,
         pins=pins,
         file_sets=_file_sets(installer, pins, sources),
@@ -128,7 +128,7 @@ class _Resolver:
         pip, _ = pypi.resolve(*self._build(locked), max_age=store.age_of_run())
         return _pins_of(latest, pip) != _pins_of(latest, locked.pip)
 
-    def newest(self) -> tuple[Pins, list[Source]]:
+    def newest(self) -> tuple[Pins, list[PackageSource]]:
         pins = replace(self.locked or Pins(conda=()), conda=self._conda(), commits=self._commits())
         (installer, sources), latest = self._build(pins), self.recipe.latest(conda=False)
         max_age = store.age_of_run() if latest or self.refresh else None
@@ -140,7 +140,7 @@ class _Resolver:
         packages = tuple(each for each in pins.conda if each.name not in displaced)
         return replace(pins, conda=packages, pip=pip), sources
 
-    def as_locked(self, locked: Pins) -> tuple[Pins, list[Source]]:
+    def as_locked(self, locked: Pins) -> tuple[Pins, list[PackageSource]]:
         """Local files may change under a lock, for as long as its packages still serve them."""
         installer, sources = self._build(locked)
         if any(isinstance(source.package.source, LocalPath) for source in sources):
@@ -174,9 +174,9 @@ class _Resolver:
                     found[package.name] = commit
         return found
 
-    def _build(self, pins: Pins) -> tuple[Installer, list[Source]]:
+    def _build(self, pins: Pins) -> tuple[Installer, list[PackageSource]]:
         installer, files = Installer(self.recipe, pins.conda), self.recipe.matrix_files
-        found = (Source.of(p, files, pins.commits.get(p.name)) for p in self.recipe.sources)
+        found = (PackageSource.of(p, files, pins.commits.get(p.name)) for p in self.recipe.sources)
         return installer, [replace(s, builder=self.builder).checked(installer) for s in found]
 
 
@@ -184,10 +184,12 @@ def _pins_of(projects: set[str], pins: tuple[str, ...]) -> list[str]:
     return [pin for pin in pins if project_of(pin) in projects]
 
 
-def _file_sets(installer: Installer, pins: Pins, sources: list[Source]) -> tuple[FileSet, ...]:
+def _file_sets(
+    installer: Installer, pins: Pins, sources: list[PackageSource]
+) -> tuple[FileSet, ...]:
     """Split the packages so that versions of a library share the files of their dependencies."""
 
-    def file_set(pip: list[str], own: list[Source]) -> FileSet:
+    def file_set(pip: list[str], own: list[PackageSource]) -> FileSet:
         key = store.digest(installer.key, pip, [source.key for source in own])
         return FileSet(key=key, folder=lambda: pypi.install(key, installer, pip, own, sources))
 

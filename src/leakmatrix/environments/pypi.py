@@ -15,7 +15,7 @@ from leakmatrix.environments import conda, store
 from leakmatrix.environments.installer import Installer
 from leakmatrix.environments.layout import PREFIX
 from leakmatrix.environments.recipe import project_of, with_extras
-from leakmatrix.environments.wheels import Source
+from leakmatrix.environments.wheels import PackageSource
 from leakmatrix.errors import BuildError
 from leakmatrix.programs import call
 from leakmatrix.secret import Text
@@ -47,7 +47,7 @@ class _DryRun(msgspec.Struct):
 
 def resolve(
     installer: Installer,
-    sources: Sequence[Source],
+    sources: Sequence[PackageSource],
     constraints: Sequence[str] = (),
     *,
     max_age: float | None = None,
@@ -90,7 +90,7 @@ def resolve(
     )
 
 
-def _wanted(installer: Installer, sources: Sequence[Source]) -> tuple[list[str], str]:
+def _wanted(installer: Installer, sources: Sequence[PackageSource]) -> tuple[list[str], str]:
     """The requirements for uv, and what to say if it cannot meet them."""
     pip, names = installer.recipe.pip, [with_extras(source.package) for source in sources]
     wheels = (source.wheel(installer).as_uri() for source in sources)
@@ -98,7 +98,9 @@ def _wanted(installer: Installer, sources: Sequence[Source]) -> tuple[list[str],
     return wanted, f"cannot resolve {', '.join([*names, *map(str, pip)])}"
 
 
-def _urls(installer: Installer, sources: Sequence[Source], options: list[str]) -> dict[str, Text]:
+def _urls(
+    installer: Installer, sources: Sequence[PackageSource], options: list[str]
+) -> dict[str, Text]:
     """Exact requirements for the packages that come from a URL, which a dry run does not give."""
     wanted, failure = _wanted(installer, sources)
     with store.scratch() as scratch:
@@ -121,7 +123,7 @@ def _urls(installer: Installer, sources: Sequence[Source], options: list[str]) -
 
 
 def _with_secrets(
-    pins: Sequence[str], installer: Installer, sources: Sequence[Source]
+    pins: Sequence[str], installer: Installer, sources: Sequence[PackageSource]
 ) -> list[str]:
     """A pin is stored without its secrets, and gets them back from whoever asked for it."""
     urls = _urls(installer, sources, platform_options()) if "://" in "".join(pins) else {}
@@ -136,7 +138,11 @@ def _with_secrets(
 
 
 def install(
-    key: str, installer: Installer, pins: Sequence[str], own: list[Source], sources: list[Source]
+    key: str,
+    installer: Installer,
+    pins: Sequence[str],
+    own: list[PackageSource],
+    sources: list[PackageSource],
 ) -> Path:
     """A cached folder with what `pins` and `own` add to `PREFIX`, and no trace of this machine.
 

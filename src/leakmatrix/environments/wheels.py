@@ -30,7 +30,7 @@ class WheelBuilder(Protocol):
 
 
 @dataclass(frozen=True)
-class Source:
+class PackageSource:
     """A package that is on no index, at one state of its contents."""
 
     package: Package
@@ -150,3 +150,6 @@ def _require(pyproject: Path, wanted: Sequence[str]) -> None:
     own.extend([*kept, *wanted])
     pyproject.unlink(missing_ok=True)  # it may be a link
     pyproject.write_text(tomlkit.dumps(settings), "utf-8")
+
+
+Source = PackageSource
