@@ -26,7 +26,7 @@ FAULTS = {
         "leakmatrix.model.limits.unchecked",
         lambda *_: None,
     ),
-    "a merge ignores where a cell ran": ("leakmatrix.results.seen.facts", lambda result: {}),
+    "a merge ignores where a cell ran": ("leakmatrix.results.seen.facts", lambda *_: {}),
     "a stopped run's marker is ignored": ("leakmatrix.results.inputs.disowned", lambda r, _: r),
     "a full disk leaves no marker": ("leakmatrix.commands._output._disown", lambda path: None),
     "another CI run's result counts": (

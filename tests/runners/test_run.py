@@ -213,7 +213,7 @@ def test_a_scenario_that_kills_the_probe_costs_its_own_result(project):
 def test_two_runs_on_one_folder_take_turns(project):
     project.scenarios(held=HELD)
     hold = project.hold()
-    first = project.start(*HERE).reach("preparing")
+    first = project.start(*HERE).reach("at a time")
     second = project.start(*HERE).reach("waiting for another run")
     hold.unlink()
     first.finish(0)
@@ -248,7 +248,7 @@ def test_a_narrowed_run_leaves_the_other_results_alone(project):
     project.scenarios(fine=CLEAN, leaky=LEAK)
     project.run(*HERE, "--quick", expect=1)
     whole = project.results()
-    assert all(outcome.quick for outcome in whole[0].outcomes)
+    assert {o.scenario: o.quick for o in whole[0].outcomes} == {"fine": True, "leaky": False}
     assert "--tier pr" in project.run(*HERE, "--tier=pr", "--only", "scenario=fine", expect=0)
     assert project.verdicts() == {"fine": "clean"}
     assert [result for result in project.results() if not result.narrowed] == whole

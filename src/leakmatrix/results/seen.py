@@ -1,15 +1,9 @@
 """What a cell really was, as seen from inside. It keys the cell's results."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
 
-from leakmatrix.model.axes import AXES, BETWEEN_REQUIREMENTS
-
-if TYPE_CHECKING:
-    from leakmatrix.results.store import CellResult
+from leakmatrix.model.axes import AXES, BETWEEN_REQUIREMENTS, Axes
+from leakmatrix.model.records import Identity
 
 LATEST = "latest"
 CARD, KERNEL_MODULE, USER_DRIVER = "card", "kernel module", "user-mode driver"
@@ -27,21 +21,20 @@ _IDENTITY = {
 }
 
 
-def facts(result: CellResult) -> dict[str, str]:
+def facts(cell: Axes, inside: Identity, resolved: Mapping[str, str], matrix: str) -> dict[str, str]:
     """By their labels. A branch's commit is left out, so that a fix replaces the leak it fixed."""
-    found = {label: getattr(result.identity, name, None) for name, label in _IDENTITY.items()}
+    found = {label: getattr(inside, name) for name, label in _IDENTITY.items()}
     # Another file may build a cell of the same id otherwise.
-    found["matrix"] = result.matrix and str(PurePosixPath(result.project, result.matrix))
-    packages = result.identity.packages if result.identity else {}
-    for axis, value in result.cell.values().items():
+    found["matrix"] = matrix
+    for axis, value in cell.values().items():
         form, label = AXES[axis].form, AXES[axis].label
         if form == "release" and value == LATEST:
-            found[label] = result.resolved.get(axis)
+            found[label] = resolved.get(axis)
         elif form == "pinned":
-            found[f"{label} version"] = result.resolved.get(axis)
+            found[f"{label} version"] = resolved.get(axis)
         elif form == "requirements":
             for name, version in requirements(value).items():
-                found[name] = installed(packages, name) if version == LATEST else None
+                found[name] = installed(inside.packages, name) if version == LATEST else None
     return {label: value for label, value in found.items() if value}
 
 

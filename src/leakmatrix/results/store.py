@@ -74,7 +74,8 @@ class CellResult:
     @cached_property
     def seen(self) -> dict[str, str]:
         """The setting that it really ran in."""
-        return seen.facts(self)
+        matrix = self.matrix and Path(self.project, self.matrix).as_posix()
+        return seen.facts(self.cell, self.identity or Identity(), self.resolved, matrix)
 
     @property
     def card(self) -> str | None:

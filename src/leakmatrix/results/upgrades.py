@@ -99,7 +99,7 @@ def history(fields: Fields) -> Fields:
     def leak(cell: str, name: str, findings: list[Fields]) -> Fields:
         onsets = fields.get("shown_by", {}).get(cell, {}).get(name, {})
         found = [each | {"onset": onsets.get(each["meter"], 0)} for each in findings]
-        old = {"scenario": name, "verdict": "leak", "findings": found, "unseen": {}}
+        old: Fields = {"scenario": name, "verdict": "leak", "findings": found, "unseen": {}}
         old["steps"] = max(onsets.values(), default=0)
         old["quick"] = fields.get("limits", {}).get(cell, {}).get(name, {}).get("quick", False)
         return outcome(old) | {"findings": found}
