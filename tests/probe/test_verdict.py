@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from leakmatrix.model.meters import GIB, KIB, MIB
 from leakmatrix.probe.verdict.numbers import BUDGET
 from leakmatrix.probe.verdict.plan import exact_plan, full_plan, quick_plan
-from leakmatrix.probe.verdict.source import Exhausted
+from leakmatrix.probe.verdict.source import Container, Exhausted
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 sys.path.append(str(BENCHMARKS))
@@ -479,6 +479,26 @@ def test_a_quick_pass_leaves_a_filling_cache_to_the_full_verdict(cost, lost):
 @pytest.mark.parametrize("entry", [500, 60 * KIB, 900 * KIB])
 def test_a_cache_of_a_thousand_entries_is_no_leak_however_slow_the_steps(cost, entry):
     assert verdict(Script(heap=lambda n: min(n, 1024) * entry, cost=cost)).verdict == "clean"
+
+
+def test_a_container_whose_bound_is_out_of_reach_stays_a_leak_once_it_was_emptied():
+    class Vast(Script):
+        emptied = 0
+
+        def filling(self):
+            return [Container("deque", self.step - self.emptied, 10**9, 1)]
+
+        def empty(self):
+            self.emptied = self.step
+
+    def start():
+        script = Vast(heap=lambda n: (n - script.emptied) * KIB, cost=0.005)
+        return script
+
+    judgement = judge(start)
+    assert (judgement.verdict, judgement.findings[0].per_step) == ("leak", KIB)
+    assert judgement.steps < 5000
+    assert "too much to pass" in judgement.notes[-1]
 
 
 def test_a_cache_of_four_thousand_entries_is_no_leak_under_a_short_budget():

@@ -87,9 +87,9 @@ class Examination:
 
     def _was_frozen_garbage(self, judgement: Judgement) -> bool:
         """A frozen object is never collected, and a dead one can hold an ever longer chain."""
+        first, frozen = judgement.findings[0], self._source.advance(0)
         self._source.unfreeze()
-        first = judgement.findings[0]
-        freed = difference(self._sampler.reading, self._source.advance(0)).get(first.meter, 0)
+        freed = difference(frozen, self._source.advance(0)).get(first.meter, 0)
         return freed > numbers.HELD * first.per_step * judgement.steps
 
     def _apart_from_containers(self, judgement: Judgement) -> Judgement:
@@ -103,6 +103,7 @@ class Examination:
             return judgement
         notes = old.when_full(samples.end, gap)
         if too_much := old.too_much():
+            sampler.stop = "limit"  # after the emptying, more samples would show only a fall
             return judgement.noting(*notes, f"By then that is about {too_much}: too much to pass.")
         try:
             young = weigh_containers(source, Sampler(source), gap)
