@@ -122,6 +122,8 @@ class Look:
         """Whether this growth ends the run, while there would be time to go on."""
         if row_of(meter).lags and self._end < numbers.HORIZON:
             return False
+        if trend.margin > numbers.WIDEST * trend.slope:
+            return False
         if trend.slope < numbers.PRECISION * trend.scatter and not self._overtime:
             return False
         before = self._samples.series[meter].between(trend.start / 2, trend.start)
@@ -146,17 +148,18 @@ class Look:
     def _reach(self, meter: Meter, series: Series) -> bounds.Reach | None:
         """None while the meter shows a sign of growth, or of something that would hide it."""
         floor, start, budget = row_of(meter).floor, self._end / 2, self._plan.clean.seconds
-        flat = bounds.is_flat(series, start, floor, numbers.HINT)
+        early = not self._is_last and self._spent < numbers.EARLY * budget
+        flat = bounds.is_flat(series, start, floor, numbers.FAINT_HINT if early else numbers.HINT)
         jumps = len(bounds.late_jumps(series, floor))
         if self._is_last:
             # A cache that filled late, or a one-off jump, leaves a quiet last quarter.
             if not flat and jumps <= 1:
                 start = self._end * 3 / 4
-                flat = bounds.is_flat(series, start, floor, numbers.HINT / 2)
+                flat = bounds.is_flat(series, start, floor, numbers.FAINT_HINT)
         elif flat and (
             (self._spent < budget and bounds.has_sunk(series, start, floor))
             or (start < numbers.QUIET_STEPS and jumps)
-            or (self._spent < numbers.EARLY * budget and jumps > 1)
+            or (early and jumps > 1)
         ):
             return None
         return bounds.reach(series, start, floor) if flat else None

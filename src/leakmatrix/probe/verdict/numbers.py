@@ -54,7 +54,10 @@ CONFIDENCE = 3.09  # one side of 0.1% for each look, which leaves under 1% for a
 DRIFT = 1.25  # the error of a random walk's block means is sqrt(3/2) times what their rises show
 FLOOR_REACH = 1.5  # times the floor, since a window may hold one stair less than its share
 HINT = 2  # errors of the plain line; a slope above them is a reason to go on
+EARLY = 1 / 4  # of the budget: until then going on is cheap, so fainter signs are a reason,
+FAINT_HINT = 1  # such as a slope above this many errors
 PRECISION = 30  # errors of the plain line in a leak's rate, while there is time: 10% at three
+WIDEST = 3 / 4  # a margin over this share of the rate makes a leak only at the last look
 KEPT = 0.9  # the share of its rate that growth must keep; a cache that fills loses more
 STALL = 1 / 4  # of the rate: a newest block this far below all the others has stopped growing
 
@@ -64,7 +67,6 @@ WARM_UP = 1 / 8  # of the steps; a jump before that is part of the start
 UNSEEN_JUMPS = 3  # what comes three times per window on average misses 5% of windows
 QUIET_STEPS = 64  # after a jump; an error path taken one step in ten misses 0.1% of such windows
 FEWEST_STAIRS, MOST_STAIRS = 5, 8  # jumps from which a rate is taken
-EARLY = 1 / 4  # of the budget; until then, jumps that have recurred are waited for
 STAIR_OVERDUE = 1.25  # times the steps that the last stair should have lasted
 
 # Confirmation and bounded containers
