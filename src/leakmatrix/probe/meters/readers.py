@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from leakmatrix.model.meters import METERS, Meter, Reading
 from leakmatrix.probe.meters.base import Coverage, Process, Reader, Setting, View
-from leakmatrix.probe.process import gauges
 from leakmatrix.probe.process.outlet import keep_alive
 from leakmatrix.probe.process.subject import Subject
 from leakmatrix.probe.process.tree import Tree, is_bare_copy, may_be_starting
@@ -34,7 +33,6 @@ def read_all(readers: list[Reader], view: View) -> Reading:
 class Meters:
     def __init__(self, setting: Setting, tree: Tree) -> None:
         self.setting, self.tree = setting, tree
-        self.gauges = gauges
         self.readers = all_readers(setting)
         self._subject: Subject | None = None
         self._last = View([], {})  # as of the last reading

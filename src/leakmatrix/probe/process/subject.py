@@ -128,9 +128,6 @@ class Subject:
         if self.is_python:
             self.order(UNFREEZE, 0)
 
-    thaw = unfreeze
-    thaws = property(lambda self: self.is_python)
-
     def bounded(self) -> list[dict[str, Any]]:
         """The scenario's containers that have a size limit. A program tells of none."""
         if self.is_python:
