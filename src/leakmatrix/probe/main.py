@@ -13,8 +13,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from leakmatrix.model.protocol import Inspection, Job
+from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Outcome
+from leakmatrix.model.sites import Inspection
 from leakmatrix.probe.files import File, stem
 from leakmatrix.probe.identity import identify, objection
 from leakmatrix.probe.lab import Lab

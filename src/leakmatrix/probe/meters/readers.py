@@ -52,7 +52,8 @@ class Meters:
     def view(self) -> View:
         subject = self._subject
         assert subject
-        processes, copies = [Process(subject.pid)], []
+        processes = [Process(subject.pid)]
+        copies: list[Process] = []
         for child in (Process(pid) for pid in self.tree.pids() if pid != subject.pid):
             # In this order, since a process that has exec'd never shares memory again.
             (copies if is_bare_copy(child.pid) and not child.gauge else processes).append(child)
