@@ -43,7 +43,7 @@ def leak(rates, name="loop", **more):
         ("heap: 3 MiB", {"device": 1}, "no limit for device memory"),
         ("heap: 3 MiB", {"heap": MIB, "files": 1}, "no limit for files"),
         ("heap: 3 MiB", {"heap": MIB, "file-bytes": MIB}, "no limit for files"),
-        ("heap: 3 MiB", {"heap": MIB, "references": 1}, "no limit for references"),
+        ("fds: 3", {"fds": 1, "references": 1}, "no limit for references"),
         ("heap: 3 MiB", {"heap": MIB, "pool": MIB}, "no limit for device memory"),
         ("device: 3 MiB", {"device": MIB, "cuda-objects": 3}, "no limit for CUDA objects"),
         ("fds: 1", {"fds": 1, "threads": 1}, "no limit for threads"),

@@ -38,6 +38,8 @@ def run(steps=20_000, reach=REACH, onset=0, **rates):
         (run(heap=MIB + 65, blocks=2), run(heap=MIB, blocks=1), "above"),
         (run(heap=99, blocks=0.1), run(reach={"blocks": 0.15}, heap=99), "alike"),
         (run(heap=99, blocks=1), run(heap=99), "alike"),
+        (run(heap=99, references=1), run(heap=99), "alike"),
+        (run(heap=99, references=2), run(heap=99, references=1), "above"),
         (run(heap=99, blocks=1, resident=MIB), run(reach={}, heap=99, blocks=1), "cannot tell"),
     ],
 )
@@ -58,6 +60,7 @@ def test_runs_that_differ_widen_their_interval():
         ({"heap": 9 * KIB}, True),
         ({"heap": 4 * KIB, "resident": 9 * KIB}, False),
         ({"mapped": 17 * KIB}, True),
+        ({"heap": 4 * KIB, "references": 3}, False),
         ({"heap": 4 * KIB, "files": 1}, True),
     ],
 )

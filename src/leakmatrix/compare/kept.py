@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from leakmatrix import __version__, secret
 from leakmatrix.environments.store import digest, entry
-from leakmatrix.environments.wheels import Source
+from leakmatrix.environments.wheels import PackageSource
 from leakmatrix.errors import BuildError, UsageError
 from leakmatrix.matrix.cells import Cell, LocalPath, Package, Release
 from leakmatrix.model.records import Identity, Outcome
@@ -60,7 +60,7 @@ def _state(package: Package, checkout: Path) -> str | None:
     ):
         return None
     try:
-        return Source.of(package).state
+        return PackageSource.of(package).state
     except (BuildError, OSError):  # nothing kept will do, and the build will say why
         return os.urandom(8).hex()
 

@@ -150,6 +150,3 @@ def _require(pyproject: Path, wanted: Sequence[str]) -> None:
     own.extend([*kept, *wanted])
     pyproject.unlink(missing_ok=True)  # it may be a link
     pyproject.write_text(tomlkit.dumps(settings), "utf-8")
-
-
-Source = PackageSource

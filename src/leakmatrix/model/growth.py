@@ -10,13 +10,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Literal, NamedTuple
 
-from leakmatrix.model.meters import METERS, Meter, row_of
+from leakmatrix.model.meters import HOST_MEMORY, METERS, Meter, row_of
 from leakmatrix.model.records import Finding, Outcome
 
 Order = Literal["above", "below", "alike", "cannot tell"]
 
 PADDING = 2  # two meters round and pad the same bytes differently, by up to this factor
 ROUNDING = 0.01  # of a rate in bytes: malloc's rounding depends on what was free before
+POINTER = 8  # bytes: leaked memory may hold one reference to an input in each so many
 RUNS = 3  # of each side, for the spread between runs: two agree by chance too often
 
 
@@ -104,6 +105,8 @@ def allowance(up_to: Mapping[Meter, float], meters: Iterable[Meter] = METERS) ->
         row = row_of(meter)
         named = [each for each in up_to if row_of(each).resource == row.resource]
         alike = [PADDING * up_to[each] for each in named if row_of(each).unit == row.unit]
+        if meter == "references":
+            alike += [limit("heap") / POINTER]
         # A count says nothing of size, nor a size of the count.
         return up_to.get(meter, max(alike, default=math.inf if named else 0))
 
@@ -145,6 +148,7 @@ def _accounts_for(quantity: Quantity, shown: Interval, other: Quantity, its: Int
     if quantity.group == other.group:
         return bool(shown.low) and its.low <= PADDING * shown.high
     resource, _, kind = other.group
+    resource = HOST_MEMORY if other.meter == "references" else resource
     return bool(shown.low) and quantity.group == (resource, "bytes", kind)
 
 

@@ -14,13 +14,13 @@ from leakmatrix.probe.process.subject import python_command
 PASSES = "def test_it(): pass"
 
 
-def told(folder, files, entry=0):
-    """Its lines of JSON, when it is ordered to run two steps."""
+def told(folder, files, orders=b"2\n"):
+    """Its lines of JSON, of which the last counts."""
     path = str(write(folder, {"test_it.py": PASSES} | files) / "test_it.py")
-    module, arguments = worker_for(Job(tests={path: ("",)}), path, entry)
+    module, arguments = worker_for(Job(tests={path: ("",)}), path, 0)
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        ours.sendall(b"2\n")
+        ours.sendall(orders)
         ours.shutdown(socket.SHUT_WR)
         command = ["sh", "-c", 'exec "$@" 3<&0', "sh", *python_command(module, *arguments)]
         subprocess.run(
@@ -68,3 +68,14 @@ def test_the_first_failure_is_the_one_expected_of_the_others(tmp_path, test):
 def test_the_options_of_coverage_need_no_plugin(tmp_path):
     said = told(tmp_path, ini("addopts = --cov it --cov-branch --cov-report=xml --cov=other"))
     assert ("entries" in said, said.get("error")) == (True, None)
+
+
+@pytest.mark.parametrize("lost", ["min(pairs)", "('a literal', 1)"])
+def test_a_lost_reference_to_an_input_is_read(tmp_path, lost):
+    test = f"""
+import ctypes, pytest
+@pytest.mark.parametrize("pairs", [{{(1, object())}}])
+def test_it(pairs): ctypes.pythonapi.Py_IncRef(ctypes.py_object({lost}))
+"""
+    said = told(tmp_path, {"test_it.py": test}, orders=b"1\n" + b"10\n" * 4)
+    assert sum(said["references"].values()) == 30
