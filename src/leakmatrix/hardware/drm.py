@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from leakmatrix.hardware import host
-from leakmatrix.hardware.vendor import Allocate, Fault, Gpu, Memory, Request, Survey, Unreadable
+from leakmatrix.hardware.vendor import Fault, Gpu, Survey, Vendor
 
 UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20}
 AMOUNT = r"(?m)^drm-{}-(?!cycles-)[^:\s]+:\s*(\d+) ?(KiB|MiB|)$"
@@ -46,11 +46,9 @@ def held(text: str) -> int:
     return sum(int(amount) * UNITS[unit] for amount, unit in amounts)
 
 
-class DrmVendor:
+class DrmVendor(Vendor):
     """All that a vendor needs whose kernel driver follows DRM's rules."""
 
-    name: str
-    label: str
     drivers: tuple[str, ...]  # kernel modules
     shared_nodes: tuple[str, ...] = ()  # that serve all of its cards
 
@@ -71,9 +69,6 @@ class DrmVendor:
             cards.append(Gpu(device.name, name, version, vendor=self.name, pci=device.name))
         return Survey(tuple(cards), faults=tuple(faults))
 
-    def showing(self, gpu: Gpu | None) -> dict[str, str]:
-        return {}
-
     def used(self, gpu: Gpu, pids: Collection[int]) -> int:
         clients = {}  # several descriptors, also in several processes, may be one client
         for pid in pids:
@@ -84,27 +79,6 @@ class DrmVendor:
                         clients[_value(text, "client-id") or (pid, name)] = held(text)
         return sum(clients.values())
 
-    def memory(self, gpu: Gpu) -> Memory:
-        raise Unreadable("the kernel gives no figure for the whole card")
-
-    def has_users(self, gpu: Gpu) -> bool:
-        return False
-
-    def allocator(self) -> Allocate | None:
-        return None
-
-    def user_driver(self, files: Collection[str]) -> set[str]:
-        return set()
-
-    def why_not_packaged(self, gpu: Gpu) -> str | None:
-        return f"there are no packaged drivers for {self.label} cards"
-
     def nodes(self, gpu: Gpu) -> list[Path]:
         shared = (host.path(node) for node in self.shared_nodes)
         return [*nodes_of(gpu.pci), *(node for node in shared if node.exists())]
-
-    def libraries(self) -> dict[str, Path]:
-        return {}  # the whole user-mode driver is in the cell
-
-    def requests(self, gpu: Gpu) -> list[Request]:
-        return []  # its device nodes are enough

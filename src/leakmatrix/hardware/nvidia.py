@@ -21,6 +21,7 @@ from leakmatrix.hardware.vendor import (
     Request,
     Survey,
     Unreadable,
+    Vendor,
 )
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -29,7 +30,7 @@ LIBCUDA = re.compile(r"libcuda\.so\.(\d{3,}(\.\d+)+)")
 CONSUMER_CARD = re.compile(r"GeForce|TITAN")
 
 
-class Nvidia:
+class Nvidia(Vendor):
     name = "nvidia"
     label = "NVIDIA"
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 GIVEN = "LEAKMATRIX_GPU"  # tells the probe which card the runner has locked for it
 UNVERSIONED = "of unknown version"  # said of a user-mode driver whose file does not tell
@@ -57,39 +58,52 @@ class Request(NamedTuple):
     capabilities: tuple[str, ...] = ()
 
 
-class Vendor(Protocol):
+class Vendor(ABC):
+    """The defaults suit a vendor whose whole user-mode driver is in the cell."""
+
     name: str  # as a matrix spells it
     label: str  # in a sentence
 
+    @abstractmethod
     def survey(self) -> Survey:
         """The cards of this machine. It never raises."""
 
     def showing(self, gpu: Gpu | None) -> dict[str, str]:
         """The variables that show a process this card alone, or none of the vendor's."""
+        return {}
 
+    @abstractmethod
     def used(self, gpu: Gpu, pids: Collection[int]) -> int:
         """The bytes that these processes hold on the card. Raises Unreadable."""
 
     def memory(self, gpu: Gpu) -> Memory:
         """The whole card's. Raises Unreadable."""
+        raise Unreadable("the kernel gives no figure for the whole card")
 
     def has_users(self, gpu: Gpu) -> bool:
         """Whether the driver names any process that works on the card."""
+        return False
 
     def allocator(self) -> Allocate | None:
         """For the proof, in a process of its own. None leaves it to OpenCL. Raises Refused."""
+        return None
 
     def user_driver(self, files: Collection[str]) -> set[str]:
         """The versions of the user-mode driver among the files that a process has mapped."""
+        return set()
 
     def why_not_packaged(self, gpu: Gpu) -> str | None:
         """Why the card cannot take its user-mode driver from a package."""
+        return f"there are no packaged drivers for {self.label} cards"
 
+    @abstractmethod
     def nodes(self, gpu: Gpu) -> list[Path]:
         """The device nodes through which a process uses the card."""
 
     def libraries(self) -> dict[str, Path]:
         """The host's libraries that a cell needs, by name."""
+        return {}
 
     def requests(self, gpu: Gpu) -> list[Request]:
         """The ways to ask a container engine for the card, the best first."""
+        return []

@@ -13,7 +13,7 @@ from leakmatrix.hardware import host
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Identity, Verdict
 from leakmatrix.probe.meters.device import Card
-from leakmatrix.probe.proofs import Platforms
+from leakmatrix.probe.meters.opencl import Platforms
 
 
 def _canonical(name: str) -> str:

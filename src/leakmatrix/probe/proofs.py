@@ -10,8 +10,7 @@ from leakmatrix.model.meters import METERS, Meter, Reading
 from leakmatrix.model.records import Proof
 from leakmatrix.probe.lab import Lab
 from leakmatrix.probe.meters.base import Step, proofs_of
-from leakmatrix.probe.meters.opencl import Layer
-from leakmatrix.probe.meters.opencl import Platforms as Platforms
+from leakmatrix.probe.meters.opencl import Layer, Platforms
 from leakmatrix.probe.process.subject import Failed, python_command
 from leakmatrix.probe.worker import loads
 

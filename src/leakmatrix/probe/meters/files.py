@@ -46,9 +46,10 @@ def _is_private(file: os.stat_result) -> bool:
 def _with_strangers(scratch: Scratch) -> Iterator[str]:
     """The scenario's folders that hold what it is not known to have made."""
     shared = scratch.shared_paths()
-    for folder in (path for path, status in shared.items() if not _is_private(status)):
+    for folder in (path for path, status in shared.items() if stat.S_ISDIR(status.st_mode)):
         with contextlib.suppress(OSError):
-            if any(f"{folder}/{name}" not in shared for name in os.listdir(folder)):
+            names = [] if _is_private(shared[folder]) else os.listdir(folder)
+            if any(f"{folder}/{name}" not in shared for name in names):
                 yield folder
 
 
