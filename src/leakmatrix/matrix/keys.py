@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from leakmatrix.matrix import values
 from leakmatrix.matrix.document import Node
-from leakmatrix.matrix.schema import Keys, Reader
+from leakmatrix.matrix.schema import Keys, ReadBy
 from leakmatrix.model.axes import AXES
 from leakmatrix.model.meters import METERS, unit_of
 from leakmatrix.model.protocol import Job
@@ -23,8 +23,8 @@ Line = Annotated[str, values.one_line]
 Pattern = Annotated[str, values.pattern]
 AptPackages = tuple[Annotated[str, values.apt_package], ...]
 CondaSpecs = tuple[Annotated[str, values.conda_spec], ...]
-Patterns = Annotated[tuple[str, ...], Reader(values.patterns)]
-Variables = Annotated[dict[str, Text], Reader(values.secret_variables)]
+Patterns = Annotated[tuple[str, ...], ReadBy(values.patterns)]
+Variables = Annotated[dict[str, Text], ReadBy(values.secret_variables)]
 
 
 class SharedKeys(Keys):
@@ -133,7 +133,7 @@ class IcdKeys(Keys):
     conda_before: dict[Annotated[str, values.dotted], CondaSpecs] = {}
     apt: AptPackages = ()
     script: Path | None = None
-    env: Annotated[dict[str, str], Reader(values.variables)] = {}
+    env: Annotated[dict[str, str], ReadBy(values.variables)] = {}
     vendor: Annotated[str | None, values.vendor] = None
     host_driver_only: bool = False
     product: Line = ""

@@ -9,7 +9,7 @@
 | `bool`, `str`, `Path` | one value; a path must exist                       |
 | `Node`                | one value, which is read later with its place kept |
 
-`Annotated` adds a function that parses the value's text, or a `Reader`, and last a description.
+`Annotated` adds a function that parses the value's text, or a `ReadBy`, and last a description.
 """
 
 import keyword
@@ -26,7 +26,7 @@ Schema = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Reader:
+class ReadBy:
     """Reads a whole list or mapping, in place of the usual way for its type."""
 
     read: Callable[[Node], object]
@@ -68,7 +68,7 @@ def _attribute(key: str) -> str:
 def read(hint: Any, node: Node) -> Any:
     options, notes = _parts(hint)
     for note in notes:
-        if isinstance(note, Reader):
+        if isinstance(note, ReadBy):
             return note.read(node)
         if callable(note):
             return node.read(note)

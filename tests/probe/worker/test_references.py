@@ -45,6 +45,7 @@ def member(batch):
     [
         (closure(Thing()), "value"),
         (member({"x": Thing()}), "value 1 of batch"),
+        (lambda pairs=frozenset([(1, Thing())]): lose(min(pairs)[1]), "value 1 of pairs[1]"),
         (lambda: lose("a key"), "literal 1 of <lambda>"),
         (functools.partial(lose, Thing()), "args[0]"),
         (Thing(Thing()), "self.member"),

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from itertools import compress, islice
 
 MOST_VARIABLES = 200
-MEMBERS = 8  # of each list, tuple, dict or instance among the variables
+MEMBERS = 8  # of each container or instance among the variables
 DEPTH = 5  # of the search for what holds an input
 LEAST = 4  # new references, before that search is worth its time
 
@@ -73,8 +73,9 @@ def _is_input(value: object) -> bool:
 def _members(name: str, value: object) -> list[tuple[str, object]]:
     if type(value) is list or type(value) is tuple:
         return [(f"{name}[{index}]", each) for index, each in enumerate(value[:MEMBERS])]
-    if type(value) is dict:  # its keys are the program's data, and a name is published
-        values = list(islice(value.values(), MEMBERS))
+    if type(value) is dict or type(value) is set or type(value) is frozenset:
+        # By number, since keys are the program's data, and a name is published.
+        values = list(islice(value.values() if type(value) is dict else value, MEMBERS))
         return [(f"value {n} of {name}", each) for n, each in enumerate(values, 1)]
     if type(value).__dictoffset__ and type(value) is not types.FunctionType:
         try:
@@ -85,16 +86,18 @@ def _members(name: str, value: object) -> list[tuple[str, object]]:
     return []
 
 
-def _inputs(step: object) -> Iterator[tuple[str, object]]:
-    variables = [pair for pair in _variables(step).items() if _is_input(pair[1])][:MOST_VARIABLES]
-    yield from variables
-    for name, value in variables:
-        yield from (pair for pair in _members(name, value) if _is_input(pair[1]))
+def _inputs(step: object) -> list[tuple[str, object]]:
+    """The variables, their members, and the members of the small containers among those."""
+    level = [pair for pair in _variables(step).items() if _is_input(pair[1])][:MOST_VARIABLES]
+    members = [pair for each in level for pair in _members(*each) if _is_input(pair[1])]
+    nested = (each for each in members if type(each[1]) in (list, tuple, dict, set, frozenset))
+    deeper = (pair for each in nested for pair in _members(*each) if _is_input(pair[1]))
+    return [*level, *members, *islice(deeper, MOST_VARIABLES)]
 
 
 def _counts(step: object) -> dict[int, tuple[str, int]]:
     """By id, each input's name and reference count. Keeping the input would change its life."""
-    inputs = {id(value): (name, value) for name, value in reversed(list(_inputs(step)))}
+    inputs = {id(value): (name, value) for name, value in reversed(_inputs(step))}
     return {key: (name, sys.getrefcount(value)) for key, (name, value) in inputs.items()}
 
 
