@@ -45,11 +45,7 @@ def record(out: Path, options: list[str]) -> list[list[str]]:
     if options[-1] != "--quick":
         return []
     known = {name for result in found for name in result.known}  # may be below a quick pass's reach
-    judged = [
-        o.scenario
-        for o in outcomes
-        if o.quick and (o.verdict == "leak" or (o.verdict == "clean" and o.scenario in known))
-    ]
+    judged = [o.scenario for o in outcomes if o.quick and o.scenario in known]
     return [[*options[:-1], f"--only=scenario={name}"] for name in judged]
 
 

@@ -27,7 +27,7 @@ from leakmatrix.errors import Unavailable
 from leakmatrix.matrix.cells import Driver
 from leakmatrix.matrix.loader import load
 
-RELEASED = Path(__file__).parents[1] / "released/format-1"
+RELEASED = Path(__file__).parents[1] / "released/0.1.0"
 
 
 def tiny_image(client, repository, tag="1"):

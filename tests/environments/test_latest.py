@@ -15,7 +15,7 @@ from leakmatrix.errors import BuildError
 from leakmatrix.matrix.cells import GitRef, Package, Release
 from leakmatrix.matrix.loader import load
 
-RELEASED = Path(__file__).parents[1] / "released/format-1"
+RELEASED = Path(__file__).parents[1] / "released/0.1.0"
 LATEST = Package(name="tiny", source=Release(version=None))
 
 

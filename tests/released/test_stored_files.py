@@ -20,7 +20,7 @@ from leakmatrix.matrix.loader import load
 from leakmatrix.reports.table_json import result_row
 from leakmatrix.results import history, ownership, store, upgrades
 
-FIRST, SECOND = (Path(__file__).parent / name for name in ("format-1", "0.2.0"))
+FIRST, SECOND = (Path(__file__).parent / name for name in ("0.1.0", "0.2.0"))
 RESULT = "markupsafe_3.0.2_none.leakmatrix.json"
 # Each release's project, its output folder, and its result.
 RELEASES = {

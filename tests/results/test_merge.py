@@ -327,6 +327,7 @@ def test_a_clean_needs_evidence_that_it_ran_far_enough(older, later, stands):
         (long_leak(heap=2200), leak(rate=2000), {"known": 1}),
         (long_leak(heap=1024, device=4096), leak(), {"known": 1}),
         (long_leak(heap=1100, resident=1100), leak(quick=True), {"known": 1}),
+        (leak(quick=True), long_leak(start=10_000, heap=1500), {"known": 1}),
         (long_leak(start=10_000), leak(rate=9000, quick=True), {"leak": 1}),
     ],
 )

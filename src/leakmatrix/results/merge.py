@@ -176,7 +176,7 @@ def _replaces(new: Entry, old: Entry) -> bool:
         return True
     if old.verdict == "leak" and not old.is_control:
         # A rate just within a limit does not repeat one that is just over it.
-        up_to, excused = old.known and old.known.up_to, new.status != "leak"
+        up_to, excused = old.known and old.known.up_to, old.status == "leak" != new.status
         over = [f for f in old.outcome.findings if up_to and excused and excess([f], up_to)]
         standing = left_standing(old.outcome, new.outcome, strict=over)
         return new.verdict in ("clean", "leak") and not standing

@@ -99,7 +99,9 @@ def left_standing(
 
     For those in `strict`, a repeat is not enough.
     """
-    orders = differences(growth_of(later), growth_of(leak))
+    # A larger leak repeats a smaller one, however late it began.
+    shown = {quantity: each._replace(since=0) for quantity, each in growth_of(later).items()}
+    orders = differences(shown, growth_of(leak))
     # With no onset on record, no number of steps is known to be enough.
     unsure = later.quick and not leak.quick and later.verdict == "clean"
     return tuple(
