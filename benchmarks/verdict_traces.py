@@ -55,7 +55,7 @@ def replay(trace: list[tuple[int, dict[str, int], float]], planted: float = 0) -
         look = Look(samples, plan)
         if any(look.due) and samples.end >= next_look:
             judgement = look.judge()
-            if judgement and judgement.findings and plan is full:
+            if judgement and judgement.findings:
                 plan = past_caches(full, judgement, samples)
                 judgement = Look(samples, plan).judge()
             if judgement:

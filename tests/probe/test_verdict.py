@@ -195,8 +195,7 @@ def test_the_cause_comes_before_the_memory_that_goes_with_it():
         return [finding.meter for finding in verdict(script).findings]
 
     assert meters(resident=9000, heap=8000, cl_objects=1) == ["cl-objects", "heap", "resident"]
-    assert meters(heap=5000, references=14) == ["heap"]
-    assert meters(heap=32, references=14) == ["heap", "references"]
+    assert meters(heap=5000, references=14) == ["heap", "references"]
     assert meters(heap=32, mapped=16 * KIB, resident=16 * KIB) == ["mapped", "resident", "heap"]
 
 
@@ -499,6 +498,12 @@ def test_a_container_whose_bound_is_out_of_reach_stays_a_leak_once_it_was_emptie
     assert (judgement.verdict, judgement.findings[0].per_step) == ("leak", KIB)
     assert judgement.steps < 5000
     assert "too much to pass" in judgement.notes[-1]
+
+
+def test_large_growth_that_at_first_shows_only_in_blocks_is_not_taken_for_a_cache():
+    script = Script(heap=lambda n: n * MIB + (n < 35) * 200 * MIB, blocks=lambda n: n, cost=0.5)
+    judgement = verdict(script)
+    assert (judgement.findings[0].per_step, judgement.steps < 300) == (MIB, True)
 
 
 def test_a_cache_of_four_thousand_entries_is_no_leak_under_a_short_budget():

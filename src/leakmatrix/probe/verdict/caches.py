@@ -25,13 +25,15 @@ def _too_slow(samples: Samples) -> bool:
 
 
 def past_caches(plan: Plan, leak: Judgement, samples: Samples) -> Plan:
-    """How far this growth must go on before it fails a run."""
+    """How far this growth must go on before it is weighed again, or fails a run."""
     rate = max((each.per_step for each in leak.findings if each.unit == "bytes"), default=0)
     if rate * samples.end < numbers.SMALL:
         plan = plan.further(numbers.CHEAP_WHEN_SMALL)
     if _is_modest(leak):
-        seconds = 0 if _too_slow(samples) else math.inf
-        plan = plan.further(numbers.LARGE_CACHE, (numbers.COMMON_CACHE, seconds))
+        plan = plan.further(numbers.LARGE_CACHE)
+        # The long wait comes last, since a noisy start may have hidden how fast it really grows.
+        if plan.leak.reached(samples.end, samples.spent()) and not _too_slow(samples):
+            plan = plan.further((numbers.COMMON_CACHE, math.inf))
     return plan
 
 

@@ -73,17 +73,22 @@ class Examination:
 
     def _past_caches(self, judgement: Judgement) -> Judgement:
         plan, sampler, samples = self._plan, self._sampler, self._sampler.samples
-        if not judgement.findings or plan.is_exact or plan.quick:
+        if plan.is_exact or plan.quick:
             return judgement
-        if sampler.reading.get("device") and caches.is_on_the_host(judgement):
-            plan = plan.further((math.inf, numbers.TIMERS))
-        if self._would_fail(judgement):
-            plan = caches.past_caches(plan, judgement, samples)
-        if not (sampler.stop or plan.leak.reached(samples.end, samples.spent())):
-            judgement = sampler.run(plan).noting(*judgement.notes)
+        for _ in range(2):  # past_caches has two stages
+            if judgement.findings and not sampler.stop:
+                plan = self._further(judgement)
+                if not plan.leak.reached(samples.end, samples.spent()):
+                    judgement = sampler.run(plan).noting(*judgement.notes)
         if self._would_fail(judgement):
             return caches.unless_cut_short(judgement, samples, timed_out=sampler.stop == "time")
         return judgement
+
+    def _further(self, leak: Judgement) -> Plan:
+        plan, sampler = self._plan, self._sampler
+        if sampler.reading.get("device") and caches.is_on_the_host(leak):
+            plan = plan.further((math.inf, numbers.TIMERS))
+        return caches.past_caches(plan, leak, sampler.samples) if self._would_fail(leak) else plan
 
     def _was_frozen_garbage(self, judgement: Judgement) -> bool:
         """A frozen object is never collected, and a dead one can hold an ever longer chain."""

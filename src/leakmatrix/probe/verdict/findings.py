@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from leakmatrix.model.meters import HOST_MEMORY, METERS, Meter, row_of, unit_of
 from leakmatrix.model.records import Curve, Finding
-from leakmatrix.probe.verdict.numbers import CURVE_POINTS, LAGGING_WEIGHT, POINTER
+from leakmatrix.probe.verdict.numbers import CURVE_POINTS, LAGGING_WEIGHT
 from leakmatrix.probe.verdict.samples import Samples
 from leakmatrix.probe.verdict.trend import Trend
 
@@ -26,14 +26,7 @@ def findings_of(samples: Samples, trends: Mapping[Meter, Trend]) -> tuple[Findin
             onset=samples.series[meter].onset(trend.slope),
         )
         for meter, trend in trends.items()
-        if not _are_held(meter, trends)
     )
-
-
-def _are_held(meter: Meter, trends: Mapping[Meter, Trend]) -> bool:
-    """A lost reference costs no memory. Those that come with a growing heap may well be in it."""
-    heap = trends.get("heap")
-    return meter == "references" and bool(heap and heap.slope >= POINTER * trends[meter].slope)
 
 
 def ranked(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -96,7 +96,7 @@ class Look:
         reach = {
             meter: rounded(most.total)
             for meter in meters
-            if all(finding.meter != meter for finding in findings)
+            if meter not in trends
             and (most := bounds.reach(meters[meter], self._end / 2, row_of(meter).floor))
         }
         return replace(self._judgement("leak", trends), findings=findings, reach=reach)

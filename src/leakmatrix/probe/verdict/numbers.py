@@ -95,5 +95,4 @@ POOLED = (0.7, 8)  # a pool's climb is under this share jumps, and this many tim
 # Results
 
 LAGGING_WEIGHT = 1 / 4  # a lagging meter repeats the others, so it leads only where far larger
-POINTER = 8  # bytes: the least that it costs to hold a reference
 CURVE_POINTS = 48  # enough for a small chart
