@@ -142,6 +142,19 @@ def test_a_result_of_the_first_release_says_what_latest_and_its_icd_became():
     assert store.RESULT.convert(old, "old").resolved == {"version": "3.0.2", "icd": "7.1"}
 
 
+def test_a_token_that_an_earlier_release_stored_is_not_published_again(tmp_path):
+    url, old = "git+https://MARKER123456@example.org/r.git@main", read(FIRST / RESULT)
+    old["cell"]["version"], past = url, read(SECOND / "out/history.json")
+    old["outcomes"][0] |= {"log": f"cloning {url}", "link": "https://example.org/?id=1"}
+    past["runs"][1]["changes"][0]["detail"] += f"; version was {url}"
+    for name, fields in ((RESULT, old), ("past.json", past)):
+        (tmp_path / name).write_text(json.dumps(fields))
+    _, table = report(tmp_path, tmp_path / RESULT, "--history", tmp_path / "past.json")
+    assert table["results"][0]["version"] == "git+https://example.org/r.git@main"
+    assert store.load(tmp_path / RESULT).outcomes[0].link == "https://example.org/?id=1"
+    assert [f.name for f in (tmp_path / "out").iterdir() if "MARKER" in f.read_text()] == []
+
+
 def test_a_meter_or_an_axis_of_a_later_version_loads(tmp_path):
     text = (FIRST / RESULT).read_text().replace('"heap"', '"quota"')
     (tmp_path / RESULT).write_text(text.replace('"library":', '"compiler":"gcc","library":'))

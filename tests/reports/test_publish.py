@@ -427,6 +427,15 @@ def test_bisect_is_offered_between_a_leaking_cell_and_a_clean_one(leaking, other
     )
 
 
+def test_explain_is_offered_with_the_lock_that_the_run_had():
+    ran = result(leak(), command="leakmatrix run --locked --only cell=c")
+    [found] = Report.of(table_of(ran), history.EMPTY).leaks
+    assert [name for name, text in found.commands.items() if "--locked" in text] == [
+        "rerun",
+        "explain",
+    ]
+
+
 def test_history_takes_no_coarse_quick_pass_for_a_fix_nor_a_better_meter_for_worse(tmp_path):
     published(tmp_path, result(leak("a"), leak("b", meter="device"), leak("c")))
     now = (

@@ -83,12 +83,13 @@ def commands(entry: Entry, neighbours: Neighbours | None = None) -> dict[str, st
 
 
 def _environment(command: str) -> list[str]:
-    """The options by which a run took an existing environment."""
+    """The options by which a run chose its environment."""
     try:
-        pairs = pairwise(shlex.split(command))
+        words = shlex.split(command)
     except ValueError:  # the result file was edited
         return []
-    return [word for pair in pairs if pair[0] in ("--image", "--python") for word in pair]
+    pairs = (pair for pair in pairwise(words) if pair[0] in ("--image", "--python"))
+    return [word for pair in pairs for word in pair] + ["--locked"] * ("--locked" in words)
 
 
 def _lines(cell: Axes) -> Iterator[tuple[object, str, str]]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from leakmatrix import secret
 from leakmatrix.matrix.icds import built_in
 from leakmatrix.model.growth import growth_of, quantity_of
 from leakmatrix.model.meters import Meter, row_of, unit_of
@@ -22,11 +23,13 @@ _NEEDS = {
     "device": ("device", "cuda-bytes", "cuda-objects"),
     "cl-objects": ("cl-objects", "cl-bytes"),
 }
+_WHOLE = ("link", "scenario", "control_of", "junit", "curves")
 _ON_THE_LINE = 0.05  # how far a reading may be from a leak's rate times its step
 
 
 def result(fields: Fields) -> Fields:
     """One from JUnit XML has its suite's properties under `junit`."""
+    fields = _public(fields)
     command, properties = fields.get("command", "") + " ", fields.get("junit", {})
     outcomes = [outcome(each) for each in fields["outcomes"]]
     for each in outcomes:
@@ -39,6 +42,15 @@ def result(fields: Fields) -> Fields:
     for name, use in (("leakmatrix.missing", "required"), ("leakmatrix.beside", "shown")):
         new |= {"use": use} if name in properties else {}
     return fields | new
+
+
+def _public(value: Any) -> Any:
+    """Without the logins in URLs, which these releases stored. Names and links stay whole."""
+    if isinstance(value, dict):
+        return {key: each if key in _WHOLE else _public(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_public, value))
+    return str(secret.in_url(value)) if isinstance(value, str) and "://" in value else value
 
 
 def _resolved(fields: Fields) -> dict[str, str]:
@@ -96,6 +108,8 @@ def _onset(leak: Outcome, finding: Finding) -> int:
 
 
 def history(fields: Fields) -> Fields:
+    fields = _public(fields)
+
     def leak(cell: str, name: str, findings: list[Fields]) -> Fields:
         onsets = fields.get("shown_by", {}).get(cell, {}).get(name, {})
         found = [each | {"onset": onsets.get(each["meter"], 0)} for each in findings]
