@@ -29,7 +29,7 @@ _ON_THE_LINE = 0.05  # how far a reading may be from a leak's rate times its ste
 
 def result(fields: Fields) -> Fields:
     """One from JUnit XML has its suite's properties under `junit`."""
-    fields = _public(fields)
+    fields = dict(_public(fields))
     command, properties = fields.get("command", "") + " ", fields.get("junit", {})
     outcomes = [outcome(each) for each in fields["outcomes"]]
     for each in outcomes:
@@ -108,7 +108,7 @@ def _onset(leak: Outcome, finding: Finding) -> int:
 
 
 def history(fields: Fields) -> Fields:
-    fields = _public(fields)
+    fields = dict(_public(fields))
 
     def leak(cell: str, name: str, findings: list[Fields]) -> Fields:
         onsets = fields.get("shown_by", {}).get(cell, {}).get(name, {})
