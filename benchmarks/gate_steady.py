@@ -43,13 +43,16 @@ def main():
             command += ["--fresh", *["--quick"] * (run % 2)]
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
             codes.append(done.returncode)
-            print(f"run {run + 1}: exit {done.returncode}", flush=True)
+            print(
+                f"run {run + 1}: exit {done.returncode}, load {os.getloadavg()[0]:.1f}", flush=True
+            )
             if done.returncode or "were kept" in done.stdout:
                 sys.exit(done.stderr + done.stdout)
             for result in json.loads((folder / "reports/compare/table.json").read_text())[
                 "results"
             ]:
-                rates.setdefault(result["scenario"], []).append(result["findings"][0]["per_step"])
+                heap = [each["per_step"] for each in result["findings"] if each["meter"] == "heap"]
+                rates.setdefault(result["scenario"], []).extend(heap)
     for scenario, seen in rates.items():
         print(f"{scenario}: leaked in {len(seen)} runs, {min(seen)} to {max(seen)} B per step")
     print(f"{codes.count(0)} of {args.runs} passed, each with both sides measured anew")

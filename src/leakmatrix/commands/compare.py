@@ -5,7 +5,7 @@ import shlex
 import threading
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from leakmatrix.compare.base import BaseCommit, Measure
 from leakmatrix.compare.cells import compared
 from leakmatrix.compare.comparison import ComparedCell, Gate
 from leakmatrix.compare.summary import LOOKS, Summary
+from leakmatrix.environments import lockfile
 from leakmatrix.errors import ExitCode
 from leakmatrix.git import project_name
 from leakmatrix.matrix.cells import Cell
@@ -32,7 +33,7 @@ from leakmatrix.model.units import count
 from leakmatrix.results import ownership
 from leakmatrix.results.store import CellResult
 from leakmatrix.runners.base import Runner
-from leakmatrix.runners.choice import add_runner_arguments, choose_runner
+from leakmatrix.runners.choice import add_locked_argument, add_runner_arguments, choose_runner
 from leakmatrix.runners.machine import needs_gpu
 from leakmatrix.runners.measure import NONE_SELECTED, Options, measure
 from leakmatrix.runners.pool import side_by_side
@@ -48,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_matrix_arguments(parser)
     add_runner_arguments(parser, existing=False)  # one environment cannot hold both sides
     add_run_arguments(parser, out=OUT)
+    add_locked_argument(parser)
     parser.add_argument("--fresh", action="store_true", help="do not use the base's kept results")
 
 
@@ -67,6 +69,7 @@ def run(args: argparse.Namespace) -> ExitCode:
         for each in done:
             command = ["leakmatrix", "compare", commit, "-f", matrix.path.name]
             command += ["--runner", args.runner, "--only", f"cell={each.cell.axes.id}"]
+            command += ["--locked"] * args.locked
             result = replace(each.result, commit=measured_at, matrix=matrix.path.name)
             project = project_name(matrix.path.parent)
             output.save(replace(result, project=project, command=shlex.join(command)))
@@ -76,7 +79,9 @@ def run(args: argparse.Namespace) -> ExitCode:
         paths = [output.path(each.cell) for each in shown]
         wanted = [cell.axes for cell in needed if cell.axes not in empty]
         code = publish(paths, out, required=wanted, show=console.verbose)
-        summary = Summary(base=base, ref=args.base, cells=shown, code=code, runner=args.runner)
+        summary = Summary(
+            base=base, ref=args.base, cells=shown, code=code, runner=args.runner, locked=args.locked
+        )
         ownership.write({out / comment.FILE: comment.render(summary).encode()})
         _show_first_failure(shown)
         console.answer("\n".join(["", *summary.lines(out / "index.html")]))
@@ -116,9 +121,12 @@ def _compare_all(
         progress.done(cell.axes.id, ", ".join(f"{look}: {n}" for look, n in counts.items()))
 
     with ExitStack() as stack:
-        ours = theirs = stack.enter_context(closing(choose_runner(args.runner, base.branch)))
+        ours = theirs = choose_runner(args.runner, base.branch, locked=args.locked)
+        stack.callback(ours.close)
         if base.matrix and base.has_other_pins():
-            theirs = stack.enter_context(closing(choose_runner(ours.name, base.matrix)))
+            locked = args.locked and lockfile.path_for(base.matrix).exists()
+            theirs = choose_runner(ours.name, base.matrix, locked=locked)
+            stack.callback(theirs.close)
         gate = Gate(base=base, runner=ours.name, quick=is_quick(args), fresh=args.fresh)
         jobs = args.jobs or ours.capacity().jobs(cells)
         console.say(f"{count(len(cells), 'cell')}, {count(jobs, 'scenario')} at a time")

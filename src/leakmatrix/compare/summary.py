@@ -76,6 +76,7 @@ class Summary:
     cells: Sequence[ComparedCell]
     code: ExitCode
     runner: str  # as it was given
+    locked: bool
 
     def groups(self, section: Section) -> list[list[str]]:
         """The section's scenarios. Those of which every cell says the same are told together."""
@@ -142,9 +143,10 @@ class Summary:
         where += [] if self.runner == "auto" else ["--runner", self.runner]
         file, test = _relative(matrix.parent / row.outcome.file), scenario.partition("::")[2]
         target = [f"{file}::{test}"] if test else [file, f"--scenario={scenario}"]
+        locked = ["--locked"] * self.locked
         commands = [
-            ["compare", commit, *where, "--only", f"scenario={scenario}"],
-            ["explain", *target, *where],
+            ["compare", commit, *where, *locked, "--only", f"scenario={scenario}"],
+            ["explain", *target, *where, *locked],
         ]
         for package in own_packages(cell, self.base.own.top)[:1] if self._start else ():
             if isinstance(package.source, LocalPath) and package.source.path.is_dir():
