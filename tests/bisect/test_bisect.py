@@ -17,6 +17,7 @@ from leakmatrix.environments import conda
 from leakmatrix.errors import UsageError
 from leakmatrix.matrix.icds import Icd, built_in
 from leakmatrix.model.records import Identity, Outcome
+from leakmatrix.results import ownership
 from leakmatrix.runners.probing import Judged
 
 PROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
@@ -161,8 +162,9 @@ def test_it_finds_a_new_leak_and_then_a_larger_one(tmp_path):
         commits.append(
             commit(tree, {"tiny.py": source, "pyproject.toml": PROJECT, "backend.py": BACKEND})
         )
-    files = {"case.py": "from tiny import work as step", "out/report.md": "# A\n\n## Versions\n"}
-    file = write(tmp_path / "cases", files) / "case.py"
+    case = "import leakmatrix, tiny\n@leakmatrix.scenario(steps=200)\ndef case(): return tiny.work"
+    file = write(tmp_path / "cases", {"case.py": case}) / "case.py"
+    ownership.write({file.parent / "out/report.md": b"# A\n\n## Versions\n"})
     command = ["bisect", file, "--library=tiny", "--runner=local", f"--from=git+{tree}@main"]
 
     out, err = leakmatrix(*command, f"--to={commits[0]}", "--json", "--out", file.parent / "out")

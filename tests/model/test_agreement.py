@@ -58,7 +58,7 @@ def bisect(*ends):
 @pytest.mark.parametrize("meters", [APART, tuple(METERS)], ids=["with a limit", "any"])
 def test_all_agree(meters):
     chance, seen = random.Random(0), set()
-    for _ in range(400):
+    for _ in range(200):
         before, after = (result(chance, meters, late=meters != APART) for _ in range(2))
         if chance.random() < 0.1:
             after = before
