@@ -4,9 +4,11 @@ import pickle
 
 import msgspec
 import pytest
+from trees import write
 
-from leakmatrix import secret
+from leakmatrix import cli, secret
 from leakmatrix.environments import store
+from leakmatrix.matrix.loader import load
 
 TOKEN = "Zq8xV3mK7pL2wR9tY4"
 
@@ -40,6 +42,9 @@ def test_only_reveal_gives_the_secret(parse, whole, public):
     "text",
     [
         "https://download.pytorch.org/whl/nightly/cu128",
+        "https://download.pytorch.org/whl/rocm6.2.4",
+        "a @ https://github.com/me/a/releases/download/nightly20260101/a.whl",
+        r"https?://(\w+)/?x",
         "git+ssh://git@h/a@main",
         "git+https://h:8443/a@main",
         "file:///home/somebody/my-wheels@2",
@@ -70,7 +75,9 @@ def test_a_secret_is_masked_however_a_program_spells_it():
     [
         ("https_proxy", "me:hunter2@127.0.0.1:1"),
         ("DOCKER_HOST", "tcp://me:hunter2@127.0.0.1:1"),
-        ("HUB_TOKEN", f"hunter2_{TOKEN}"),
+        ("HUB", f"hunter2_{TOKEN}"),
+        ("UV_INDEX_OURS_PASSWORD", "hunter2!"),
+        ("AWS_SECRET_ACCESS_KEY", "hunter2/bPxRfiCYEXAMPLEKEY"),
     ],
 )
 def test_the_machines_own_secrets_are_masked(monkeypatch, name, value):
@@ -84,3 +91,34 @@ def test_indexes_that_print_alike_have_other_checksums_but_logins_do_not_count()
 
     assert checksum("https://h/rocm6.2.4") != checksum("https://h/rocm6.3.1")
     assert checksum("https://a:b@h/rocm6.2.4") == checksum("https://h/rocm6.2.4")
+
+
+def test_an_index_and_a_user_that_are_named_after_the_project_do_not_shred_its_paths():
+    _kept = secret.in_index(
+        "https://builder:hunter2@H.example:443/artifactory/api/my_project/simple"
+    )
+    log = 'File "/home/builder/my_project/lib/site-packages/my_project/core.py", in my_project'
+    assert secret.mask(log) == log
+    for start in ("https://h.example", "Max retries exceeded with url: "):
+        said = secret.mask(f"{start}/artifactory/api/my_project/files/a")
+        assert said == f"{start}/***/api/***/files/a"
+
+
+def test_a_value_that_the_matrix_publishes_anyway_is_not_masked(tmp_path):
+    matrix = """
+libraries:
+  keras:
+    with: [tensorflow, postgres]
+    env: {KERAS_BACKEND: tensorflow, DTYPE: bfloat16, DB_PASSWORD: postgres, OTHER: hunter2}
+    variants: {opencl: {DEVICE: opencl}}
+    scenarios: loops
+"""
+    _kept = load(write(tmp_path, {"matrix.yaml": matrix, "loops/bfloat16.py": ""}) / "matrix.yaml")
+    log = "bfloat16.py: No module named 'tensorflow' for opencl"
+    assert secret.mask(f"{log} postgres hunter2") == log + " ${DB_PASSWORD} ${OTHER}"
+
+
+def test_a_mistyped_option_does_not_repeat_a_login(capsys):
+    with pytest.raises(SystemExit):
+        cli.parse(["plan", f"--onyl=version=git+https://{TOKEN}@h/a"])
+    assert "--onyl=version=git+https://h/a" in capsys.readouterr().err

@@ -7,6 +7,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from typing import NoReturn
 
 from leakmatrix import __version__, console
 from leakmatrix.errors import ExitCode, LeakmatrixError
@@ -31,8 +32,13 @@ COMMANDS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(mask(message))  # it repeats the arguments, and one may be a URL
+
+
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="leakmatrix",
         description="Find on which driver, OpenCL ICD and library version a memory leak shows.",
         epilog="exit codes: 0 nothing new, 1 a new leak, 2 bad usage, 3 could not tell",

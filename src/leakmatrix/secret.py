@@ -12,17 +12,26 @@ import re
 import string
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NoReturn, final
 from urllib.parse import quote, unquote
 
 HIDDEN = "***"
+# Their addresses tell nothing of a project, and their paths are never a token.
+PUBLIC_HOSTS = (
+    *("pypi.org", "test.pypi.org", "files.pythonhosted.org", "github.com"),
+    *("download.pytorch.org", "pypi.nvidia.com"),
+)
 _SHORTEST = 6  # a shorter value, such as `1` or `cuda`, is a setting
 _SHORTEST_IN_PATH = 8  # likewise `whl`, `cu128`, `simple` and `nightly`
 _PIECE = 8  # so much of a token is still hidden, since logs cut and wrap their lines
 _TOKEN = re.compile(r"(?<![^\W_])(?=[A-Za-z]*\d)[A-Za-z0-9]{12,}")
+_NAME = re.compile(r"[a-z_.-]{1,15}")  # may as well name a package, a folder or a user
+_CREDENTIAL = re.compile(
+    r"(?i)SECRET|PASSW|PASSPHRASE|CREDENTIAL|TOKEN_|(TOKEN|KEY|_PWD|(^|_)(PASS|AUTH|PAT|PIN))$"
+)
 _URL = re.compile(
-    r"(?P<ssh>ssh)?://"
+    r"(?P<ssh>ssh)?(?<=\w)://"
     # The second form is that of a password whose slashes were not escaped.
     r"(?:(?P<login>[^\s/]*|[^\s/:@\[]*:(?!\d*(?:[/?#\s]|$))[^\s@]*)@)?"
     r"""(?P<host>[^\s/?#"'`<>]*)(?P<path>[^\s?#"`<>]*)(?:\?(?P<query>[^\s#"`<>]+)(?<![,:)']))?"""
@@ -38,11 +47,17 @@ class Secret:
 
     __slots__ = ("__weakref__", "_parts", "_public", "_whole")
 
-    def __init__(self, whole: str, public: str = HIDDEN, parts: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        whole: str,
+        public: str = HIDDEN,
+        parts: Iterable[str] = (),
+        places: Mapping[str, str] | None = None,
+    ) -> None:
+        """`parts` are hidden wherever they stand. Each of `places` has its own public spelling."""
         self._whole, self._public = whole, public
-        hidden = {form: HIDDEN for part in parts for form in _forms(part)}
-        hidden |= {form: f"/{HIDDEN}/" for form in hidden if form[0] == form[-1] == "/"}
-        self._parts = hidden | dict.fromkeys(_forms(whole), public)
+        spellings = {**dict.fromkeys(parts, HIDDEN), **(places or {}), whole: public}
+        self._parts = {form: shown for part, shown in spellings.items() for form in _forms(part)}
         with _knowing:
             _known[id(self)] = self
 
@@ -87,10 +102,12 @@ def in_index(text: str) -> Text:
 
 def _in_urls(text: str, hidden_in: Callable[[re.Match[str]], list[str]]) -> Text:
     public = _URL.sub(lambda url: _public_url(url, hidden_in(url)), text)
-    folders = [name for url in _URL.finditer(text) for name in hidden_in(url)]
-    # A folder may as well be named after a package, so a plain word is hidden only in a path.
-    parts = [*(f"/{name}/" for name in folders), *(name for name in folders if not name.isalpha())]
-    return text if public == text else Secret(text, public, [*parts, *_parts_of_urls(text)])
+    if public == text:
+        return text
+    urls = list(_URL.finditer(text))
+    tokens = (name for url in urls for name in hidden_in(url) if not _NAME.fullmatch(name))
+    places = dict(place for url in urls for place in _places(url, hidden_in(url)))
+    return Secret(text, public, [*tokens, *_parts_of_urls(text)], places)
 
 
 def in_variable(name: str, value: str) -> Text:
@@ -99,6 +116,11 @@ def in_variable(name: str, value: str) -> Text:
         return value
     lines = [line.strip() for line in value.splitlines()]
     return Secret(value, f"${{{name}}}", [*lines, *_parts_of_urls(value)])
+
+
+def names_credential(variable: str) -> bool:
+    """Whether its name says that its value is secret, however plain that looks."""
+    return bool(_CREDENTIAL.search(variable))
 
 
 def checksum(texts: Iterable[Text]) -> str:
@@ -132,6 +154,8 @@ def mask(text: str) -> str:
 @functools.cache
 def _of_host(name: str, value: str) -> Text:
     """Builds run with this machine's variables, and may print them. The cache keeps them."""
+    if names_credential(name) and not value.startswith("/"):  # else it is the file that holds one
+        return in_variable(name, value)
     if "://" in value or name.lower().endswith("_proxy"):
         return _in_urls(value if "://" in value else f"http://{value}", _tokens)
     is_token = _TOKEN.search(value) and re.fullmatch(r"\w[\w+/=.-]{15,}", value)
@@ -139,7 +163,7 @@ def _of_host(name: str, value: str) -> Text:
 
 
 def _folders(url: re.Match[str]) -> list[str]:
-    return url["path"].split("/") if url["host"] else []
+    return url["path"].split("/") if url["host"] not in ("", *PUBLIC_HOSTS) else []
 
 
 def _tokens(url: re.Match[str]) -> list[str]:
@@ -154,9 +178,21 @@ def _tokens_before_archive(url: re.Match[str]) -> list[str]:
 
 def _public_url(url: re.Match[str], hidden: list[str]) -> str:
     user = url["login"].partition(":")[0] + "@" if url["ssh"] and url["login"] else ""
-    path = "/".join(HIDDEN if name in hidden else name for name in url["path"].split("/"))
     query = f"?{HIDDEN}" if url["query"] else ""
-    return f"{url['ssh'] or ''}://{user}{url['host']}{path}{query}"
+    return f"{url['ssh'] or ''}://{user}{url['host']}{_path(url['path'], hidden)}{query}"
+
+
+def _path(path: str, hidden: list[str]) -> str:
+    return "/".join(HIDDEN if name in hidden else name for name in path.split("/"))
+
+
+def _places(url: re.Match[str], hidden: list[str]) -> Iterator[tuple[str, str]]:
+    """The path up to each hidden folder, as it follows the host or stands alone, and as shown."""
+    folders, host = _folders(url), url["host"]
+    paths = ("/".join(folders[:end]) for end, name in enumerate(folders, 1) if name in hidden)
+    for path in paths:
+        for start in (host, host.lower().partition(":")[0], " "):
+            yield start + path, start + _path(path, hidden)
 
 
 def _parts_of_urls(text: str) -> Iterator[str]:
@@ -164,7 +200,8 @@ def _parts_of_urls(text: str) -> Iterator[str]:
         user, _, password = (url["login"] or "").partition(":")
         yield password
         if url["login"] and not url["ssh"]:
-            yield user
+            if not (password and _NAME.fullmatch(user)):
+                yield user
             yield base64.b64encode(os.fsencode(unquote(f"{user}:{password}"))).decode()
         yield from (pair.split("=", 1)[-1] for pair in (url["query"] or "").split("&"))
 

@@ -1,13 +1,16 @@
 """Small projects and commands for the tests of this folder."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
+import tempfile
 import zipfile
 from pathlib import Path
 
 from trees import git, write
 
+from leakmatrix.cli import COMMANDS, main
 from leakmatrix.matrix.cells import Cell, LocalPath, Package
 from leakmatrix.matrix.icds import parse_icd
 from leakmatrix.model.axes import Axes
@@ -103,6 +106,26 @@ def start(*arguments: object, **variables: object) -> subprocess.Popen[str]:
         stderr=subprocess.PIPE,
         text=True,
     )
+
+
+def forked(*arguments: str, **variables: object) -> tuple[int | None, str]:
+    """A command's exit code and output. It has a process of its own, but the imports are shared."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__, *(f"leakmatrix.commands.{n}" for n in COMMANDS)])
+    environment = {**os.environ, **{name: str(value) for name, value in variables.items()}}
+    with tempfile.NamedTemporaryFile("r") as log:
+        process = context.Process(target=_run, args=(arguments, environment, log.name))
+        process.start()
+        process.join()
+        return process.exitcode, log.read()
+
+
+def _run(arguments: tuple[str, ...], environment: dict[str, str], log: str) -> None:
+    os.environ.clear()
+    os.environ.update(environment)
+    for stream in (1, 2):
+        os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
+    sys.exit(main(arguments))
 
 
 def leakmatrix(*arguments: object, code: int = 0, **variables: object) -> tuple[str, str]:

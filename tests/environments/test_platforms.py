@@ -137,6 +137,12 @@ def test_a_dockerfile_holds_the_pins_and_leaves_a_users_text_unexpanded(tmp_path
     assert pins == ["six==1.16.0"]
     modules = file.parent.glob("cell/files/lib/*/site-packages/*.py")
     assert {module.name for module in modules} == {"six.py", "tiny.py"}
+    assert {path.stat().st_nlink for path in file.parent.rglob("*.py")} == {1}  # not the cache's
+    (mine := file.parent / "cell/files/mine.whl").touch()
+    with pytest.raises(BuildError, match="has been edited"):
+        dockerfile.write(plan.resolve(Recipe.of(cell())), None, "a", file.parent)
+    mine.unlink()
+    dockerfile.write(plan.resolve(Recipe.of(cell())), None, "a", file.parent)
     file.write_text(edited := file.read_text() + "RUN mine\n")
     with pytest.raises(BuildError, match="has been edited"):
         dockerfile.write(plan.resolve(Recipe.of(cell())), None, "a", file.parent)

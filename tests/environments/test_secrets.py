@@ -6,10 +6,12 @@ import tarfile
 
 import pytest
 from environments.forge import basic, forge
-from environments.projects import commit, matrix, source, start, wheel
+from environments.projects import commit, forked, matrix, source, wheel
 from trees import git, write
 
+from leakmatrix.cli import main
 from leakmatrix.environments import lockfile, plan
+from leakmatrix.environments.layers import certificates
 from leakmatrix.environments.recipe import Recipe
 from leakmatrix.errors import BuildError
 from leakmatrix.matrix.loader import load
@@ -68,9 +70,8 @@ def contents(file):
 @pytest.mark.slow
 def test_private_sources_install_and_no_output_holds_a_secret(tmp_path, monkeypatch):
     def run(*arguments, code):
-        process = start(*arguments, **host)
-        said = "".join(process.communicate())
-        assert process.returncode == code, said
+        exit_code, said = forked(*arguments, **host)
+        assert exit_code == code, said
         assert re.findall(".*MARK.*", said) == []
         return said
 
@@ -95,13 +96,18 @@ def test_private_sources_install_and_no_output_holds_a_secret(tmp_path, monkeypa
             "DOCKER_HOST": f"tcp://someone:MARK0engine@{address}",
             "ftp_proxy": f"someone:MARK0proxy@{address}",
             "HUB_TOKEN": "MARK0of0the0host",
+            "DB_PASSWORD": "MARK0-plain",
         }
         monkeypatch.chdir(project)
         local, release = ("--runner=local",), "--only=version=1000"
 
         run("plan", "--json", code=0)
-        assert "cannot resolve absent" in run("lock", code=3)
-        assert "HUB_TOKEN=" in run("build", *local, "--only=library=script", code=3)
+        failures = run(
+            "build", *local, "--only=library=refused", "--only=library=script", "-v", code=3
+        )
+        assert "cannot resolve absent" in failures
+        assert "HUB_TOKEN=" in failures
+        assert "DB_PASSWORD=" in failures
         write(project, {"matrix.yaml": text.partition("  refused:")[0]})
         run("lock", code=0)
         run("build", *local, f"--export={out}/bundle", code=0)
@@ -113,7 +119,11 @@ def test_private_sources_install_and_no_output_holds_a_secret(tmp_path, monkeypa
         run("compare", "HEAD", *local, "--tier=pr", f"--out={out}/compare", code=0)
         ends = ("--library=tiny", "--from=999", "--to=1000")
         assert "1000" in run("bisect", "scenarios/leaks.py", *local, release, *ends, code=0)
-        run("explain", "scenarios/leaks.py", *local, release, f"--out={out}/bug", code=1)
+        places = (f"--results={out}", f"--out={out}/bug")
+        explained = run(
+            "explain", "scenarios/leaks.py", *local, release, "--locked", *places, code=1
+        )
+        assert "held where the lock has them" in explained
 
     written = [*out.rglob("*"), *project.glob("images/*")]
     assert "${KEY}" in next(out.glob("run/**/*.leakmatrix.json")).read_text()
@@ -154,3 +164,30 @@ def test_a_lock_that_was_keyed_by_a_secret_still_matches(tmp_path, capsys):
     path.write_text(json.dumps(content))
     assert lockfile.load(project).pins[key].pip == ("a @ https://h/a.whl",)
     assert "revoke" in capsys.readouterr().err
+
+
+def test_a_private_key_among_the_certificates_stays_on_this_machine(tmp_path, monkeypatch):
+    block = "-----BEGIN {0}-----\n{1}\n-----END {0}-----\n".format
+    both = block("CERTIFICATE", "ours") + block("PRIVATE KEY", "MARK0key")
+    monkeypatch.setenv("SSL_CERT_FILE", str(write(tmp_path, {"both.pem": both}) / "both.pem"))
+    assert block("CERTIFICATE", "ours").encode() in certificates()
+    assert b"MARK0key" not in certificates()
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [("images/matrix.lock", ["lock"]), ("bundle.json", ["build", "--runner=local", "--export=."])],
+)
+def test_another_programs_file_is_not_replaced(tmp_path, monkeypatch, capsys, name, command):
+    matrix(write(tmp_path, {name: (theirs := '{"format": 1, "mine": []}')}), "package: none")
+    monkeypatch.chdir(tmp_path)
+    assert main(command) == 2
+    assert name in capsys.readouterr().err
+    assert (tmp_path / name).read_text() == theirs
+
+
+def test_a_lock_of_ours_may_be_replaced_after_a_merge_conflict(tmp_path):
+    project = load(matrix(tmp_path, "package: none"))
+    path = lockfile.save(lockfile.Lock(bases={}, pins={}), project)
+    path.write_text(path.read_text().replace(' "recipes"', '<<<<<<< HEAD\n "recipes"'))
+    assert lockfile.check_replaceable(project) is None

@@ -34,10 +34,10 @@ def explain_known(file, scenario, *findings, **fields):
     return "\n".join([*said, text])
 
 
-def growth(folder, meter, *arguments):
+def growth(folder, meter, *arguments, **variables):
     """A meter's growth a step, by a reproducer that can import nothing but the standard library."""
     command = [sys.executable, "-S", "reproduce.py", *arguments]
-    printed = subprocess.check_output(command, cwd=folder, env={}, text=True)
+    printed = subprocess.check_output(command, cwd=folder, env=variables, text=True)
     _, names, *_, last = printed.replace(",", "").splitlines()
     row = dict(zip(names.split(), map(int, last.split()), strict=True))
     return row[meter] / row["steps"]

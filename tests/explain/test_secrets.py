@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from explain.support import FDS, explain_known, explained, leak_of
+from explain.support import FDS, explain_known, explained, growth, leak_of
 from trees import write
 
 from leakmatrix.explain.bug_report import bug_report
@@ -120,9 +120,9 @@ icds: [own]
 libraries:
   mine:
     versions: ["git+https://PRIVATE_login@example.invalid/mine@main"]
-    index: ["https://example.invalid/PRIVATE_path/simple"]
+    index: ["https://example.invalid/PRIVATE_path/simple", "https://download.pytorch.org/whl/cu128"]
     with: ["extra @ https://me:PRIVATE_password@example.invalid/PRIVATE_dir/e.whl?k=PRIVATE_query"]
-    env: {TOKEN: PRIVATE_env, PIN: "4711", BACKEND: fractions}
+    env: {TOKEN: PRIVATE_env, PIN: "4711", BACKEND: fractions, DEV: CL}
     scenarios: a.py
 """
     icds = "own: {library: /home/PRIVATE_home/libcl.so, platform: x, env: {KEY: PRIVATE_icd}}"
@@ -138,6 +138,23 @@ libraries:
     assert "'mine @ git+https://example.invalid/mine@main'" in report
     assert "'extra @ https://example.invalid/***/e.whl?***'" in report
     assert "import fractions\n" in report
+    assert " DEV=CL python reproduce.py" in report
+    assert '"${INDEX1:?}" --extra-index-url https://download.pytorch.org/whl/cu128 ' in report
+
+
+def test_a_reproducer_runs_with_its_helper_and_with_a_setting_that_it_spells(tmp_path, monkeypatch):
+    scenario = """
+import os, _support  # PRIVATE_mode
+assert os.environ["MODE"] == "PRIVATE_mode" == b"PRIVATE_mode".decode() == f"PRIVATE_mode{''}"
+def step(): _support.KEPT.append(open(os.devnull))
+"""
+    matrix = "libraries: {a: {env: {MODE: PRIVATE_mode}, scenarios: loops}}"
+    files = {"matrix.yaml": matrix, "loops/a.py": scenario, "loops/_support.py": "KEPT = []"}
+    monkeypatch.chdir(write(tmp_path, files))
+    _kept = load("matrix.yaml")
+    script = files_for(explained(leak_of(tmp_path / "loops/a.py")), is_test=False)
+    assert (markers(str(script)), str(tmp_path) in str(script)) == (set(), False)
+    assert growth(write(tmp_path / "reports/explain/a", script), "fds", MODE="PRIVATE_mode") == 1
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ from leakmatrix.model.units import count
 from leakmatrix.reports.outcome import describe
 from leakmatrix.results.status import exit_code
 from leakmatrix.runners.base import Runner, in_cell
-from leakmatrix.runners.choice import add_runner_arguments, choose_runner
+from leakmatrix.runners.choice import add_locked_argument, add_runner_arguments, choose_runner
 from leakmatrix.runners.machine import why_not
 from leakmatrix.runners.probing import Judged, Place, Status, gather, in_environment
 
@@ -58,6 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how many may be judged in search of the nearest clean one (default: %(default)s)",
     )
     add_runner_arguments(parser)
+    add_locked_argument(parser)
     add("--out", type=Path, metavar="DIR", help="default: reports/explain/SCENARIO")
 
 
@@ -134,7 +135,9 @@ def _suspects(
         verdicts = {outcome.verdict for outcome in earlier if pair[1].covers(outcome)}
         return 0 if "leak" in verdicts else 2 if verdicts else 1
 
-    runner = choose_runner(args.runner, matrix, python=args.python, image=args.image)
+    runner = choose_runner(
+        args.runner, matrix, python=args.python, image=args.image, locked=args.locked
+    )
     stack.enter_context(closing(runner))
     for cell, each in sorted(here, key=promise):
         status(f"trying {cell.axes.id}")

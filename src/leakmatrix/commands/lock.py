@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> ExitCode:
     matrix = load(args.file)
+    lockfile.check_replaceable(matrix)
     indexes.learn_secrets()
     names = dict.fromkeys(cell.base_image or matrix.base_image for cell in matrix.cells)
     layers, bases = _find_bases(names)

@@ -4,7 +4,7 @@ import gzip
 import os
 import tarfile
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache, partial
 from pathlib import Path
@@ -44,8 +44,8 @@ class _Image:
 
 @dataclass(frozen=True, kw_only=True)
 class _Index:
-    folders: dict[str, _Folder] = field(default_factory=dict)
-    images: dict[str, _Image] = field(default_factory=dict)
+    folders: dict[str, _Folder]
+    images: dict[str, _Image]
 
 
 _FORMAT = Format("bundle", _Index)
@@ -56,7 +56,7 @@ class Bundle:
         self._path = path.absolute()
         try:
             empty = new and not (path / _INDEX).exists()
-            self._index = _Index() if empty else _FORMAT.load(path / _INDEX)
+            self._index = _Index(folders={}, images={}) if empty else _FORMAT.load(path / _INDEX)
         except UsageError as error:
             raise UsageError(f"{error}; `leakmatrix build --export` makes a bundle") from error
 

@@ -6,6 +6,7 @@ What a user wrote goes into a file of the context or into a JSON array, where no
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -30,39 +31,48 @@ _APT = (
 def write(plan: BuildPlan, driver: Driver | None, base: str, to: Path) -> Path:
     """Write `to`/Dockerfile, and replace the folder of files that it copies."""
     file, context = to / "Dockerfile", to / _CONTEXT
-    if (os.path.lexists(file) or os.path.lexists(context)) and not _is_ours(file):
+    if (os.path.lexists(file) or os.path.lexists(context)) and not _is_ours(file, context):
         raise BuildError(
             f"{file} or {context} was not written by leakmatrix, or has been edited: move it away"
         )
-    write_whole(file, _signed(""))  # so that a half-written context is known to be ours
+    write_whole(file, f"{_HEADER}\n".encode())  # so that a half-written context is known as ours
     store.remove(context)
     context.mkdir()
     stages = [*_prefix_stage(plan, context), "", *_cell_stage(plan, driver, context)]
-    write_whole(file, _signed("\n".join([f"ARG BASE={_quoted(base)}", "", *stages, ""])))
+    body = "\n".join([f"ARG BASE={_quoted(base)}", "", *stages, ""])
+    write_whole(file, f"{_signature(body)} {_checksum(context)}\n{body}".encode())
     return file
 
 
-def _signed(body: str) -> bytes:
-    return f"{_HEADER} Checksum {store.digest(body)}\n{body}".encode()
+def _signature(body: str) -> str:
+    return f"{_HEADER} Checksums {store.digest(body)}"
 
 
-def _is_ours(file: Path) -> bool:
-    """Up to 0.2.0 it had no checksum."""
+def _checksum(context: Path) -> str:
+    files = (path for path in sorted(context.rglob("*")) if path.is_file())
+    return store.digest([(bytes(f.relative_to(context)), store.file_digest(f)) for f in files])
+
+
+def _is_ours(file: Path, context: Path) -> bool:
+    """Up to 0.2.0 it had no checksums."""
     data = file.read_bytes() if file.is_file() else b""
     header, _, body = data.decode(errors="replace").partition("\n")
-    return header == _HEADER or data == _signed(body)
+    signature, _, checksum = header.rpartition(" ")
+    return header == _HEADER or (
+        signature == _signature(body) and (not context.exists() or checksum == _checksum(context))
+    )
 
 
 def _prefix_stage(plan: BuildPlan, context: Path) -> Iterator[str]:
     """Python packages come installed, so that the Dockerfile needs no index and no secret."""
     micromamba = conda.tools(conda.solve(["micromamba"])) / "bin" / "micromamba"
-    folder.link(micromamba.resolve(), context / "micromamba")
+    shutil.copy(micromamba, context)
     (context / "certificates.pem").write_bytes(certificates())
     urls = (f"{conda.CHANNEL}/{each.file}#sha256:{each.sha256}" for each in plan.pins.conda)
     (context / "conda.txt").write_text("\n".join(["@EXPLICIT", *urls, ""]))
     (context / "requirements.txt").write_text("\n".join([*plan.pins.pip, ""]), "utf-8")
-    for file_set in plan.file_sets:
-        folder.link_all(file_set.folder(), context / "files")
+    for file_set in plan.file_sets:  # copies, or an edit to the context would change the cache
+        folder.add_files(file_set.folder(), context / "files", shutil.copy2)
     layout.write_icd(plan.recipe.icd, context / "files", PREFIX)
 
     yield "# The installer and the certificates stay in this stage."

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Callable
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -75,7 +76,7 @@ def _variables(plan: BuildPlan, folder: Path) -> dict[str, str]:
 
 def _add(files: Path, folder: Path) -> None:
     """Link installed packages into the folder, and point their launchers at its Python."""
-    link_all(files, folder)
+    add_files(files, folder, _link)
     start = b"#!/bin/sh\n'''exec' \"$(dirname \"$0\")/python\" \"$0\" \"$@\"\n' '''\n"
     for source in filter(Path.is_file, files.glob("bin/*")):
         if _LAUNCHER.match(data := source.read_bytes()):
@@ -83,12 +84,12 @@ def _add(files: Path, folder: Path) -> None:
             (folder / "bin" / source.name).chmod(0o755)
 
 
-def link_all(files: Path, to: Path) -> None:
+def add_files(files: Path, to: Path, copy: Callable[[str, str], object]) -> None:
     ignore = shutil.ignore_patterns(store.WHOLE)
-    shutil.copytree(files, to, ignore=ignore, copy_function=link, dirs_exist_ok=True)
+    shutil.copytree(files, to, ignore=ignore, copy_function=copy, dirs_exist_ok=True)
 
 
-def link(source: str | Path, target: str | Path) -> None:
+def _link(source: str, target: str) -> None:
     """A hard link where the disk allows one."""
     Path(target).unlink(missing_ok=True)
     try:

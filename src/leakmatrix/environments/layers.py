@@ -6,6 +6,7 @@ and a command is a list of arguments, so nothing that a user wrote is ever parse
 
 import json
 import os
+import re
 import ssl
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -193,7 +194,9 @@ def _increment(
 
 
 def certificates() -> bytes:
-    """All that this machine trusts."""
+    """All that this machine trusts, without any private key that is kept in the same file."""
     paths = {ssl.get_default_verify_paths().cafile, *map(os.environ.get, _CERTIFICATES)}
     files = sorted(Path(path) for path in paths if path)
-    return b"\n".join(file.read_bytes() for file in files if file.is_file())
+    text = b"\n".join(file.read_bytes() for file in files if file.is_file())
+    blocks = re.finditer(rb"(?s)-----BEGIN ([\w ]*CERTIFICATE)-----.*?-----END \1-----", text)
+    return b"".join(block[0] + b"\n" for block in blocks)

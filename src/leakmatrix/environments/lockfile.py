@@ -1,6 +1,7 @@
 """The lock file: every package of every cell, and the base images. It holds no secret."""
 
 import platform
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -53,6 +54,14 @@ def path_for(matrix: Matrix) -> Path:
         if own.exists() or conda.other_platform(_FORMAT.load(first).conda):
             return own
     return first
+
+
+def check_replaceable(matrix: Matrix) -> None:
+    """Ours may be damaged, as by a merge, and is still known by its first fields."""
+    path = path_for(matrix)
+    content = text.decode(path.read_bytes()).strip() if path.exists() else ""
+    if content and not re.search(r'"format":\s*\d+,[^{]*"base":', content):
+        raise UsageError(f"leakmatrix would replace {path}, which it did not write: move that away")
 
 
 def save(lock: Lock, matrix: Matrix) -> Path:

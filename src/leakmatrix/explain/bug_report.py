@@ -48,6 +48,7 @@ def bug_report(
         "GPU": identity.gpu,
         "GPU driver": identity.driver,
         "User-mode driver": identity.user_driver,
+        "Variant": cell.axes.variant if cell else None,
         "Environment": explanation.environment.origin,
     }
     return render(

@@ -6,6 +6,7 @@ The script holds the scenario's source and no other file of the user's, since an
 import ast
 import importlib.util
 import io
+import os
 import re
 import tempfile
 import tokenize
@@ -27,7 +28,6 @@ NAME = "reproduce.py"
 POOLS = "pool_readers.py"
 ROWS = 10
 LOST_BLOCKS = 200  # the script reads bytes, and malloc's caches hide the first few dozen blocks
-CODE = (tokenize.NAME, tokenize.OP, tokenize.NUMBER)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,11 +67,12 @@ def files_for(
     # A row has `device` and no addresses, where the test's id has this machine's.
     pattern = ".*".join(map(re.escape, re.split("device|(?=>)", parameters)))
     lost = [LOST_BLOCKS / f.per_step for f in leak.findings[:1] if f.meter == "blocks"]
-    future, source = ("", "") if is_test else _source(file)
+    future, source = ("", "") if is_test else _source(file, leak.scenario)
     script = render(
         "reproduce.py.j2",
         future=future,
         source=source,
+        original=not is_test and _neighbours(file) and _in_project(file),
         stand_in=not is_test and "leakmatrix" in imported(file)[0],
         scenario=leak.scenario,
         test=is_test and f"{trial or file.relative_to(root_of(file))}::{name}",
@@ -88,7 +89,12 @@ def files_for(
     return {NAME: script, **readers}
 
 
-def _source(file: Path) -> tuple[str, str]:
+def _in_project(file: Path) -> str:
+    """Its path from the current folder, with nothing of what lies above that."""
+    return str(file.relative_to(Path.cwd())) if file.is_relative_to(Path.cwd()) else file.name
+
+
+def _source(file: Path, scenario: str) -> tuple[str, str]:
     """The imports that must come first, and the rest with no `__main__` block or known secret."""
     lines = importlib.util.decode_source(file.read_bytes()).split("\n")
     future = ""
@@ -99,11 +105,36 @@ def _source(file: Path) -> tuple[str, str]:
             kept = [*map(ast.unparse, getattr(node, "orelse", ()))]
             lines[node.lineno - 1 : node.end_lineno] = kept
     source = "\n".join(lines).strip()
-    tokens = tokenize.generate_tokens(io.StringIO(source).readline)
-    for text in {token.string for token in tokens if token.type not in CODE}:
-        if text.strip():
-            source = source.replace(text, secret.mask(text))
+    tokens = list(tokenize.generate_tokens(io.StringIO(source).readline))
+    names = {token.string for token in tokens if token.type == tokenize.NAME}
+    hidden = ast.unparse(_ReadSecrets({scenario, *names}).visit(ast.parse(source)))
+    if hidden != ast.unparse(ast.parse(source)):
+        return future, hidden  # which has no comments
+    for comment in (token.string for token in tokens if token.type == tokenize.COMMENT):
+        source = source.replace(comment, secret.mask(comment))
     return future, source
+
+
+@dataclass
+class _ReadSecrets(ast.NodeTransformer):
+    """Makes a string that holds a variable's value read the variable, so that the loop runs."""
+
+    shown: set[str]  # words that the report holds anyway
+
+    def visit_Constant(self, node: ast.Constant) -> ast.expr:
+        if not isinstance(node.value, str | bytes) or node.value in self.shown:
+            return node
+        if (masked := secret.mask(text := os.fsdecode(node.value))) == text:
+            return node
+        value = os.fsencode(masked) if isinstance(node.value, bytes) else masked
+        code = f"os.path.expandvars({value!r})" if "${" in masked else repr(value)
+        return ast.parse(code, mode="eval").body
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:
+        parts = map(self.visit, node.values)
+        return ast.JoinedStr(
+            [ast.FormattedValue(p, -1, None) if isinstance(p, ast.Call) else p for p in parts]
+        )
 
 
 def _neighbours(file: Path) -> list[str]:

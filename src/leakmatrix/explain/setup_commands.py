@@ -1,7 +1,7 @@
 """The shell commands that lead from nothing to the reproducer's output, with the versions seen."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from urllib.parse import urlsplit
 
 from packaging.requirements import Requirement
@@ -13,7 +13,6 @@ from leakmatrix.explain.reproducer import NAME
 from leakmatrix.matrix.cells import Cell, GitRef, LocalPath, Release
 
 PREFIX = "$CONDA_PREFIX"
-PUBLIC_HOSTS = ("github.com", "files.pythonhosted.org")  # whose paths are never a token
 
 
 def setup_commands(
@@ -44,7 +43,7 @@ def setup_commands(
     else:
         release = ".".join(number.split(".")[:2]) + python.removeprefix(number)
         yield f"python{release} -m venv leak && . leak/bin/activate"
-    yield from _pip(pins, indexes=len(cell.index) if cell else 0)
+    yield from _pip(pins, cell.index if cell else ())
     yield from _run(cell) if cell else [f"python {NAME}"]
 
 
@@ -71,29 +70,32 @@ def _pin(name: str, version: str | None, url: str | None) -> str:
     parts = urlsplit(url)
     if parts.scheme.endswith("file") or not parts.hostname:
         return f"./{name}"
-    if "+" not in parts.scheme and parts.hostname not in PUBLIC_HOSTS:  # as an index's, its folders
+    if "+" not in parts.scheme:  # its folders are hidden as an index's are
         folder, slash, file = parts.path.rpartition("/")
         hidden = secret.in_index(f"{parts.scheme}://{parts.netloc}{folder}/")
         url = url.replace(parts.path, urlsplit(str(hidden)).path.removesuffix("/") + slash + file)
     return f"{name} @ {secret.in_url(url)}"
 
 
-def _pip(pins: Mapping[str, str], indexes: int) -> Iterator[str]:
+def _pip(pins: Mapping[str, str], indexes: Sequence[secret.Text]) -> Iterator[str]:
     for name, pin in pins.items():
         if pin.startswith("./"):
             yield f"# {pin} stands for the local copy of {name} that was measured"
         elif secret.HIDDEN in pin:
             yield f"# {secret.HIDDEN} stands for a part of {name}'s address that may be private"
     if pins:
-        variables = [f"INDEX{number}" for number in range(1, indexes + 1)]
-        if variables:
-            yield f"# set {', '.join(variables)} to the address of each further package index"
-        options = "".join(f'--extra-index-url "${{{name}:?}}" ' for name in variables)
+        options = ""
+        for number, index in enumerate(indexes, 1):
+            if urlsplit(str(index)).netloc in secret.PUBLIC_HOSTS:
+                options += f"--extra-index-url {shlex.quote(str(index))} "
+            else:
+                yield f"# set INDEX{number} to the address of a further package index"
+                options += f'--extra-index-url "${{INDEX{number}:?}}" '
         yield f"pip install {options}{shlex.join(pins.values())}"
 
 
 def _run(cell: Cell) -> Iterator[str]:
-    """It gives the settings of our own ICDs, and only the names of the project's."""
+    """Of a variable that may hold a secret, as any of a project's own ICD may, only the name."""
     icd, settings = cell.icd, []
     if library := icd.library_in(PREFIX):
         spelled = _in_prefix(library) if icd.built_in else '"${ICD_LIBRARY:?}"'
@@ -101,8 +103,13 @@ def _run(cell: Cell) -> Iterator[str]:
         settings.append('OCL_ICD_VENDORS="$PWD/vendors/"')
     ours = icd.variables(PREFIX) if icd.built_in else {}
     settings += [f"{name}={_in_prefix(str(ours[name]))}" for name in ours if name not in cell.env]
-    if theirs := [*cell.env, *(name for name, _ in icd.env if name not in ours)]:
-        yield f"# the measured run also set these variables: {' '.join(theirs)}"
+    plain = {
+        n: v for n, v in cell.env.items() if isinstance(v, str) and not secret.names_credential(n)
+    }
+    settings += [f"{name}={shlex.quote(value)}" for name, value in plain.items()]
+    names = [*cell.env, *(name for name, _ in icd.env if name not in ours)]
+    if hidden := [name for name in names if name not in plain]:
+        yield f"# the measured run also set these variables: {' '.join(hidden)}"
     yield " ".join([*settings, "python", NAME])
 
 

@@ -83,7 +83,10 @@ def _advice(reproducer: Reproducer, source: str) -> str:
     failed = "" if reproducer.output else "It failed when it was tried."
     holds = source and f"The reproducer holds the source of {source}."
     needs = listed(reproducer.needs, 20)
-    needs = needs and f"It needs {needs}, which you may add once you have checked for secrets."
+    needs = needs and (
+        f"It needs {needs}, which it finds within this project. Check for secrets before you send "
+        "any of that with it."
+    )
     return " ".join(filter(None, [holds, needs, failed]))
 
 

@@ -1,10 +1,12 @@
 """matrix.yaml -> Matrix. keys.py declares the keys, and docs/matrix.md describes them."""
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
+from leakmatrix import secret
 from leakmatrix.errors import UsageError
 from leakmatrix.matrix import icds, values
 from leakmatrix.matrix.cells import Cell, Driver
@@ -82,7 +84,35 @@ def _cells(keys: MatrixKeys) -> dict[str, Cell]:
         for cell in library.cells():
             if cells.setdefault(cell.axes.id, cell) is not cell:
                 raise library.name.error(f"two cells would have the id {cell.axes.id}; rename one")
-    return cells
+    return _with_plain_settings(cells, keys.node.folder)
+
+
+def _with_plain_settings(cells: dict[str, Cell], folder: Path) -> dict[str, Cell]:
+    """A value that the matrix publishes anyway, such as a variant's name, is no secret."""
+    variables = {pair for cell in cells.values() for pair in cell.env.items()}
+    settings = (pair for pair in variables if not secret.names_credential(pair[0]))
+    if not (hidden := [pair for pair in settings if isinstance(pair[1], secret.Secret)]):
+        return cells
+    published = "\0".join(_published(cells.values(), folder))
+    plain = {(n, v): secret.reveal(v) for n, v in hidden if secret.reveal(v) in published}
+    return {
+        key: replace(cell, env={n: plain.get((n, v), v) for n, v in cell.env.items()})
+        for key, cell in cells.items()
+    }
+
+
+def _published(cells: Collection[Cell], folder: Path) -> Iterator[str]:
+    for cell in cells:
+        yield from filter(None, cell.axes.values().values())
+        yield from (*map(str, cell.pip), *cell.conda, *(each.name for each in cell.packages))
+    for file in {file for cell in cells for file in cell.tests}:
+        yield os.path.relpath(file, folder)
+    for file in _files_in({path for cell in cells for path in cell.scenarios}):
+        yield from (os.path.relpath(file, folder), *functions_in(file))
+
+
+def _files_in(paths: set[Path]) -> list[Path]:
+    return [file for path in paths for file in (path.rglob("*.py") if path.is_dir() else [path])]
 
 
 def _drivers(keys: MatrixKeys) -> list[Driver]:
@@ -132,7 +162,7 @@ def _check_spelling(
     leak: KnownLeakKeys, paths: set[Path], functions: Callable[[Path], list[str]]
 ) -> None:
     """A file may compute its scenarios' names, so only a near miss of a function's is refused."""
-    files = [file for path in paths for file in (path.rglob("*.py") if path.is_dir() else [path])]
+    files = _files_in(paths)
     known = sorted({name for file in files for name in (file.stem, *functions(file))})
     for name in (name for name in leak.scenario if "*" not in name):
         close = nearest(name, known, cutoff=0.8)
