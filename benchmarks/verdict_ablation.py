@@ -240,7 +240,7 @@ def main() -> None:
     print(f"{len(switches)} conditions, {len(tuned)} tuned numbers, {len(others)} others above 2")
     if args.count:
         return
-    sys.path.append(str(ROOT / "tests/probe"))
+    sys.path.append(str(ROOT / "tests/probe/verdict"))
     sys.dont_write_bytecode = False
     signal.signal(signal.SIGVTALRM, lambda *_: sys.exit("it never ends"))
     sweep, idle = Sweep(switches, range(args.seeds), args.seconds), 0

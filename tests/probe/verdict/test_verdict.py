@@ -15,7 +15,7 @@ from leakmatrix.probe.verdict.numbers import BUDGET
 from leakmatrix.probe.verdict.plan import exact_plan, full_plan, quick_plan
 from leakmatrix.probe.verdict.source import Container, Exhausted
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+BENCHMARKS = Path(__file__).parents[3] / "benchmarks"
 sys.path.append(str(BENCHMARKS))
 
 from verdict_script import FULL, QUICK, Script, judge, last_entries  # noqa: E402
