@@ -14,10 +14,11 @@ def install(session, *groups):
 
 @nox.session
 def matrix(session):
-    """`leakmatrix run` with the arguments after `--`, or else on the pull-request tier."""
+    """`leakmatrix run` with the arguments after `--`, or else on the locked pull-request tier."""
     install(session)
     # Not session.run, which would turn every exit code into 1.
-    os.execl(f"{session.bin}/leakmatrix", "leakmatrix", "run", *(session.posargs or ["--tier=pr"]))
+    arguments = session.posargs or ["--tier=pr", "--locked"]
+    os.execl(f"{session.bin}/leakmatrix", "leakmatrix", "run", *arguments)
 
 
 @nox.session

@@ -53,7 +53,7 @@ def _compile(folder: Path) -> None:
 
         compiler = c_compiler()
     sources = sorted(str(path.relative_to(folder)) for path in folder.rglob("*.c"))
-    command = [*compiler, *FLAGS, "-o", LIBRARY, *sources]
+    command = [*compiler, *FLAGS, "-o", LIBRARY, *sources, "-lgcc"]  # arm64 calls it for atomics
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode:
         raise LeakmatrixError(f"{compiler[0]} could not build the meters' library:\n{done.stderr}")

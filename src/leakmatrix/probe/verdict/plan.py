@@ -88,7 +88,9 @@ def quick_plan(budget: float, must_see: float, start: float = 0, *, control: boo
     seconds = min(max(least, numbers.QUICK_START * start), most)
     short = _horizon(numbers.QUICK_STEPS, seconds)
     if not control:
-        short = short.plus((numbers.LATE_START, numbers.LATE_START_SHARE * budget))
+        steps, usual = numbers.LATE_START
+        lowered = budget < numbers.BUDGET
+        short = short.plus((steps, numbers.LATE_START_SHARE * budget if lowered else usual))
     warm = short.plus(numbers.QUICK_WARM_UP)
     last = warm.plus(
         (math.inf, numbers.QUICK_PATIENCE * seconds), (numbers.FEWEST_STEPS_TO_GIVE_UP, math.inf)
