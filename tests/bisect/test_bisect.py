@@ -180,7 +180,7 @@ def test_it_finds_a_new_leak_and_then_a_larger_one(tmp_path):
         assert f"case leaks more after {commits[1][:12]}" in text
         assert "cannot build" not in text
 
-    released = json.loads((Path(__file__).parent / "format-1/bisect.json").read_text())
+    released = json.loads((Path(__file__).parents[1] / "released/0.1.0/bisect.json").read_text())
     assert answer["format"] == released["format"]
     assert {key: type(answer[key]) for key in released} == {k: type(v) for k, v in released.items()}
     old, new = (next(r for r in d["results"] if r["verdict"] == "leak") for d in (released, answer))

@@ -48,3 +48,11 @@ def test_check_imports_nothing_slow():
     code = "import sys, leakmatrix.cli, leakmatrix.commands.check; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"docker", "rich", "yaml", "jinja2", "rattler"} & set(modules)
+
+
+def test_one_cause_is_told_once(project):
+    source = "import pytest\n@pytest.mark.parametrize('n', range(9))\ndef test_a(n, absent): pass"
+    project.write("test_m.py", source)
+    said = project.run("test_m.py::", command="check", expect=3)
+    assert said.count(": error") == 1
+    assert "and 5 more: the same error as " in said

@@ -13,7 +13,7 @@ from leakmatrix.reports.report import Report
 from leakmatrix.results import history as histories
 from leakmatrix.results import inputs, known, ownership
 from leakmatrix.results.merge import merge
-from leakmatrix.results.plan import Plan
+from leakmatrix.results.plan import PlannedRun
 
 PAGE, JUNIT, HISTORY = "index.html", "junit.xml", "history.json"
 REPORT = (PAGE, JUNIT, "table.json", "summary.md", "badge.svg")
@@ -30,7 +30,7 @@ def publish(
     out: Path | None,
     *,
     required: Sequence[Axes] = (),
-    plan: Plan | None = None,
+    plan: PlannedRun | None = None,
     history: Path | None = None,
     matrices: Sequence[Matrix] = (),
     search: bool = False,

@@ -7,6 +7,7 @@ import argparse
 import math
 import sys
 import threading
+from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from leakmatrix.results.status import exit_code
 from leakmatrix.runners.probing import in_environment
 from leakmatrix.runners.spread import size_of, spread
 from leakmatrix.runners.watch import Broken
+from leakmatrix.text import listed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,6 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> ExitCode:
     job, place = _job(args), in_environment(args.python, console.say)
     outcomes: dict[str, Outcome] = {}
+    errors: defaultdict[str, list[str]] = defaultdict(list)  # the scenarios, by their reason
     with closing(place.launcher):
         try:
             for record in spread(place, job, _blame, _idle_cores(job)):
@@ -69,7 +72,10 @@ def run(args: argparse.Namespace) -> ExitCode:
                     console.say(f"measuring {record.started}")
                 if outcome := record.outcome:
                     outcomes[outcome.scenario] = outcome
-                    if not args.json:
+                    if outcome.verdict == "error" and not console.verbose:
+                        errors[outcome.reason].append(outcome.scenario)
+                    is_repeat = outcome.scenario in errors.get(outcome.reason, [])[1:]
+                    if not (args.json or is_repeat):
                         console.answer(describe(outcome, outcomes.get(outcome.control_of or "")))
         except LeakmatrixError as error:
             if isinstance(error, Broken) and error.log:
@@ -77,6 +83,9 @@ def run(args: argparse.Namespace) -> ExitCode:
             raise LeakmatrixError(f"{error}; is {args.python} a Python of 3.9 or later?") from error
     if args.json:
         console.answer_json([result_row(outcome) for outcome in outcomes.values()])
+    else:
+        for first, *others in (names for names in errors.values() if names[1:]):
+            console.answer(f"{listed(others)}: the same error as {first}")
     return exit_code(outcomes.values())
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from leakmatrix.commands._publish import publish
 from leakmatrix.errors import ExitCode
 from leakmatrix.matrix.loader import load
-from leakmatrix.results.plan import Plan
+from leakmatrix.results.plan import PlannedRun
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> ExitCode:
     return publish(
         args.paths,
         args.out,
-        plan=Plan.read(args.expect) if args.expect else None,
+        plan=PlannedRun.read(args.expect) if args.expect else None,
         history=args.history,
         matrices=[load(file) for file in args.file],
         search=True,

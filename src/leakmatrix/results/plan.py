@@ -24,7 +24,7 @@ class _Planned:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class PlannedRun:
     required: Sequence[Axes]
     excused: Mapping[Axes, str]  # cells that no job was to run, and why
     pipeline: str | None = None

@@ -1,4 +1,4 @@
-"""Takes the host's paths, and secrets, out of what is stored: results are published and committed."""
+"""Takes secrets and the host's paths out of results, which are published and committed."""
 
 import os
 import re

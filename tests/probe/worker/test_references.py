@@ -40,12 +40,15 @@ def member(batch):
     return lambda: lose(batch["x"])
 
 
+PAIRS = frozenset([(1, Thing())])
+
+
 @pytest.mark.parametrize(
     ("step", "name"),
     [
         (closure(Thing()), "value"),
         (member({"x": Thing()}), "value 1 of batch"),
-        (lambda pairs=frozenset([(1, Thing())]): lose(min(pairs)[1]), "value 1 of pairs[1]"),
+        (lambda pairs=PAIRS: lose(min(pairs)[1]), "value 1 of pairs[1]"),
         (lambda: lose("a key"), "literal 1 of <lambda>"),
         (functools.partial(lose, Thing()), "args[0]"),
         (Thing(Thing()), "self.member"),
