@@ -126,5 +126,39 @@ def test_which_side_is_looked_at_again(branch, base, side):
     assert next_side(branch, base) == side
 
 
+FDS = leak(fds=1)
+
+
+def beside(*rates):
+    return [leak(fds=1, heap=rate) if rate else FDS for rate in rates]
+
+
+THREE_RUNS = {
+    "an unsteady new leak beside an old one": (beside(100, 300, 200), beside(0, 0, 0), "new"),
+    "an unsteady leak, a hundred times over": (
+        beside(1e4, 3e4, 2e4),
+        beside(99, 300, 200),
+        "worse",
+    ),
+    "an unsteady leak against itself": (beside(250, 400, 150), beside(100, 300, 200), "same"),
+    "a new leak in most runs": (beside(900, 0, 900), beside(0, 0, 0), "unsure"),
+    "an old leak in some runs": (beside(900, 900, 900), beside(0, 900, 0), "same"),
+    "which has grown": (beside(9000, 9000, 9000), beside(0, 900, 0), "worse"),
+    "or has grown in some": (beside(9000, 0, 0), beside(0, 900, 0), "unsure"),
+    "a run too short to show it": (
+        [*beside(100, 100), leak(steps=50, fds=1)],
+        beside(0, 0, 0),
+        "new",
+    ),
+    "garbage in one run": ([garbage(MIB), clean(), clean()], [clean(), clean()], "unsure"),
+}
+
+
+@pytest.mark.parametrize(("branch", "base", "kind"), THREE_RUNS.values(), ids=THREE_RUNS)
+def test_runs_that_differ_lose_no_leak(branch, base, kind):
+    assert difference(branch, base).kind == kind
+    assert next_side(branch, base) is None
+
+
 def test_a_leak_that_comes_and_goes_between_runs_is_not_passed():
     assert difference([MORE, clean(blocks=0.1)], [OLD, OLD]).kind == "unsure"

@@ -1,6 +1,7 @@
 import pytest
 
 from leakmatrix.model.growth import across, allowance, growth_of, order
+from leakmatrix.model.limits import over
 from leakmatrix.model.meters import KIB, MIB, unit_of
 from leakmatrix.model.records import Finding, Outcome
 
@@ -30,6 +31,7 @@ def run(steps=20_000, reach=REACH, onset=0, **rates):
         (run(heap=KIB, resident=MIB), run(heap=KIB), "above"),
         (run(), run(heap=300, resident=300), "below"),
         (run(mapped=1.1 * MIB), run(heap=MIB), "alike"),
+        (run(heap=MIB), run(resident=MIB, mapped=KIB), "below"),
         (run(mapped=9 * MIB), run(heap=MIB), "above"),
         (run(mapped=MIB, heap=KIB), run(mapped=MIB), "above"),
         (run(heap=KIB, fds=1), run(heap=MIB), "above"),
@@ -54,7 +56,7 @@ def test_runs_that_differ_widen_their_interval():
 
 
 @pytest.mark.parametrize(
-    ("rates", "over"),
+    ("rates", "is_over"),
     [
         ({"heap": 4 * KIB}, False),
         ({"heap": 9 * KIB}, True),
@@ -64,5 +66,22 @@ def test_runs_that_differ_widen_their_interval():
         ({"heap": 4 * KIB, "files": 1}, True),
     ],
 )
-def test_a_heap_budget_covers_host_memory_alone(rates, over):
-    assert (order(run(**rates), allowance({"heap": 8 * KIB})) == "above") == over
+def test_a_heap_budget_covers_host_memory_alone(rates, is_over):
+    assert (order(run(**rates), allowance({"heap": 8 * KIB})) == "above") == is_over
+
+
+@pytest.mark.parametrize(
+    ("up_to", "rates", "expected"),
+    [
+        ({"blocks": 1}, {"heap": MIB, "blocks": 1}, []),
+        ({"blocks": 1}, {"heap": 99, "blocks": 2}, ["blocks"]),
+        ({"blocks": 1}, {"mapped": MIB}, ["mapped"]),
+        ({"blocks": 1}, {"heap": 64, "blocks": 1, "references": 500}, ["references"]),
+        ({"files": 1}, {"file-bytes": MIB}, ["file-bytes"]),
+        ({"cl-objects": 1}, {"cl-objects": 1, "cl-bytes": MIB, "heap": 99}, ["heap"]),
+        ({"heap": 64}, {"blocks": 1, "references": 1}, []),
+    ],
+)
+def test_a_count_excuses_only_the_bytes_of_what_it_counted(up_to, rates, expected):
+    findings = [Finding(m, r, unit_of(m), r, r) for m, r in rates.items()]
+    assert [finding.meter for finding in over(findings, up_to)] == expected

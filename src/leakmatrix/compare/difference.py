@@ -3,6 +3,7 @@
 Both are pure functions of each side's outcomes so far. docs/compare.md has the rules.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -88,6 +89,8 @@ def difference(branch: Sequence[Outcome], base: Sequence[Outcome]) -> Difference
     findings = [each for look in reversed(evidence(branch)) for each in look.findings]
     shown = next((f for f in findings if orders.get(growth.quantity_of(f)) == found), findings[0])
     quantity = growth.quantity_of(shown)
+    if kind == "unsure" and ours[quantity].since == math.inf:
+        return Difference(kind, f"{format_rate(shown)}, but not in every run", before)
     olds = (each for look in reversed(evidence(base)) for each in look.findings)
     if old := next((each for each in olds if growth.quantity_of(each) == quantity), None):
         words = format_rate if kind == "worse" else format_estimate

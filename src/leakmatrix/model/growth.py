@@ -6,8 +6,7 @@ The gate, `bisect`, budgets, merging, history and blame all ask here, so that th
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import product
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from leakmatrix.model.meters import HOST_MEMORY, METERS, Meter, row_of
@@ -69,9 +68,8 @@ def growth_of(outcome: Outcome) -> Growth:
     if outcome.verdict in ("clean", "leak"):
         for meter, reach in outcome.reach.items():
             growth[Quantity(meter)] = Interval(0, reach, until=outcome.steps)
-            growth[Quantity(meter, "uncollected")] = Interval(0, 0)
-        for finding in outcome.findings:
-            growth.setdefault(Quantity(finding.meter, "uncollected"), Interval(0, 0))
+        for meter in (*outcome.reach, *(finding.meter for finding in outcome.findings)):
+            growth[Quantity(meter, "uncollected")] = Interval(0, 0, until=outcome.steps)
         growth.update({quantity_of(f): _interval(f, outcome) for f in outcome.findings})
     return growth
 
@@ -85,30 +83,37 @@ def _interval(finding: Finding, outcome: Outcome) -> Interval:
 
 def across(runs: Sequence[Growth]) -> Growth:
     """What several runs of one thing show, with as much again around it as they differ by."""
-    growth = {}
-    for quantity in {quantity for run in runs for quantity in run}:
-        lows, highs, sinces, untils = zip(*(run[quantity] for run in runs if quantity in run))
-        spread = max(0, max(lows) - min(highs))
-        low, high = max(0, min(lows) - spread), max(highs) + spread
-        growth[quantity] = Interval(low, high, max(sinces), max(untils))
-    return growth
+    quantities = dict.fromkeys(quantity for run in runs for quantity in run)
+    return {q: _joined([run[q] for run in runs if q in run]) for q in quantities}
+
+
+def _joined(runs: Sequence[Interval]) -> Interval:
+    """A leak stays one, however its rates differ, and though some runs did not show it."""
+    leaks = [run for run in runs if run.low]
+    lows, highs, sinces, untils = zip(*(leaks or runs))
+    spread = max(0, max(lows) - min(highs))
+    low = min(lows) * (1 - spread / max(lows)) if spread else min(lows)
+    # If it comes and goes, no number of steps is enough for it to show.
+    fickle = any(compare(leak, run) == "above" for leak in leaks for run in runs if not run.low)
+    return Interval(low, max(highs) + spread, math.inf if fickle else max(sinces), max(untils))
 
 
 def growth_over(runs: Iterable[Outcome]) -> Growth:
     return across([growth_of(run) for run in runs])
 
 
-def allowance(up_to: Mapping[Meter, float], meters: Iterable[Meter] = METERS) -> Growth:
-    """What a known leak's `up-to` allows on these meters. It excuses no other resource."""
+def allowance(up_to: Mapping[Meter, float], meters: Collection[Meter] = METERS) -> Growth:
+    """What a known leak's `up-to` allows where these meters grow. It excuses no other resource."""
 
     def limit(meter: Meter) -> float:
         row = row_of(meter)
         named = [each for each in up_to if row_of(each).resource == row.resource]
         alike = [PADDING * up_to[each] for each in named if row_of(each).unit == row.unit]
-        if meter == "references":
+        if meter == "references" and limit("heap") < math.inf:
             alike += [limit("heap") / POINTER]
-        # A count says nothing of size, nor a size of the count.
-        return up_to.get(meter, max(alike, default=math.inf if named else 0))
+        # A size says nothing of the count, nor a count of the size of what it has counted.
+        free = any(row.unit == "count" or each in meters for each in named)
+        return up_to.get(meter, max(alike, default=math.inf if free else 0))
 
     kinds = ("growth", "uncollected")
     return {Quantity(meter, kind): Interval(0, limit(meter)) for meter in meters for kind in kinds}
@@ -137,8 +142,9 @@ def differences(one: Growth, other: Growth) -> dict[Quantity, Order]:
     # Bytes that have left one meter and come to another are the same leak.
     came = [q for q, found in orders.items() if found == "above" and not pairs[q][1].low]
     left = [q for q, found in orders.items() if found == "below" and not pairs[q][0].low]
-    for new, old in product(came, left):
-        if new.group == old.group:
+    for new in came:
+        if olds := [old for old in left if old.group == new.group]:
+            old = max(olds, key=lambda each: pairs[each][1].high)
             orders[new] = orders[old] = compare(pairs[new][0].widened(PADDING), pairs[old][1])
     return orders
 

@@ -12,19 +12,24 @@ from leakmatrix.model.units import format_amount, format_rate
 Limits = Mapping[Meter, float]  # per step; an empty one allows any size
 
 
-def excess(findings: Sequence[Finding], up_to: Limits) -> str | None:
-    """How a leak is over its limits, in words; None if it is within them."""
+def over(findings: Sequence[Finding], up_to: Limits) -> dict[Finding, float]:
+    """The findings of a leak that are over their limit, each with that limit."""
     if not up_to:
-        return None
+        return {}
     allowed = growth.allowance(up_to, [finding.meter for finding in findings])
     leak = growth.growth_of(Outcome("", "leak", findings=tuple(findings)))
     orders = growth.differences(leak, allowed)
-    over = [
-        f"{format_rate(finding)}{_passed(finding, allowed[quantity].high, up_to)}"
+    return {
+        finding: allowed[quantity].high
         for finding in findings
         if orders.get(quantity := growth.quantity_of(finding)) == "above"
-    ]
-    return "; ".join(over) or None
+    }
+
+
+def excess(findings: Sequence[Finding], up_to: Limits) -> str | None:
+    """How a leak is over its limits, in words; None if it is within them."""
+    passed = over(findings, up_to).items()
+    return "; ".join(format_rate(f) + _passed(f, limit, up_to) for f, limit in passed) or None
 
 
 def _passed(finding: Finding, limit: float, up_to: Limits) -> str:
@@ -33,7 +38,8 @@ def _passed(finding: Finding, limit: float, up_to: Limits) -> str:
         return f" is over {amount}, its limit"
     if limit:
         return f" is over {amount}, twice the limit for {resource}"
-    return f", and up-to has no limit for {resource}"
+    counted = any(row_of(meter).resource == resource for meter in up_to)
+    return f", and up-to has no limit for {resource}" + " in bytes" * counted
 
 
 def unchecked(outcome: Outcome, up_to: Limits | None) -> str | None:

@@ -12,7 +12,7 @@ import msgspec
 
 from leakmatrix.matrix.icds import built_in
 from leakmatrix.model.axes import AXES, Axes
-from leakmatrix.model.limits import excess
+from leakmatrix.model.limits import over
 from leakmatrix.model.records import Outcome
 from leakmatrix.results.status import (
     GRAVITY,
@@ -177,8 +177,8 @@ def _replaces(new: Entry, old: Entry) -> bool:
     if old.verdict == "leak" and not old.is_control:
         # A rate just within a limit does not repeat one that is just over it.
         up_to, excused = old.known and old.known.up_to, old.status == "leak" != new.status
-        over = [f for f in old.outcome.findings if up_to and excused and excess([f], up_to)]
-        standing = left_standing(old.outcome, new.outcome, strict=over)
+        strict = over(old.outcome.findings, up_to) if up_to and excused else ()
+        standing = left_standing(old.outcome, new.outcome, strict)
         return new.verdict in ("clean", "leak") and not standing
     if old.verdict in ("inconclusive", "error"):
         return not _is_cheaper(new, old)
