@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -229,6 +230,16 @@ def test_only_what_a_scenario_made_in_a_shared_folder_is_counted_and_removed(jud
     finally:
         for folder in (ours, theirs):
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def test_a_variable_hides_only_the_folder_that_it_names():
+    with tempfile.TemporaryDirectory(dir="/tmp") as top:
+        variables = {"LD_PRELOAD": Setting(str(toolkit()), Job()).library, "CACHE": f"{top}/cache"}
+        with scratch_for(variables) as scratch:
+            folders = [f"{top}/{name}" for name in ("cache", "cache/entry", "spool")]
+            subprocess.run(["/bin/mkdir", *folders], env=scratch.variables, check=True)
+            assert list(scratch.shared_paths()) == [f"{top}/spool"]
+        assert all(map(os.path.isdir, folders))
 
 
 def test_a_folder_stays_while_another_scenario_relies_on_it():

@@ -16,6 +16,7 @@
 #include "counts.h"
 
 #pragma weak dladdr1 /* before glibc 2.34, only where libdl is loaded */
+#pragma weak dlsym
 
 _Atomic int64_t live_blocks;
 int sees_blocks;
@@ -26,11 +27,31 @@ int sees_blocks;
 #define POINTER(name) static void *real_##name;
 FUNCTIONS(POINTER)
 
+extern void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
+extern void *__libc_memalign(size_t, size_t), *__libc_valloc(size_t), *__libc_pvalloc(size_t);
+extern void __libc_free(void *);
+
+static int libc_posix_memalign(void **block, size_t alignment, size_t size) {
+    if (alignment < sizeof(void *) || alignment & (alignment - 1)) return EINVAL;
+    void *found = __libc_memalign(alignment, size);
+    if (found) *block = found;
+    return found ? 0 : ENOMEM;
+}
+
+/* With no libdl there can be no search, since loading it takes memory. */
+static void take_libcs(void) {
+#define TAKE(name) real_##name = __libc_##name;
+    TAKE(malloc) TAKE(calloc) TAKE(realloc) TAKE(free) TAKE(memalign) TAKE(valloc) TAKE(pvalloc)
+    real_aligned_alloc = __libc_memalign;
+    real_posix_memalign = libc_posix_memalign;
+}
+
 /* False within the search itself: an old dlsym asks for memory, and can do without. */
 static int is_ready(void) {
     static enum { NOT_YET, SEARCHING, READY } state;
     if (state == NOT_YET) {
         state = SEARCHING;
+        if (!dlsym) take_libcs();
 #define FIND(name) next_function(&real_##name, #name);
         FUNCTIONS(FIND)
         state = READY;

@@ -23,6 +23,7 @@
 
 /* Before glibc 2.34 dlsym is in libdl, which a program need not load. These two are in libc. */
 #pragma weak dlsym
+#pragma weak dlerror
 extern void *__libc_dlopen_mode(const char *, int) __attribute__((weak));
 extern void *__libc_dlsym(void *, const char *) __attribute__((weak));
 
@@ -35,7 +36,19 @@ void *next_function(void **cache, const char *name) {
     return *cache;
 }
 
-#define REAL(name) ({ static void *cache; (__typeof__(&name))next_function(&cache, #name); })
+/* All are looked up at the start: later, dlsym would clear the program's dlerror, and wait for
+ * ever in a thread that a library's constructor waits for. */
+struct lookup {
+    void *function;
+    const char *name;
+};
+HIDDEN extern struct lookup __start_lookups[], __stop_lookups[];
+
+#define REAL(name)                                                                     \
+    ({                                                                                 \
+        static struct lookup it __attribute__((section("lookups"), used)) = {NULL, #name}; \
+        (__typeof__(&name))next_function(&it.function, #name);                         \
+    })
 
 static char journal[PATH_MAX], reads[PATH_MAX + 8];
 
@@ -73,6 +86,8 @@ static int noting_read(int reading, int file) {
 }
 
 __attribute__((constructor)) static void start(void) {
+    for (struct lookup *each = __start_lookups; dlsym && each < __stop_lookups; each++)
+        if (!next_function(&each->function, each->name)) dlerror(); /* its library may come later */
     const char *path = getenv("LEAKMATRIX_JOURNAL");
     if (!path || *path != '/') return;
     snprintf(journal, sizeof journal, "%s", path);

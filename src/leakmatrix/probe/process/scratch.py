@@ -19,6 +19,7 @@ from typing import NamedTuple
 # The others are how programs stop their workers.
 CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 IPC_RMID, AT_SYMLINK_NOFOLLOW, STATX_BTIME = 0, 0x100, 0x800
+SHARED = ("/tmp/", "/dev/shm/")
 PREFIX = "lm-"  # short, since a socket's path in there may have only 107 bytes
 SYSTEM = ("/proc", "/sys", "/dev", "/run", "/etc", "/usr", "/lib", "/lib64", "/bin", "/sbin")
 _TOOLKIT = str(Path(__file__).parents[3])
@@ -68,7 +69,8 @@ class Scratch:
         self._reads = Path(f"{journal}.reads")
         self._reads.touch()
         self._read: set[str] = set()
-        self._named = set(map(_top, variables.values()))
+        paths = (path.rstrip("/") for value in variables.values() for path in value.split(":"))
+        self._named = tuple(f"{path}/" for path in paths if path.startswith(SHARED))
         self._made: dict[str, Made] = {}
         self._paths: dict[int, str] = {}  # of these, by inode
         self._segments: set[int] = set()
@@ -138,7 +140,7 @@ class Scratch:
 
     def _add(self, path: str, made: Made) -> None:
         # A hidden folder, or one that a variable names, is a cache that is meant to stay.
-        if not ((top := _top(path)) in self._named or "/." in top):
+        if not (f"{path}/".startswith(self._named) or "/." in _top(path)):
             self._made[path], self._paths[made.inode] = made, path
 
     def _move(self, old: str, new: str) -> None:
@@ -167,7 +169,9 @@ class Scratch:
         for path in sorted(found.keys() - in_use, reverse=True):
             made = self._made[path]
             # What the set-up wrote into another's folder, such as the project's, is its output.
-            is_output = made.in_set_up and _top(path) not in found
+            # So is anything beside a folder that a variable names.
+            top = _top(path)
+            is_output = top in map(_top, self._named) or (made.in_set_up and top not in found)
             if _birth(path) <= made.time and not is_output:
                 with contextlib.suppress(OSError):
                     (os.rmdir if stat.S_ISDIR(found[path].st_mode) else os.unlink)(path)
