@@ -30,7 +30,7 @@ CHEAP_WHEN_SMALL = (400_000, 3.0)  # cheap steps get so many steps or seconds
 MODEST = 1_000_000  # bytes of host memory per step; a thousand such entries are still a cache
 COMMON_CACHE = 1500  # steps: a cache of 1,024 entries is full, or fills visibly more slowly
 LONGEST = 900.0  # seconds for those; slower steps are inconclusive
-LARGE_CACHE = (5000, 90.0)  # steps or seconds; JAX keeps 4,096 entries
+LARGE_CACHE = (5000, 300.0)  # steps or seconds; JAX keeps 4,096 entries, in steps of 20 to 40 ms
 TIMERS = 10.0  # seconds. On a card, XLA frees host memory every 3 to 5 s
 LEVELLING = 3 / 2  # times as far for the last look, which leaves a full cache a quiet last quarter
 
