@@ -98,7 +98,8 @@ known-leaks:
     icd: pocl-pthreads@6.0
     link: https://github.com/pocl/pocl/commit/42a51c8
     up-to: {heap: 64 B}
-  - {scenario: programs, icd: pocl-cuda, up-to: {heap: 1 KiB}}
+  - {scenario: programs, up-to: {heap: 1 KiB}}
+  - {scenario: programs, icd: oclgrind, up-to: {heap: 4 KiB}}
   - {scenario: svm_rebind, up-to: {cl-objects: 2.2, cuda-objects: 2.2, heap: 4 KiB}}
   - {scenario: sub_devices, up-to: {heap: 64 KiB, mapped: 64 KiB}}
   - {scenario: failed_map, up-to: {heap: 1 KiB}}
