@@ -34,7 +34,7 @@ def test_a_stopped_run_resumes_and_a_finished_one_does_not(project, stop):
     project.scenarios(a=CLEAN, b=HELD)
     hold = project.hold()
     project.out.mkdir(parents=True)
-    (project.out / "junit.xml").write_text("the report of an earlier run")
+    (project.out / "junit.xml").write_text('<?xml version="1.0"?><testsuites name="leakmatrix"/>')
     run = project.start(*LOCAL)
     wait_until(lambda: "a" in project.outcomes() or run.process.poll(), "the first result")
     wait_until(lambda: len(processes(project)) > 1, "the second scenario")
