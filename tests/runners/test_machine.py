@@ -61,10 +61,10 @@ def test_a_packaged_driver_needs_a_newer_version_and_a_data_centre_card():
 @pytest.mark.parametrize(("packaged", "path"), [(None, "HOST:/own"), ("590", "/own:HOST")])
 def test_neither_driver_shadows_the_one_that_is_asked_for(monkeypatch, tmp_path, packaged, path):
     monkeypatch.setattr(VENDORS["nvidia"], "libraries", lambda: {"libcuda.so.1": tmp_path})
-    monkeypatch.setattr(driver, "cache_dir", lambda name: tmp_path)
+    monkeypatch.setenv("LEAKMATRIX_CACHE", str(tmp_path))
     gpu, own = replace(CARDS[0], user_driver=packaged), {"LD_LIBRARY_PATH": "/own"}
     local = driver.local_variables(own, gpu)["LD_LIBRARY_PATH"]
-    assert local == path.replace("HOST", str(next(tmp_path.iterdir())))
+    assert local == path.replace("HOST", str(next(tmp_path.glob("driver/*"))))
     access = gpu_access.by_hand(gpu)
     assert access.variables(own)["LD_LIBRARY_PATH"] == path.replace("HOST", gpu_access.LIBRARIES)
     assert any("/usr/local/lib" in mount["Target"] for mount in access.mounts) == (not packaged)
