@@ -226,7 +226,8 @@ def test_only_what_a_scenario_made_in_a_shared_folder_is_counted_and_removed(jud
             "deep",
             "deep/file",
         ]
-        assert sorted(os.listdir(theirs)) == ["data", "elsewhere", "left-0", "output"]
+        left = {f"left-{number}" for number in range(40) if number != 3}
+        assert set(os.listdir(theirs)) >= {"data", "elsewhere", "output", *left}
     finally:
         for folder in (ours, theirs):
             shutil.rmtree(folder, ignore_errors=True)

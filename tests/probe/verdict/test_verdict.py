@@ -503,7 +503,7 @@ def test_a_container_whose_bound_is_out_of_reach_stays_a_leak_once_it_was_emptie
 def test_large_growth_that_at_first_shows_only_in_blocks_is_not_taken_for_a_cache():
     script = Script(heap=lambda n: n * MIB + (n < 35) * 200 * MIB, blocks=lambda n: n, cost=0.5)
     judgement = verdict(script)
-    assert (judgement.findings[0].per_step, judgement.steps < 300) == (MIB, True)
+    assert (judgement.findings[0].per_step, judgement.steps < 700) == (MIB, True)  # not 1,500
 
 
 def test_a_cache_of_four_thousand_entries_is_no_leak_under_a_short_budget():

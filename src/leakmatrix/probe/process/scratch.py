@@ -29,7 +29,6 @@ _libc = ctypes.CDLL(None)
 class Made(NamedTuple):
     inode: int
     time: int  # in nanoseconds, just after
-    in_set_up: bool
 
 
 def shared_folder(path: str) -> str:
@@ -75,11 +74,8 @@ class Scratch:
         self._paths: dict[int, str] = {}  # of these, by inode
         self._segments: set[int] = set()
         self._crash: int | None = None
-        self._in_set_up = True
 
     def end_set_up(self) -> None:
-        self._catch_up()
-        self._in_set_up = False
         self._read = {path for *_, path in _notes(self._reads.read_bytes())}
         self._reads.unlink()
 
@@ -134,7 +130,7 @@ class Scratch:
                 elif kind == "segment":
                     self._segments.add(number)
                 elif kind == "made":
-                    self._add(path, Made(number, time, self._in_set_up))
+                    self._add(path, Made(number, time))
                 elif kind == "moved" or (kind == "replaced" and path in self._made):
                     self._move(self._paths.get(number, ""), path)
 
@@ -167,12 +163,9 @@ class Scratch:
         found = self.shared_paths()
         in_use = self._used_by_others() if found else set()
         for path in sorted(found.keys() - in_use, reverse=True):
-            made = self._made[path]
-            # What the set-up wrote into another's folder, such as the project's, is its output.
-            # So is anything beside a folder that a variable names.
-            top = _top(path)
-            is_output = top in map(_top, self._named) or (made.in_set_up and top not in found)
-            if _birth(path) <= made.time and not is_output:
+            # What it wrote into another's folder, such as the project's, may be its output.
+            is_ours = _top(path) in found and _top(path) not in map(_top, self._named)
+            if is_ours and _birth(path) <= self._made[path].time:
                 with contextlib.suppress(OSError):
                     (os.rmdir if stat.S_ISDIR(found[path].st_mode) else os.unlink)(path)
         for segment in self.segments():
