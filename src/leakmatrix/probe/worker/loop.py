@@ -8,7 +8,6 @@ every scenario.
 from __future__ import annotations
 
 import gc
-import importlib
 import json
 import os
 import sys
@@ -17,6 +16,7 @@ import types
 from collections.abc import Callable
 from itertools import chain, repeat
 
+from leakmatrix.probe.worker import bounded  # not later, when it would read as a jump
 from leakmatrix.probe.worker.exhaustion import is_exhaustion
 from leakmatrix.probe.worker.inside import Inside
 from leakmatrix.probe.worker.scenarios import Program, Unmet, drains
@@ -89,7 +89,6 @@ def serve(step: Callable[[], object]) -> None:
                 unproven, gaps = inside.pools.prove()
                 tell(unproven=unproven, gaps=gaps)
             elif count in (BOUNDED, RELEASE):
-                bounded = importlib.import_module("leakmatrix.probe.worker.bounded")
                 tell(bounded=bounded.survey()) if count == BOUNDED else bounded.release()
             elif gc.isenabled() and gc.get_threshold()[0]:  # else garbage really does stay
                 clear_names()
