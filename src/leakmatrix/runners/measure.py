@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from leakmatrix import console
 from leakmatrix.cache import cache_dir
 from leakmatrix.environments.store import private_digest
 from leakmatrix.errors import BuildError, LeakmatrixError, Unavailable, UsageError
@@ -174,7 +175,8 @@ class _Measurement:
                     self.inputs[name], self.imports[name] = earlier.inputs[name], imports
         if earlier and self.inputs:
             self.identity, self.proofs, self.date = earlier.identity, earlier.proofs, earlier.date
-            self.status(f"resuming: {len(self.inputs)} of {len(self.digests)} files are done")
+            done = f"{len(self.inputs)} of {len(self.digests)} files are done"
+            console.say(f"{self.cell.axes.id}: resuming: {done}")
         return tuple(str(f) for f in self.digests if self.portable.file(f) not in self.inputs)
 
     def digest(self, file: Path, imports: tuple[str, ...]) -> str:
