@@ -1,6 +1,6 @@
 """How much grows, as an interval, and the one comparison of two results.
 
-The gate, `bisect`, budgets, merging, history and blame all ask here, so that they cannot disagree.
+The gate, `bisect`, limits, merging, history and blame all ask here, so that they cannot disagree.
 """
 
 from __future__ import annotations
