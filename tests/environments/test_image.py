@@ -41,9 +41,10 @@ def test_drivers_share_every_layer_and_versions_all_but_the_last(client, tmp_pat
 
 def test_nothing_of_the_host_stays_in_an_image(client, tmp_path, monkeypatch):
     secret = uuid.uuid4().hex
+    certificate = f"-----BEGIN CERTIFICATE-----\n{secret}\n-----END CERTIFICATE-----\n"
     write(
         tmp_path,
-        {"ca.pem": f"# {secret}\n", "tree/setup.py": SETUP, "tree/answer.c": EXTENSION % 1},
+        {"ca.pem": certificate, "tree/setup.py": SETUP, "tree/answer.c": EXTENSION % 1},
     )
     monkeypatch.setenv("CURL_CA_BUNDLE", str(tmp_path / "ca.pem"))
     monkeypatch.setenv("no_proxy", f"{secret}.example")
