@@ -12,7 +12,7 @@ from pathlib import Path
 from leakmatrix import console
 from leakmatrix.commands._options import add_matrix_arguments, select
 from leakmatrix.commands._output import open_output
-from leakmatrix.commands._publish import publish
+from leakmatrix.commands._publish import PAGE, publish
 from leakmatrix.commands._running import (
     add_run_arguments,
     commit_of_project,
@@ -84,7 +84,7 @@ def run(args: argparse.Namespace) -> ExitCode:
         )
         ownership.write({out / comment.FILE: comment.render(summary).encode()})
         _show_first_failure(shown)
-        console.answer("\n".join(["", *summary.lines(out / "index.html")]))
+        console.answer("\n".join(["", *summary.lines(out / PAGE)]))
         output.finish(cells)
     return code
 
