@@ -48,6 +48,12 @@ class Finding:
     peak: float | None = None  # of memory that waits for the collector
     pool: str | None = None  # which pool, gauge or variable grew
     onset: int = 0  # a run of fewer steps than this need not have shown it
+    # Of a program that was watched. Where it has no loop, a step is a second and `timed` is set.
+    per_second: float | None = None
+    timed: bool = False
+    process: str | None = None
+    holder: str | None = None  # such as `_store.SEEN`
+    stack: tuple[str, ...] = ()  # where it is made or stored, the innermost call first
 
 
 @dataclass(frozen=True)
@@ -81,3 +87,6 @@ class Outcome:
     quick: bool = False  # a first pass, which looks less far ahead
     unseen: dict[str, str] = field(default_factory=dict)  # a pool or card with no meter, and why
     notes: tuple[str, ...] = ()  # on the verdict, such as when a bounded container will be full
+    peaks: dict[Meter, int] = field(default_factory=dict)  # the most bytes in use at any moment
+    held: dict[Meter, int] = field(default_factory=dict)  # the part of each that outlives a step
+    sampled: tuple[Meter, ...] = ()  # peaks that come from samples, and so are lower bounds
