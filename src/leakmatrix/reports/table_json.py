@@ -8,7 +8,7 @@ from leakmatrix.model.axes import AXES
 
 if TYPE_CHECKING:  # `check` imports this module, and must start quickly
     from leakmatrix.model.axes import Axes
-    from leakmatrix.model.records import Outcome
+    from leakmatrix.model.records import Finding, Outcome
     from leakmatrix.results.table import Column, Entry, Table
 
 FORMAT = 1
@@ -22,7 +22,7 @@ def result_row(outcome: Outcome, axes: Axes | None = None) -> dict[str, object]:
         "scenario": outcome.scenario,
         "control_of": outcome.control_of,
         "verdict": outcome.verdict,
-        "findings": [dict(vars(finding)) for finding in outcome.findings],
+        "findings": [_finding_row(finding) for finding in outcome.findings],
         "reason": outcome.reason,
         "steps": outcome.steps,
         "seconds": outcome.seconds,
@@ -33,7 +33,14 @@ def result_row(outcome: Outcome, axes: Axes | None = None) -> dict[str, object]:
         "quick": outcome.quick,
         "unseen": outcome.unseen,
         "notes": outcome.notes,
+        "peaks": outcome.peaks,
+        "held": outcome.held,
+        "sampled": outcome.sampled,
     }
+
+
+def _finding_row(finding: Finding) -> dict[str, object]:
+    return vars(finding) | {"per_step": None if finding.timed else finding.per_step}
 
 
 def render(table: Table) -> bytes:
