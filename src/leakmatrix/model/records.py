@@ -64,6 +64,11 @@ class Curve:
     steps: tuple[int, ...]
     values: tuple[int, ...]
     line: tuple[float, float, float, float] | None = None  # the fit: step, value, step, value
+    # Of a program that was watched. Its `line` then runs from second to second.
+    seconds: tuple[float, ...] = ()  # since its start, one for each value
+    process: str | None = None
+    base: int = 0  # the first reading
+    limit: int | None = None  # the reading at which memory would run out
 
 
 @dataclass(frozen=True)
