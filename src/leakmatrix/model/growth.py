@@ -1,4 +1,4 @@
-"""How much grows, as an interval, and the one comparison of two results.
+"""How much grows and how much is needed, as an interval, and the one comparison of two results.
 
 The gate, `bisect`, limits, merging, history and blame all ask here, so that they cannot disagree.
 """
@@ -18,10 +18,12 @@ PADDING = 2  # two meters round and pad the same bytes differently, by up to thi
 ROUNDING = 0.01  # of a rate in bytes: malloc's rounding depends on what was free before
 POINTER = 8  # bytes: leaked memory may hold one reference to an input in each so many
 RUNS = 3  # of each side, for the spread between runs: two agree by chance too often
+PEAK_CHANGE = 0.1  # of a peak: a smaller change is not worth telling, unless a limit asks for it
+FIRST_STEPS = 24  # every run has so many, so the peak of a scenario that grows is taken from them
 
 
 class Interval(NamedTuple):
-    """Growth per step. The default knows nothing."""
+    """Growth per step, or the bytes of a peak. The default knows nothing."""
 
     low: float = 0
     high: float = math.inf
@@ -45,7 +47,7 @@ def compare(one: Interval, other: Interval) -> Order:
 
 class Quantity(NamedTuple):
     meter: Meter
-    kind: str = "growth"  # as a finding's
+    kind: str = "growth"  # as a finding's; or "peak", and its parts "held" and "step"
 
     @property
     def group(self) -> tuple[str, str, str]:
@@ -160,10 +162,11 @@ def _accounts_for(quantity: Quantity, shown: Interval, other: Quantity, its: Int
 
 def order(one: Growth, other: Growth) -> Order:
     """The gravest of the differences: more of one resource is not made good by less of another."""
-    found = set(differences(one, other).values())
+    return _gravest(differences(one, other).values()) if one and other else "cannot tell"
+
+
+def _gravest(found: Collection[Order]) -> Order:
     gravest: tuple[Order, ...] = ("above", "cannot tell", "below")
-    if not (one and other):
-        return "cannot tell"
     return next((each for each in gravest if each in found), "alike")
 
 
@@ -182,3 +185,86 @@ def sees_one_object(one: Growth, other: Growth | None = None) -> bool:
         one.get(quantity, Interval()).high < (other or {}).get(quantity, Interval()).low + size
         for quantity, size in ONE_OBJECT.items()
     )
+
+
+class PeakChange(NamedTuple):
+    meter: Meter
+    kind: str  # "peak", or "step" for what a step needs on top of what is held
+    order: Order
+    before: float  # bytes
+    after: float
+
+
+def peaks_of(outcome: Outcome) -> Growth:
+    """A result from before peaks has none, and so nothing is known of it."""
+    if not outcome.peaks or outcome.verdict not in ("clean", "leak", "inconclusive"):
+        return {}
+    # A leak's peak leaves out the caches that fill later, and a clean one's may be all in those.
+    since, until = (0, FIRST_STEPS) if outcome.findings else (FIRST_STEPS + 1, math.inf)
+    unused = {meter: 0 for meter in outcome.reach if row_of(meter).peak_floor}
+    parts = {"peak": {**unused, **outcome.peaks}, "held": outcome.held, "step": outcome.on_top}
+    return {
+        Quantity(meter, kind): Interval(size, size, since, until)
+        for kind, sizes in parts.items()
+        for meter, size in sizes.items()
+    }
+
+
+def peak_changes(
+    one: Sequence[Outcome], other: Sequence[Outcome], limit: float = PEAK_CHANGE
+) -> list[PeakChange]:
+    """Where all runs of `one` differ from all of `other` by over this share, the clearest first.
+
+    What a step needs is held to the limit by itself too, or large imports would hide it.
+    """
+    ours, theirs = (_spans([peaks_of(run) for run in runs]) for runs in (one, other))
+    changes = []
+    for quantity in (q for q in ours if q in theirs and q.kind != "held"):
+        rise, fall = _rise(quantity, ours, theirs, limit), _rise(quantity, theirs, ours, limit)
+        now, before = ours[quantity], theirs[quantity]
+        if rise:
+            changes.append(PeakChange(*quantity, rise, before.high, now.low))
+        elif fall:
+            found: Order = "below" if fall == "above" else fall
+            changes.append(PeakChange(*quantity, found, before.low, now.high))
+    # The finest meter, the largest change on it, and the whole peak before its part.
+    return sorted(changes, key=lambda c: (_floor(c.meter), c.kind, -abs(c.after - c.before)))
+
+
+def peak_order(
+    one: Sequence[Outcome], other: Sequence[Outcome], limit: float = PEAK_CHANGE
+) -> Order:
+    """The gravest of the changes. A meter that only one side could read leaves it open."""
+    found = {change.order for change in peak_changes(one, other, limit)}
+    ours, theirs = (
+        {q.meter for run in runs for q in peaks_of(run) if not row_of(q.meter).optional}
+        for runs in (one, other)
+    )
+    used = {meter for run in (*one, *other) for meter in run.peaks}
+    if not (ours and theirs) or (ours ^ theirs) & used:
+        found.add("cannot tell")
+    return _gravest(found)
+
+
+def _floor(meter: Meter) -> float:
+    return row_of(meter).peak_floor or math.inf
+
+
+def _spans(runs: Sequence[Growth]) -> Growth:
+    """From the lowest of the runs to the highest."""
+    spans: dict[Quantity, Interval] = {}
+    for quantity, new in (pair for run in runs for pair in run.items()):
+        low, high, since, until = zip(new, spans.get(quantity, new))
+        spans[quantity] = Interval(min(low), max(high), min(since), max(until))
+    return spans
+
+
+def _rise(quantity: Quantity, one: Growth, other: Growth, limit: float) -> Order | None:
+    before, held = other[quantity], quantity._replace(kind="held")
+    allowed = before.high + max(limit * before.high, _floor(quantity.meter))
+    if quantity.kind == "step" and held in one and held in other:
+        # A buffer that was held, and is now made in each step, needs no more memory.
+        allowed += max(0, other[held].low - one[held].high)
+    if one[quantity].low <= allowed:
+        return None
+    return compare(one[quantity], before._replace(high=allowed))

@@ -34,6 +34,7 @@ class MeterRow(NamedTuple):
     waiting: int | None = None  # so much that waits for the collector is a finding
     optional: bool = False  # a scenario can be clean without it
     least_rise: int | None = None  # that pytest's survey notes after one test; None ignores it
+    peak_floor: int | None = None  # a smaller change of its peak means nothing; None has no peak
     explain_limit: int = 256 * MIB  # how far `explain` lets a leak grow in one stretch
     remedy: str = "this meter reads /proc: mount it, and leave a process's own entries readable"
 
@@ -49,6 +50,9 @@ def _count(resource: str, **other: Any) -> MeterRow:
     )
 
 
+_EXACT = 768 * KIB  # an interpreter's own doings move a peak by less
+_BY_PAGES = 16 * MIB  # what an allocator keeps of its freed pages varies from run to run
+
 _USE_GLIBC = "use glibc 2.33 or later, and preload no other allocator"
 _USE_LAYERS = "use an OpenCL loader that takes layers, such as ocl-icd 2.3 or later"
 _USE_SMAPS = "mount /proc, and set vm.overcommit_memory to 0 or 1"
@@ -57,19 +61,22 @@ _USE_CUPTI = "install the nvidia-cuda-cupti wheel that matches the driver"
 
 # In the order of their rank: a leaked object explains the host memory that goes with it.
 METERS: dict[Meter, MeterRow] = {
-    "pool": _bytes(DEVICE_MEMORY),
+    "pool": _bytes(DEVICE_MEMORY, peak_floor=_EXACT),
     "device": _bytes(
         DEVICE_MEMORY,
         floor=Floor(3 * MIB),  # NVML moves by 2 MiB
         least_rise=4 * MIB,
+        peak_floor=_BY_PAGES,
         remedy="upgrade the driver (in a container, per-process readings need 565.57), or pass "
         "--runner local, and stop the card's other users. Until then no GPU cell is clean",
     ),
     # The driver spends 1 KiB of heap on each allocation, which must not show before a small one.
-    "cuda-bytes": _bytes(DEVICE_MEMORY, floor=Floor(64), optional=True, remedy=_USE_CUPTI),
+    "cuda-bytes": _bytes(
+        DEVICE_MEMORY, floor=Floor(64), optional=True, peak_floor=_EXACT, remedy=_USE_CUPTI
+    ),
     "cuda-objects": _count(CUDA, waiting=256, optional=True, remedy=_USE_CUPTI),
     "cl-objects": _count(OPENCL, waiting=256, explain_limit=20_000, remedy=_USE_LAYERS),
-    "cl-bytes": _bytes(OPENCL, remedy=_USE_LAYERS),
+    "cl-bytes": _bytes(OPENCL, peak_floor=_EXACT, remedy=_USE_LAYERS),
     "threads": _count("threads", large=1000, explain_limit=100),
     "fds": _count("descriptors", large=4000, waiting=256, explain_limit=200),
     "files": _count("files", large=2000, least_rise=None, optional=True, remedy=_USE_TMPDIR),
@@ -82,7 +89,7 @@ METERS: dict[Meter, MeterRow] = {
         remedy=_USE_TMPDIR,
     ),
     "handles": _count("handles", waiting=256),
-    "heap": _bytes(HOST_MEMORY, large=GIB, remedy=_USE_GLIBC),
+    "heap": _bytes(HOST_MEMORY, large=GIB, peak_floor=_EXACT, remedy=_USE_GLIBC),
     "mapped": _bytes(HOST_MEMORY, floor=Floor(64 * KIB, 1), coarse=True, least_rise=None),
     "arenas": MeterRow(
         "bytes",
@@ -94,7 +101,13 @@ METERS: dict[Meter, MeterRow] = {
         remedy=_USE_SMAPS,
     ),
     "resident": MeterRow(
-        "bytes", HOST_MEMORY, Floor(4 * MIB, 4), coarse=True, lags=True, least_rise=4 * MIB
+        "bytes",
+        HOST_MEMORY,
+        Floor(4 * MIB, 4),
+        coarse=True,
+        lags=True,
+        least_rise=4 * MIB,
+        peak_floor=_BY_PAGES,
     ),
     # One lost object in each step shows here within a few dozen, long before its bytes add up.
     "blocks": _count(

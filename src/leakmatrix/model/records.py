@@ -94,4 +94,6 @@ class Outcome:
     notes: tuple[str, ...] = ()  # on the verdict, such as when a bounded container will be full
     peaks: dict[Meter, int] = field(default_factory=dict)  # the most bytes in use at any moment
     held: dict[Meter, int] = field(default_factory=dict)  # the part of each that outlives a step
+    # What a step needs beyond that. The start may have needed more than both, for a moment.
+    on_top: dict[Meter, int] = field(default_factory=dict)
     sampled: tuple[Meter, ...] = ()  # peaks that come from samples, and so are lower bounds
