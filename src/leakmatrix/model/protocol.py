@@ -12,6 +12,19 @@ STREAM_FORMAT = 1
 
 
 @dataclass(frozen=True)
+class Built:
+    """A GoogleTest, CTest or Go suite, as its build has left it."""
+
+    kind: str
+    path: str  # the binary, the build folder or the packages
+    folder: str  # in which the build ran
+    tree: str | None = None  # the copy of the project that holds both; None if it had no build
+    prefix: str = ""  # of its rows' names
+    failure: str | None = None  # why it did not build
+    log: str = ""
+
+
+@dataclass(frozen=True)
 class Job:
     """The scenario files to judge, and who the cell must prove to be. None checks nothing."""
 
@@ -39,6 +52,7 @@ class Job:
     must_see: float = 256 * KIB  # bytes per step; a coarser run is not clean
     controls: bool = True
     tests: dict[str, tuple[str, ...]] = field(default_factory=dict)  # pytest's files: which tests
+    suites: dict[str, Built] = field(default_factory=dict)  # by their entries in `files`
     # The pytest run that asks: its folder, its arguments and its sys.path.
     pytest: tuple[str, tuple[str, ...], tuple[str, ...]] | None = None
     tools: str | None = None  # a folder with pytest, for a cell that lacks it

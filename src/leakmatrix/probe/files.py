@@ -2,61 +2,46 @@
 
 from __future__ import annotations
 
-import json
 import os
-import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 
 from leakmatrix.model.names import selects
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Outcome
 from leakmatrix.probe.process.outlet import send
-from leakmatrix.probe.process.subject import Failed, Skipped, python_command
-from leakmatrix.probe.trial import Entry, Trial, name_of, outcome_of
+from leakmatrix.probe.process.subject import Failed, Skipped
+from leakmatrix.probe.suites.base import Entry, Suite
+from leakmatrix.probe.suites.kinds import open_suite
+from leakmatrix.probe.trial import Trial, name_of, outcome_of
 
 
 def stem(path: str) -> str:
     return os.path.splitext(os.path.basename(path))[0]
 
 
-def worker_for(
-    job: Job, path: str, entry: int | str, imports: str = os.devnull
-) -> tuple[str, list[str]]:
-    """The module and arguments of the process for a file's entry, by its place or its name."""
-    if path not in job.tests:
-        return "worker.loading", [path, json.dumps(entry), imports]
-    order = {
-        "path": path,
-        "names": job.tests[path],
-        "entry": entry,
-        # Rewriting a file's asserts takes a quarter of each process's start.
-        "options": [*job.pytest_options, *["--assert=plain"] * job.quick],
-        "devices": job.devices,
-        "tools": job.tools,
-        "asking": job.pytest,
-        "imports": imports,
-    }
-    return "suites.pytest.main", [json.dumps(order)]
-
-
 class File:
-    """The first process also tells what else the file holds."""
+    """Where the suite cannot list its entries, the first process tells what else it holds."""
 
     def __init__(self, job: Job, trial: Trial, path: str) -> None:
         self._job, self._trial, self._path = job, trial, path
         self._entries: list[Entry] | None = None
+        self._announces = True
         self._errors: set[str] = set()  # the reasons so far
 
     def outcomes(self) -> Iterator[Outcome]:
         first, stride = self._job.part
-        with tempfile.NamedTemporaryFile(prefix="leakmatrix-") as imports:
-            outcome = self._judge(first, imports.name)
-            if self._entries is None or self._is_wanted(first):
-                yield outcome
-            for index in range(first + stride, len(self._entries or ()), stride):
+        with open_suite(self._job, self._path) as suite:
+            self._entries, start = suite.entries(), first
+            self._announces = self._entries is None
+            if self._announces:
+                outcome, start = self._judge(suite, first), first + stride
+                if self._entries is None or self._is_wanted(first):
+                    yield outcome
+            for index in range(start, len(self._entries or ()), stride):
                 if self._is_wanted(index):
-                    yield self._judge(index, imports.name)
-            if files := set(os.fsdecode(imports.read()).split("\0")[:-1]):
+                    yield suite.reviewed(self._judge(suite, index))
+            if files := suite.modules():
                 send(modules=tuple(sorted(files)))
         names = dict.fromkeys(entry["scenario"] for entry in self._entries or ())
         if names and self._job.scenario and self._job.scenario not in names and not first:
@@ -64,17 +49,22 @@ class File:
             yield Outcome(self._job.scenario, "error", reason=reason)
 
     def _is_wanted(self, index: int) -> bool:
-        job, entries = self._job, self._entries or []
+        entries = self._entries or []
         if index >= len(entries):
             return False
-        name = entries[index]["scenario"]
+        # What could not be listed may hold the tests that were asked for.
+        hides = "error" in entries[index] and not any(map(self._is_asked_for, entries))
+        return hides or self._is_asked_for(entries[index])
+
+    def _is_asked_for(self, entry: Entry) -> bool:
+        job, name = self._job, entry["scenario"]
         return (
             job.scenario in (None, name)
             and (not job.only or any(selects(pattern, name) for pattern in job.only))
-            and (job.controls or entries[index].get("control") is None)
+            and (job.controls or entry.get("control") is None)
         )
 
-    def _judge(self, index: int, imports: str) -> Outcome:
+    def _judge(self, suite: Suite, index: int) -> Outcome:
         def choose(announced: list[Entry]) -> Entry:
             if self._entries not in (None, announced):
                 raise Failed("the file's scenarios differ from one import to the next")
@@ -84,15 +74,18 @@ class File:
             send(started=name_of(announced[index]))
             return announced[index]
 
-        entry = {"scenario": self._job.scenario or stem(self._path)}
-        if self._entries:  # the announcement may tell enough to save a process
+        entry, quick = {"scenario": self._job.scenario or stem(self._path)}, self._job.quick
+        if self._entries:  # the list may tell enough to save a process
             entry = self._entries[index]
             if "skipped" in entry:
-                return outcome_of(entry, "skipped", self._job.quick, entry["skipped"])
+                return outcome_of(entry, "skipped", quick, entry["skipped"])
+            if "error" in entry:
+                return replace(outcome_of(entry, "error", quick, entry["error"]), log=entry["log"])
             if entry.get("lacks") in self._errors:
-                return outcome_of(entry, "error", self._job.quick, entry["lacks"])
-        module, arguments = worker_for(self._job, self._path, index, imports)
-        outcome = self._trial.run(python_command(module, *arguments), entry, choose)
+                return outcome_of(entry, "error", quick, entry["lacks"])
+        if not self._announces:
+            send(started=name_of(entry))
+        outcome = self._trial.run(suite.command(index), entry, choose if self._announces else None)
         if outcome.verdict == "error":
             self._errors.add(outcome.reason)
         return outcome

@@ -16,7 +16,6 @@ from itertools import chain
 from leakmatrix.model.meters import Reading, row_of
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.sites import Distribution, Inspection, Site, kind_of_failure
-from leakmatrix.probe.files import worker_for
 from leakmatrix.probe.identity import identify
 from leakmatrix.probe.lab import Lab
 from leakmatrix.probe.meters.device import Device
@@ -28,6 +27,8 @@ from leakmatrix.probe.proofs import Proofs
 from leakmatrix.probe.sites.census import growing
 from leakmatrix.probe.sites.inspected import Mode
 from leakmatrix.probe.sites.outside import take_census
+from leakmatrix.probe.suites.base import PythonSuite
+from leakmatrix.probe.suites.kinds import open_suite
 
 PAUSE, LONGEST_WAIT = 0.3, 20  # seconds, for work that frees memory in the background
 GIVEN_BACK = 0.25  # of the growth that the verdict's rate predicts; less is a step's own memory
@@ -124,8 +125,10 @@ def inspect(job: Job, asked: Inspection, lab: Lab) -> None:
         named = [(platform.partition(", ")[0], *devices) for platform, devices in layer.platforms]
         gpu = identify(job, card, layer.platforms).gpu
         job = replace(job, devices=tuple(filter(None, [*chain(*named), gpu])))
-    worker, arguments = worker_for(job, job.files[0], name)
-    with tempfile.NamedTemporaryFile(prefix="leakmatrix-") as switch:
+    suite_of_file = open_suite(job, job.files[0])
+    with suite_of_file as suite, tempfile.NamedTemporaryFile(prefix="leakmatrix-") as switch:
+        assert isinstance(suite, PythonSuite)
+        worker, arguments = suite.worker(name)
         os.write(switch.fileno(), bytes([Mode.RUN]))
         order = json.dumps([worker, switch.name, vars(asked)])
         command = python_command("sites.inspected", order, *arguments)

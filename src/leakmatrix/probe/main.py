@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-from leakmatrix.model.protocol import Job
+from leakmatrix.model.protocol import Built, Job
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.sites import Inspection
 from leakmatrix.probe.files import File, stem
@@ -69,6 +69,7 @@ def main(toolkit: str) -> None:
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
     with plain_path(toolkit) as folder:
         fields = json.loads(sys.argv[1])
+        fields["suites"] = {path: Built(**it) for path, it in fields.get("suites", {}).items()}
         asked, job = fields.pop("inspection", None), Job(**fields)
         if asked:
             from leakmatrix.probe.inspection import inspect

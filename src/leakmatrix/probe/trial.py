@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from leakmatrix.model.limits import Limits, excess
 from leakmatrix.model.names import spelled
@@ -18,13 +18,13 @@ from leakmatrix.probe.meters.base import Coverage
 from leakmatrix.probe.process.subject import Failed, Skipped, Subject
 from leakmatrix.probe.proofs import Proofs
 from leakmatrix.probe.sources.scenario import LiveSource
+from leakmatrix.probe.suites.base import Entry
 from leakmatrix.probe.verdict.examination import Examination, Expected
 from leakmatrix.probe.verdict.judgement import Judgement
 from leakmatrix.probe.verdict.numbers import BUDGET, FEWEST_STEPS, LONGEST, PATIENCE
 from leakmatrix.probe.verdict.plan import Plan, exact_plan, full_plan, quick_plan
 from leakmatrix.probe.verdict.source import Disturbed, Exhausted
 
-Entry = dict[str, Any]  # a scenario or control, as the worker describes it
 Choose = Callable[[list[Entry]], Entry]
 
 
@@ -71,12 +71,12 @@ class Attempt(NamedTuple):
 
 
 class Trial:
-    """Judges a command that announces its entries and then speaks the step protocol."""
+    """Judges a command that speaks the step protocol. It may announce its entries first."""
 
     def __init__(self, job: Job, lab: Lab, proofs: Proofs) -> None:
         self._job, self._lab, self._proofs = job, lab, proofs
 
-    def run(self, command: Sequence[str], entry: Entry, choose: Choose) -> Outcome:
+    def run(self, command: Sequence[str], entry: Entry, choose: Choose | None) -> Outcome:
         """`entry` stands for the scenario until `choose` has picked it from the announcement.
 
         A quick look that cannot tell is followed by a full one, and a leak that would fail the
@@ -114,7 +114,7 @@ class Trial:
         self,
         command: Sequence[str],
         entry: Entry,
-        choose: Choose,
+        choose: Choose | None,
         quick: bool,
         suspicion: Judgement | None,
     ) -> Attempt:
@@ -123,7 +123,7 @@ class Trial:
         with self._lab.launch(command, self._job.memory) as subject:
             subject.timeout = self._job.timeout
             try:
-                entry = choose(subject.receive()["entries"])
+                entry = choose(subject.receive()["entries"]) if choose else entry
                 outcome = outcome_of(entry, "error", quick)
                 judgement = self._judge(subject, entry, quick, suspicion)
                 outcome = replace(outcome, **vars(judgement))

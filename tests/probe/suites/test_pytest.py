@@ -8,8 +8,8 @@ import pytest
 from trees import write
 
 from leakmatrix.model.protocol import Job
-from leakmatrix.probe.files import worker_for
 from leakmatrix.probe.process.subject import python_command
+from leakmatrix.probe.suites.pytest.suite import Pytest
 
 PASSES = "def test_it(): pass"
 
@@ -17,7 +17,7 @@ PASSES = "def test_it(): pass"
 def told(folder, files, orders=b"2\n"):
     """Its lines of JSON, of which the last counts."""
     path = str(write(folder, {"test_it.py": PASSES} | files) / "test_it.py")
-    module, arguments = worker_for(Job(tests={path: ("",)}), path, 0)
+    module, arguments = Pytest(Job(tests={path: ("",)}), path, str(folder)).worker(0)
     ours, theirs = socket.socketpair()
     with ours, theirs:
         ours.sendall(orders)
