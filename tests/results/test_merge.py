@@ -428,3 +428,38 @@ def test_a_quick_leak_within_its_limit_does_not_settle_a_full_inconclusive():
 def test_a_full_clean_is_the_better_evidence_until_the_code_changes(commit, role):
     table = table_of(result(clean(), commit="a"), result(quick(), commit=commit, day=1))
     assert [entry.role for _, entry in table.entries] == [role]
+
+
+def record(*outcomes, day, driver="580.178.04", python="3.12.15", **fields):
+    inside = {"python": python, "user_driver": driver, "platform": f"CUDA, build {day}"}
+    return result(*outcomes, day=day, card="A", seen=driver, inside=inside, recorded=True, **fields)
+
+
+def test_a_record_taken_again_replaces_the_old_one_across_patch_releases():
+    old = record(leak("a"), clean("b"), clean("c"), day=0, release="0.2.0")
+    new = record(leak("a"), clean("b"), day=1, driver="580.200.01", python="3.12.3")
+    [column] = table_of(old, new).columns
+    releases = {name: entry.result.release for name, entry in column.entries.items()}
+    assert releases == {"a": new.release, "b": new.release, "c": "0.2.0"}
+    assert (column.seen["kernel module"], column.seen["Python"]) == ("580", "3.12")
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        record(clean(), day=1, driver="580.200.01"),
+        record(leak(), day=1, driver="590.48.01"),
+        record(leak(), day=1, python="3.13.1"),
+        replace(record(leak(), day=1, driver="580.200.01"), recorded=False),
+    ],
+)
+def test_a_record_stays_beside_another_verdict_another_series_or_a_fresh_result(new):
+    assert len(table_of(record(leak(), day=0), new).columns) == 2
+
+
+def test_two_runs_of_one_setting_are_told_apart_in_words():
+    table = day_by_day(long_leak(start=10_000), quick())
+    assert {c.mark: c.counts for c in table.columns} == {
+        "earlier run": {"leak": 1},
+        "newest run": {"clean": 1},
+    }

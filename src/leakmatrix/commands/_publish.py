@@ -1,6 +1,8 @@
 """Read, merge, print and write: the last step of `run` and `compare`, and all of `report`."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +27,17 @@ def check_folder(out: Path) -> None:
     ownership.check(out / name for name in (*REPORT, HISTORY))
 
 
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """A large table is millions of objects with no cycle, which it would walk again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_without_collector()
 def publish(
     paths: Sequence[Path],
     out: Path | None,

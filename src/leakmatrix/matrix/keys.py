@@ -106,6 +106,7 @@ class KnownLeakKeys(FilterKeys):
 
     scenario: Annotated[Patterns, "Names or patterns."] = ("*",)
     link: Annotated[str | None, values.link, "The report upstream."] = None
+    report: Annotated[Line, "That report's title, which also names one with no link."] = ""
     up_to: Annotated[LimitKeys | None, "Limits for one step, such as {heap: 3 MiB}."] = None
 
 

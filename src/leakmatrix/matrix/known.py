@@ -12,4 +12,5 @@ class KnownLeak:
     cells: Filter
     scenarios: tuple[str, ...] = ("*",)  # patterns
     link: str | None = None
+    report: str = ""
     up_to: Mapping[Meter, float] = field(default_factory=dict)  # per step; empty for any size

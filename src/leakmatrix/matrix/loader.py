@@ -61,6 +61,7 @@ def load(path: Path | str) -> Matrix:
                 cells=_filter(leak),
                 scenarios=leak.scenario,
                 link=leak.link,
+                report=leak.report,
                 up_to=leak.up_to.given if leak.up_to else {},
             )
             for leak in keys.known_leaks

@@ -35,7 +35,12 @@ def match(leaks: Iterable[KnownLeak], axes: Axes, outcomes: Iterable[Outcome]) -
     known = {}
     for outcome in outcomes:
         judged = [
-            Known(link=k.link, exceeded=excess(outcome.findings, k.up_to), up_to=dict(k.up_to))
+            Known(
+                link=k.link,
+                report=k.report,
+                exceeded=excess(outcome.findings, k.up_to),
+                up_to=dict(k.up_to),
+            )
             for k in here
             if any(value_matches("scenario", name, outcome.scenario) for name in k.scenarios)
         ]
@@ -83,6 +88,8 @@ def _gravest(
     entries, agreed = {}, True
     for outcome in result.outcomes:
         options = [decision.get(outcome.scenario) for decision in decisions]
+        if not any(options):
+            continue
         gravity = [GRAVITY[status_of(outcome, option)] for option in options]
         agreed &= len(set(gravity)) == 1
         if entry := options[gravity.index(max(gravity))]:

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import permutations
 
 import msgspec
 
@@ -14,6 +15,7 @@ from leakmatrix.matrix.icds import built_in
 from leakmatrix.model.axes import AXES, Axes
 from leakmatrix.model.limits import over
 from leakmatrix.model.records import Outcome
+from leakmatrix.results.seen import roughly
 from leakmatrix.results.status import (
     GRAVITY,
     MEASURED,
@@ -77,7 +79,7 @@ def _scenarios(result: CellResult) -> list[Entry]:
             status = _FOREIGN.get(status, status)
         elif result.use == "required" and status == "not-run":
             status = "missing"
-        own = controls[outcome.scenario] if outcome.control_of is None else ()
+        own = controls.get(outcome.scenario, ()) if outcome.control_of is None else ()
         return Entry(
             result=result,
             outcome=outcome,
@@ -161,7 +163,17 @@ def _covers(new: Entry, old: Entry) -> bool:
     """Whether one result may speak for another, which takes the same setting."""
     if old.is_counted and not new.is_counted and old.status in MEASURED:
         return False  # what sets no exit code cannot take one away
-    return new.result.card == old.result.card and old.result.is_part_of(new.result)
+    if new.result.card != old.result.card:
+        return False
+    # A patch release may be what starts or ends a leak, so such a pair stays side by side.
+    agree = {new.verdict, old.verdict} != {"leak", "clean"}
+    return old.result.is_part_of(new.result) or (agree and _renews(new.result, old.result))
+
+
+def _renews(new: CellResult, old: CellResult) -> bool:
+    """Whether a record was taken again, on a machine that has only had its updates since."""
+    alike = old.recorded and roughly(old.seen).items() <= roughly(new.seen).items()
+    return alike and new.recorded and new.date > old.date
 
 
 def _is_cheaper(new: Entry, old: Entry) -> bool:
@@ -219,7 +231,8 @@ def _is_overtaken(gap: Entry, others: list[Entry]) -> bool:
 
 def _may_be_alike(one: Entry, other: Entry) -> bool:
     """Whether two ran on one card, and nothing that both have seen tells them apart."""
-    alike = one.result.is_part_of(other.result) or other.result.is_part_of(one.result)
+    pairs = permutations((one.result, other.result))
+    alike = any(a.is_part_of(b) or _renews(a, b) for a, b in pairs)
     return alike and one.result.card == other.result.card
 
 
@@ -275,6 +288,7 @@ def _columns(entries: list[Entry]) -> Iterator[Column]:
         )
         for group in groups
     ]
+    columns.sort(key=lambda column: column.results[0].date, reverse=True)
     for column in columns:
         yield replace(column, mark=_mark(column, [c for c in columns if c.card == column.card]))
 
@@ -291,7 +305,8 @@ def _mark(column: Column, siblings: list[Column]) -> str:
         ]
         if differing:
             return ", ".join(differing)
-    return f"{column.results[0].date:%Y-%m-%d %H:%M:%S}"
+    place = siblings.index(column)  # the newest first
+    return f"earlier run {place}" if place > 1 else ("newest run", "earlier run")[place]
 
 
 def _row_order(outcome: Outcome) -> tuple[str, bool, str]:

@@ -1,5 +1,6 @@
 """What a cell really was, as seen from inside. It keys the cell's results."""
 
+import re
 from collections.abc import Mapping
 
 from leakmatrix.model.axes import AXES, BETWEEN_REQUIREMENTS, Axes
@@ -7,7 +8,7 @@ from leakmatrix.model.records import Identity
 
 LATEST = "latest"
 CARD, KERNEL_MODULE, USER_DRIVER = "card", "kernel module", "user-mode driver"
-PYTHON, ARCHITECTURE = "Python", "architecture"
+PYTHON, ARCHITECTURE, PLATFORM = "Python", "architecture", "platform"
 ORDINARY = (PYTHON, ARCHITECTURE)  # every cell has them, so they head only columns that differ
 # The fields of Identity that tell one machine's result from another's. The device's name is not
 # among them: hosted runners come with whichever processor is free.
@@ -17,7 +18,7 @@ _IDENTITY = {
     "user_driver": USER_DRIVER,
     "python": PYTHON,
     "machine": ARCHITECTURE,
-    "platform": "platform",
+    "platform": PLATFORM,
 }
 
 
@@ -36,6 +37,16 @@ def facts(cell: Axes, inside: Identity, resolved: Mapping[str, str], matrix: str
             for name, version in requirements(value).items():
                 found[name] = installed(inside.packages, name) if version == LATEST else None
     return {label: value for label, value in found.items() if value}
+
+
+def roughly(facts: Mapping[str, str]) -> dict[str, str]:
+    """Without what a machine's updates change: patch releases, and the platform's build string."""
+    rough = {label: value for label, value in facts.items() if label != PLATFORM}
+    for label in rough.keys() & {KERNEL_MODULE, USER_DRIVER}:
+        rough[label] = rough[label].partition(".")[0]
+    if PYTHON in rough:
+        rough[PYTHON] = re.sub(r"^(\d+\.\d+)[\d.]*", r"\1", rough[PYTHON])
+    return rough
 
 
 def installed(packages: Mapping[str, str], package: str) -> str | None:

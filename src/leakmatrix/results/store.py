@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from leakmatrix import __version__
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.records import Identity, Outcome, Proof
 from leakmatrix.results import seen, upgrades
@@ -28,6 +29,7 @@ class Known:
     """A `known-leaks` entry that matched a scenario, whatever its verdict."""
 
     link: str | None = None
+    report: str = ""  # the title of the public report
     exceeded: str | None = None  # how the leak passed `up-to`, which makes it new again
     up_to: dict[str, float] | None = None  # empty for any size; None if the result does not say
 
@@ -66,6 +68,7 @@ class CellResult:
     narrowed: str = ""  # the options that left scenarios out; it then vouches for no others
     use: Use = "counted"
     foreign: Foreign | None = None
+    release: str = __version__  # of leakmatrix, which measured it
 
     def __post_init__(self) -> None:
         if not MINYEAR < self.date.year < MAXYEAR:  # else it may have no time in UTC

@@ -87,11 +87,11 @@ class Column:
         results = {id(entry.result): entry.result for entry in self.entries.values()}
         return sorted(results.values(), key=lambda result: result.date, reverse=True)
 
-    @property
+    @cached_property
     def foreign(self) -> bool:
         return self.results[0].foreign is not None
 
-    @property
+    @cached_property
     def recorded(self) -> bool:
         return all(result.recorded for result in self.results)
 
@@ -106,7 +106,12 @@ class Column:
 
     @cached_property
     def seen(self) -> dict[str, str]:
-        return {label: value for each in self.results for label, value in each.seen.items()}
+        """What holds for all of its results, which may be of different patch releases."""
+        found: dict[str, str] = {}
+        for each in self.results:
+            differing = {k: v for k, v in each.seen.items() if found.get(k, v) != v}
+            found |= each.seen | seen.roughly(differing)
+        return found
 
     @property
     def card(self) -> str | None:
@@ -161,7 +166,7 @@ class Table:
         fresh = [entry for entry in cells if not entry.result.recorded]
         return any(entry.status in MEASURED for entry in fresh or cells or results)
 
-    @property
+    @cached_property
     def exit_code(self) -> ExitCode:
         code = code_for(_count(entry for _, entry in self.entries if entry.is_counted))
         if code == ExitCode.OK and (self.problems or not self.measured):

@@ -35,6 +35,7 @@ def result(fields: Fields) -> Fields:
     for each in outcomes:
         each["quick"] |= each["verdict"] == "error" and " --quick " in command
     new: Fields = {"outcomes": outcomes, "resolved": fields.get("resolved") or _resolved(fields)}
+    new["release"] = "0.2.0" if "resolved" in fields else "0.1.0"
     if not fields.get("matrix") and (named := re.search(r" -f (?:'([^']+)'|(\S+))", command)):
         new["matrix"] = named[1] or named[2]
     if "leakmatrix.foreign" in properties:
