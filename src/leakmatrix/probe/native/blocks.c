@@ -1,4 +1,4 @@
-/* Counts the blocks that malloc has handed out and not got back.
+/* Counts the blocks that malloc has handed out and not got back, and their bytes.
  *
  * glibc keeps no such count, and a walk over its chunks would visit millions in a process that has
  * imported a framework. So these functions stand in front of the program's allocator. A wrapper
@@ -18,7 +18,6 @@
 #pragma weak dladdr1 /* before glibc 2.34, only where libdl is loaded */
 #pragma weak dlsym
 
-_Atomic int64_t live_blocks;
 int sees_blocks;
 
 #define FUNCTIONS(X) \
@@ -59,13 +58,18 @@ static int is_ready(void) {
     return state == READY;
 }
 
+/* glibc's own word before the block, as mallinfo counts it. Another allocator's has no size. */
+static int64_t size_of(const void *block) {
+    return block && sees_blocks ? ((const size_t *)block)[-1] & ~(size_t)7 : 0;
+}
+
 #define REAL(name) ((__typeof__(&counted_##name))real_##name)
 #define EXPORT(name) extern __typeof__(counted_##name) name __attribute__((alias("counted_" #name)));
 
 #define ALLOCATOR(name, parameters, ...)                           \
     static void *counted_##name parameters {                       \
         void *block = is_ready() ? REAL(name)(__VA_ARGS__) : NULL; \
-        if (block) live_blocks++;                                  \
+        if (block) count_heap(+1, size_of(block));                 \
         return block;                                              \
     }
 
@@ -78,20 +82,21 @@ ALLOCATOR(pvalloc, (size_t size), size)
 
 static int counted_posix_memalign(void **block, size_t alignment, size_t size) {
     int error = is_ready() ? REAL(posix_memalign)(block, alignment, size) : ENOMEM;
-    if (!error && *block) live_blocks++;
+    if (!error && *block) count_heap(+1, size_of(*block));
     return error;
 }
 
+/* Whether a block moves is chance, so the moment at which both copies exist is left out. */
 static void *counted_realloc(void *block, size_t size) {
+    int64_t had = size_of(block);
     void *moved = is_ready() ? REAL(realloc)(block, size) : NULL;
-    if (moved && !block) live_blocks++;
-    if (block && !moved && !size) live_blocks--;
+    if (moved || !size) count_heap(!!moved - !!block, size_of(moved) - had);
     return moved;
 }
 
 static void counted_free(void *block) {
     if (!block || !is_ready()) return;
-    live_blocks--;
+    count_heap(-1, -size_of(block));
     REAL(free)(block);
 }
 

@@ -51,8 +51,8 @@ int python_collect(void) {
     static char stack[4 << 20] __attribute__((aligned(4096))); /* a new one would read as growth */
     if (!Py_IsInitialized || is_forking || !Py_IsInitialized()) return 0;
     /* An idle worker is left alone, and so keeps the pages that it shares with its parent. */
-    if (!is_asked) is_asked = 1, blocks_left = live_blocks;
-    if (blocks_left == live_blocks && sees_blocks) return 0;
+    if (!is_asked) is_asked = 1, blocks_left = live_heap().blocks;
+    if (blocks_left == live_heap().blocks && sees_blocks) return 0;
 
     struct timespec until = {0};
     if (!is_running) {
@@ -64,7 +64,7 @@ int python_collect(void) {
     }
     void *garbage = NULL;
     is_running = pthread_timedjoin_np(thread, &garbage, &until) != 0;
-    if (!is_running) blocks_left = live_blocks;
+    if (!is_running) blocks_left = live_heap().blocks;
     return garbage != NULL;
 }
 

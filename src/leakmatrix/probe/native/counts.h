@@ -14,8 +14,16 @@ struct counts {
 HIDDEN extern struct counts cl_counts, cuda_counts;
 HIDDEN extern int64_t ledger_heap; /* that the ledger itself holds */
 HIDDEN extern int64_t object_bytes; /* of a free-threaded Python */
-HIDDEN extern _Atomic int64_t live_blocks;
 HIDDEN extern int sees_blocks; /* whether every way to the program's malloc is counted */
+
+enum marked { HEAP, OPENCL, CUDA, MARKED }; /* as meters/marks.py names them */
+struct mark { _Atomic int64_t level, peak; };
+struct live { int64_t blocks, bytes; };
+
+HIDDEN extern struct mark marks[MARKED];
+HIDDEN void move_level(enum marked which, int64_t bytes);
+HIDDEN void count_heap(int blocks, int64_t bytes);
+HIDDEN struct live live_heap(void);
 
 /* In a process that runs Python. The first returns whether there was garbage. */
 HIDDEN int python_collect(void);

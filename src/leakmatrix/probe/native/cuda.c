@@ -205,7 +205,10 @@ static int note_cupti(struct dl_phdr_info *library, size_t size, void *path) {
 }
 
 /* A forked child cannot use its parent's CUDA objects, and must not count them again. */
-static void after_fork(void) { forked = 1, cuda_counts.objects = cuda_counts.bytes = 0; }
+static void after_fork(void) {
+    forked = 1, cuda_counts.objects = cuda_counts.bytes = 0;
+    marks[CUDA].level = marks[CUDA].peak = 0;
+}
 
 static int start(void) {
     const char *path = getenv("LEAKMATRIX_CUPTI");

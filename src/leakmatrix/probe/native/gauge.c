@@ -36,6 +36,7 @@ static int64_t started;
 struct reading { /* as process/gauges.py reads it */
     int64_t started, heap, held_by_malloc, blocks, sees_heap, sees_blocks;
     struct counts cl, cuda;
+    int64_t live_heap, peaks[MARKED];
 };
 
 /* A process that measures itself calls this directly. */
@@ -48,8 +49,10 @@ void leakmatrix_read(struct reading *reading) {
         struct narrow heap = mallinfo();
         used = (int64_t)heap.uordblks + heap.hblkhd, held = (int64_t)heap.arena + heap.hblkhd;
     }
-    *reading = (struct reading){started, used - ledger_heap + object_bytes, held, live_blocks,
-                                sees_heap, sees_blocks, cl_counts, cuda_counts};
+    struct live live = live_heap();
+    *reading = (struct reading){started, used - ledger_heap + object_bytes, held, live.blocks,
+                                sees_heap, sees_blocks, cl_counts, cuda_counts, live.bytes, {0}};
+    for (int which = 0; which < MARKED; which++) reading->peaks[which] = marks[which].peak;
 }
 
 /* Whether the reading moves with the malloc that this program calls, which may be tcmalloc's. */

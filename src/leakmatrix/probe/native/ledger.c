@@ -39,8 +39,11 @@ static void tally(struct entry *entry, int sign) {
     entry->origin->bytes += sign * held->bytes;
     held->counts->objects += sign * held->objects;
     held->counts->bytes += sign * held->bytes;
-    ledger_heap += sign * (int64_t)(malloc_usable_size(entry) + sizeof(size_t));
-    live_blocks -= sign;
+    if (held->bytes && held->counts == &cl_counts) move_level(OPENCL, sign * held->bytes);
+    if (held->bytes && held->counts == &cuda_counts) move_level(CUDA, sign * held->bytes);
+    int64_t own = sign * (int64_t)(malloc_usable_size(entry) + sizeof(size_t));
+    ledger_heap += own;
+    count_heap(-sign, -own);
 }
 
 static void drop(struct entry **link) {

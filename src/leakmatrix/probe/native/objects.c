@@ -54,7 +54,7 @@ static void *enter(void *block, size_t size) {
     if (block && (2 * used < capacity || grow())) {
         slots[find((word)block)] = (struct slot){(word)block, size};
         used++, object_bytes += size;
-        live_blocks++;
+        count_heap(+1, size);
     }
     give();
     return block;
@@ -65,7 +65,7 @@ static size_t leave(void *block) {
     size_t hole = block && slots ? find((word)block) : 0, size = 0, mask = capacity - 1;
     if (block && slots && slots[hole].address) {
         size = slots[hole].size, used--, object_bytes -= size;
-        live_blocks--;
+        count_heap(-1, -size);
         for (size_t at = (hole + 1) & mask; slots[at].address; at = (at + 1) & mask)
             if (((at - home(slots[at].address)) & mask) >= ((at - hole) & mask))
                 slots[hole] = slots[at], hole = at;
@@ -98,9 +98,9 @@ static void counted_free(void *real, void *block) {
 }
 
 static int is_mallocs(struct allocator *raw) {
-    int64_t before = live_blocks;
+    int64_t before = live_heap().blocks;
     void *block = raw->malloc(raw->context, 1);
-    int counted = live_blocks != before;
+    int counted = live_heap().blocks != before;
     raw->free(raw->context, block);
     return counted;
 }

@@ -43,6 +43,13 @@ class Pool:
         """Bytes in use, or None while the scenario has not used the pool."""
         raise NotImplementedError
 
+    def mark(self, library: Any) -> tuple[int, int] | None:
+        """Bytes in use and the most so far, by the pool's own count, which is never reset here."""
+        return None
+
+    def follow(self, library: Any) -> None:
+        """Once: hook into the library, where `mark` would otherwise miss something."""
+
     def holding(self, library: Any, size: int) -> Iterator[object]:
         """Yield once, with so many more bytes in use. The scenario's last step is over."""
         raise NotImplementedError
@@ -62,6 +69,7 @@ class Pool:
 
 class Torch(Pool):
     name, module = "torch", "torch.cuda"
+    _most = 0
 
     def used(self, torch: Any) -> int | None:
         if not torch.cuda.is_initialized():
@@ -75,6 +83,29 @@ class Torch(Pool):
         # A small block is rounded up to 512 bytes. A large one may come with megabytes to spare.
         parts = (("allocated_bytes", "small_pool"), ("requested_bytes", "large_pool"))
         return sum(card[count][pool]["current"] for card in cards for count, pool in parts)
+
+    def mark(self, torch: Any) -> tuple[int, int] | None:
+        if not torch.cuda.is_initialized() or torch.cuda.get_allocator_backend() != "native":
+            return None
+        cards = map(torch.cuda.memory_stats_as_nested_dict, range(torch.cuda.device_count()))
+        counts = [card["allocated_bytes"]["all"] for card in cards]
+        self._most = max(self._most, sum(count["peak"] for count in counts))
+        return sum(count["current"] for count in counts), self._most
+
+    def follow(self, torch: Any) -> None:
+        """Programs reset this mark for their own logs, so it is read just before they do."""
+
+        def read_first(reset: Callable[..., object]) -> Callable[..., object]:
+            def resetting(*arguments: object) -> object:
+                with contextlib.suppress(Exception):
+                    self.mark(torch)
+                return reset(*arguments)
+
+            return resetting
+
+        for name in ("_cuda_resetPeakMemoryStats", "_accelerator_resetPeakStats"):
+            if hasattr(torch._C, name):
+                setattr(torch._C, name, read_first(getattr(torch._C, name)))
 
     def holding(self, torch: Any, size: int) -> Iterator[object]:
         yield torch.empty(size, dtype=torch.uint8, device="cuda")
@@ -108,6 +139,9 @@ class TorchPinned(Pool):
         size = counts.get("reserved_bytes") or counts.get("allocated_bytes")
         return size["current"] or None if size else None
 
+    def mark(self, torch: Any) -> tuple[int, int] | None:
+        return (size, size) if (size := self.used(torch)) else None  # it keeps what it took
+
     def holding(self, torch: Any, size: int) -> Iterator[object]:
         before = self.used(torch) or 0
         kept: list[object] = []
@@ -126,6 +160,7 @@ class TorchPinned(Pool):
 
 class Cupy(Pool):
     name, module = "cupy", "cupy.cuda"
+    _most: int | None = None
 
     def _pool(self, cupy: Any) -> Any:
         pool = getattr(cupy.cuda.get_allocator(), "__self__", None)
@@ -138,6 +173,22 @@ class Cupy(Pool):
     def used(self, cupy: Any) -> int | None:
         pool = self._pool(cupy)
         return pool.used_bytes() if pool and pool.total_bytes() else None
+
+    def mark(self, cupy: Any) -> tuple[int, int] | None:
+        used = self.used(cupy)
+        return None if used is None or self._most is None else (used, max(used, self._most))
+
+    def follow(self, cupy: Any) -> None:
+        """CuPy keeps no mark. Its hooks hear of the allocations of one thread."""
+
+        def allocated(*_: object, **__: object) -> None:
+            pool = getattr(cupy.cuda.get_allocator(), "__self__", None)
+            if isinstance(pool, cupy.cuda.MemoryPool):
+                self._most = max(self._most or 0, pool.used_bytes())
+
+        members = {"name": "leakmatrix's mark", "malloc_postprocess": allocated}
+        type("Mark", (cupy.cuda.MemoryHook,), members)().__enter__()
+        self._most = 0
 
     def holding(self, cupy: Any, size: int) -> Iterator[object]:
         yield self._pool(cupy).malloc(size)
@@ -161,12 +212,22 @@ class Jax(Pool):
         sizes = [_stats(device)["bytes_in_use"] for device in self._devices(jax)]
         return sum(sizes) if sizes else None
 
+    def mark(self, jax: Any) -> tuple[int, int] | None:
+        cards = map(_stats, self._devices(jax))
+        return _summed((card["bytes_in_use"], card["peak_bytes_in_use"]) for card in cards)
+
     def holding(self, jax: Any, size: int) -> Iterator[object]:
         data = sys.modules["numpy"].zeros(size, "uint8")
         yield jax.device_put(data, self._devices(jax)[0]).block_until_ready()
 
     def reserved(self, jax: Any) -> int:
         return sum(_stats(device).get("pool_bytes", 0) for device in self._devices(jax))
+
+
+def _summed(marks: Iterator[tuple[int, int]]) -> tuple[int, int] | None:
+    """Over the cards, each of which needs its own most."""
+    cards = list(marks)
+    return (sum(used for used, _ in cards), sum(most for _, most in cards)) if cards else None
 
 
 def _stats(device: Any) -> Any:
@@ -200,6 +261,10 @@ class Warp(Pool):
         devices = self._devices(warp)
         return sum(map(warp.get_mempool_used_mem_current, devices)) if devices else None
 
+    def mark(self, warp: Any) -> tuple[int, int] | None:
+        reads = warp.get_mempool_used_mem_current, warp.get_mempool_used_mem_high
+        return _summed((reads[0](card), reads[1](card)) for card in self._devices(warp))
+
     def holding(self, warp: Any, size: int) -> Iterator[object]:
         yield warp.empty(size, dtype=warp.uint8, device=self._devices(warp)[0])
 
@@ -218,6 +283,12 @@ class Rmm(Pool):
         # That replaces the current resource, which is for the scenario to do.
         raise BlindPool("call rmm.statistics.enable_statistics() at the end of the set-up")
 
+    def mark(self, rmm: Any) -> tuple[int, int] | None:
+        if (used := self.used(rmm)) is None:
+            return None
+        counts = rmm.mr.get_current_device_resource().allocation_counts
+        return used, int(counts["peak_bytes"] if type(counts) is dict else counts.peak_bytes)
+
     def holding(self, rmm: Any, size: int) -> Iterator[object]:
         yield rmm.DeviceBuffer(size=size)
 
@@ -227,6 +298,10 @@ class Arrow(Pool):
 
     def used(self, arrow: Any) -> int | None:
         return int(arrow.total_allocated_bytes())
+
+    def mark(self, arrow: Any) -> tuple[int, int] | None:
+        pool = arrow.default_memory_pool()
+        return int(pool.bytes_allocated()), int(pool.max_memory())
 
     def holding(self, arrow: Any, size: int) -> Iterator[object]:
         yield arrow.allocate_buffer(size)
@@ -307,7 +382,7 @@ class CudaAsync(Pool):
     """The pools of cudaMallocAsync."""
 
     name = "cuda async"
-    RESERVED, RESERVED_HIGH, USED = 5, 6, 7  # CUmemPool_attribute
+    RESERVED, RESERVED_HIGH, USED, USED_HIGH = 5, 6, 7, 8  # CUmemPool_attribute
 
     def library(self) -> Any:
         cuda = _cuda()
@@ -336,6 +411,9 @@ class CudaAsync(Pool):
     def used(self, cuda: Any) -> int | None:
         return sum(sizes) if (sizes := self._sizes(cuda, self.USED)) else None
 
+    def mark(self, cuda: Any) -> tuple[int, int] | None:
+        return _summed(zip(self._sizes(cuda, self.USED), self._sizes(cuda, self.USED_HIGH)))
+
     def reserved(self, cuda: Any) -> int:
         return sum(self._sizes(cuda, self.RESERVED))
 
@@ -358,6 +436,7 @@ class Pools:
     def __init__(self) -> None:
         self._adapters = [kind() for kind in Pool.__subclasses__()]
         self._used: dict[str, int] = {}
+        self._unfollowed = list(self._adapters)
 
     def read(self) -> dict[str, int]:
         """The bytes in use in each pool that is in use."""
@@ -372,6 +451,23 @@ class Pools:
         for pool in self._adapters:
             if {pool.name, CudaAsync.name} <= found.keys() and pool.is_in_drivers_pool():
                 found[CudaAsync.name] -= found[pool.name]
+        return found
+
+    def follow(self) -> None:
+        """Hook into the libraries that have been loaded since the last call."""
+        for pool in self._unfollowed[:]:
+            with contextlib.suppress(Exception):
+                if (library := pool.library()) is not None:
+                    pool.follow(library)
+                    self._unfollowed.remove(pool)
+
+    def marks(self) -> dict[str, tuple[int, int]]:
+        """The bytes in use and the most so far, for each pool in use that can tell."""
+        found = {}
+        for pool in self._adapters:
+            with contextlib.suppress(Exception):
+                if (library := pool.library()) is not None and (mark := pool.mark(library)):
+                    found[pool.name] = mark
         return found
 
     def reserved(self) -> int:
