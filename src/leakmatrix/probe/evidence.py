@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from leakmatrix.model.meters import METERS, row_of
+from leakmatrix.model.meters import METERS, Meter, Reading, row_of
 from leakmatrix.model.records import Outcome
 from leakmatrix.probe.lab import Lab
 from leakmatrix.probe.meters.base import Coverage
 from leakmatrix.probe.proofs import Proofs
+
+
+def _without(meters: set[Meter], sizes: Reading) -> Reading:
+    return {meter: size for meter, size in sizes.items() if meter not in meters}
 
 
 def weigh(outcome: Outcome, proofs: Proofs, lab: Lab, coverage: Coverage) -> Outcome:
@@ -41,6 +45,10 @@ def weigh(outcome: Outcome, proofs: Proofs, lab: Lab, coverage: Coverage) -> Out
         reach=reach,
         blind=blind,
         unseen=coverage.unseen,
+        peaks=_without(ignored, outcome.peaks),
+        held=_without(ignored, outcome.held),
+        on_top=_without(ignored, outcome.on_top),
+        sampled=tuple(meter for meter in outcome.sampled if meter not in ignored),
     )
     if blind and not outcome.findings:
         reason = "; ".join(f"the {meter} meter is blind: {why}" for meter, why in blind.items())

@@ -22,6 +22,7 @@ from leakmatrix.probe.suites.base import Entry
 from leakmatrix.probe.verdict.examination import Examination, Expected
 from leakmatrix.probe.verdict.judgement import Judgement
 from leakmatrix.probe.verdict.numbers import BUDGET, FEWEST_STEPS, LONGEST, PATIENCE
+from leakmatrix.probe.verdict.peaks import peaks_of
 from leakmatrix.probe.verdict.plan import Plan, exact_plan, full_plan, quick_plan
 from leakmatrix.probe.verdict.source import Disturbed, Exhausted
 
@@ -154,9 +155,12 @@ class Trial:
         plan = self._plan(entry, quick, budget, source.start_up())
         examination = Examination(source, plan, suspicion, self._expected(entry))
         try:
-            return examination.judge()
+            judgement = examination.judge()
         finally:
             traces.keep(name_of(entry), examination.samples)
+        peaks = peaks_of(source.marks.stretches, examination.to_come(judgement))
+        sampled = tuple(meter for meter in peaks["peaks"] if meter in source.marks.sampled)
+        return replace(judgement, **peaks, sampled=sampled)
 
     def _plan(self, entry: Entry, quick: bool, budget: float, start_up: float) -> Plan:
         must_see = self._job.must_see

@@ -2,6 +2,7 @@
 
 import textwrap
 
+from leakmatrix.model.peaks import format_peak
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count, format_estimate, format_reach
 from leakmatrix.results.status import control_effect
@@ -19,6 +20,8 @@ def describe(outcome: Outcome, parent: Outcome | None) -> str:
     details += map(format_estimate, outcome.findings)
     if outcome.verdict == "clean" and outcome.reach:
         details += textwrap.wrap(f"would have seen, per step: {format_reach(outcome.reach)}", 76)
+    if not outcome.control_of:
+        details += [f"peak: {format_peak(outcome, meter)}" for meter in outcome.peaks]
     details += outcome.notes
     details += [f"not seen: {what}: {why}" for what, why in outcome.unseen.items()]
     if outcome.findings:

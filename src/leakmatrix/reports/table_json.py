@@ -35,6 +35,7 @@ def result_row(outcome: Outcome, axes: Axes | None = None) -> dict[str, object]:
         "notes": outcome.notes,
         "peaks": outcome.peaks,
         "held": outcome.held,
+        "on_top": outcome.on_top,
         "sampled": outcome.sampled,
     }
 

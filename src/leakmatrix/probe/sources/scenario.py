@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 from leakmatrix.model.meters import Meter, Reading
 from leakmatrix.probe.lab import Lab
+from leakmatrix.probe.meters.marks import Marks
 from leakmatrix.probe.process.subject import Failed, OutOfResources, Subject
 from leakmatrix.probe.process.tree import read_proc
 from leakmatrix.probe.verdict.judgement import Stop
@@ -27,6 +28,8 @@ class LiveSource:
         self.own_heap = 0
         self.found_garbage: bool | None = None
         self._emptied = self._empties = False
+        self.marks = lab.meters.reader(Marks)
+        self._is_as_written = True  # only so long do its peaks count
         self._spent = 0.0
         self._took = [0.0] * 4  # by the latest advances
 
@@ -42,6 +45,10 @@ class LiveSource:
                 subject.order(counts[0])
                 subject.release_bounded()
                 counts = counts[1:]
+            if self._is_as_written and counts[0]:
+                with self.marks.around(subject, counts[0]):
+                    subject.order(counts[0])
+                counts = counts[1:]
             if counts:
                 subject.order(*counts)
         except OutOfResources as failure:
@@ -54,6 +61,8 @@ class LiveSource:
         waited, took = _time_in_queue("self", subject.pid) - queued, time.monotonic() - started
         busy = time.process_time()
         reading = self._read()
+        if self._is_as_written and counts[-1:] == (0,):
+            self.marks.note(reading)
         self._spent += max(took / 20, took - waited) + time.process_time() - busy
         self._took = [*self._took[1:], time.monotonic() - started]
         return reading
@@ -77,13 +86,14 @@ class LiveSource:
         return reading
 
     def unfreeze(self) -> None:
+        self._is_as_written = False
         self._subject.unfreeze()
 
     def filling(self) -> list[Container]:
         return [Container(**each) for each in self._subject.bounded()]
 
     def empty(self) -> None:
-        self._emptied = True
+        self._emptied, self._is_as_written = True, False
         self._subject.release_bounded()
 
     def keep_empty(self) -> None:

@@ -35,14 +35,17 @@ class Contents(NamedTuple):
             for full in [step + (bound - length) * gap / added]
         ]
 
-    def too_much(self) -> str | None:
-        """What they will hold when full, if that is as bad as having no bound."""
+    def full(self) -> Reading:
         bounds = sum(each.bound for each in self.containers)
         fuller = bounds / sum(each.length for each in self.containers)
-        for meter, size in self.held.items():
+        return {meter: round(size * fuller) for meter, size in self.held.items()}
+
+    def too_much(self) -> str | None:
+        """What they will hold when full, if that is as bad as having no bound."""
+        for meter, size in self.full().items():
             row = row_of(meter)
-            if row.large and size * fuller > row.large:
-                return f"{format_amount(size * fuller, row.unit)} {meter}"
+            if row.large and size > row.large:
+                return f"{format_amount(size, row.unit)} {meter}"
         return None
 
     def is_like(self, young: Contents) -> bool:

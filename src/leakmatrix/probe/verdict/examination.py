@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from leakmatrix.model.meters import Reading
 from leakmatrix.model.records import Finding
 from leakmatrix.model.units import format_rate
 from leakmatrix.probe.verdict import caches, numbers
@@ -34,6 +35,7 @@ class Examination:
         self._suspicion, self._expected = suspicion, expected
         self._sampler = Sampler(source, seed=int(bool(suspicion)))
         self.samples = self._sampler.samples  # of the scenario just as it is written
+        self._when_full: Reading = {}  # what the containers that still fill will hold
         if suspicion:
             rates = {f.meter: f.per_step for f in suspicion.findings[:1] if f.kind == "growth"}
             self._plan = plan._replace(suspected=rates)
@@ -51,6 +53,11 @@ class Examination:
         if self._sampler.makes_garbage:
             judgement = with_garbage(judgement, self._source, self._sampler, plan)
         return self._with_suspicion(judgement, self._suspicion) if self._suspicion else judgement
+
+    def to_come(self, judgement: Judgement) -> Reading | None:
+        """What the samples' memory may rightly grow by. None if it has levelled off."""
+        is_level = judgement.verdict == "clean" and self._sampler.samples is self.samples
+        return None if is_level else self._when_full
 
     def _would_fail(self, judgement: Judgement) -> bool:
         """Whether this is a leak, and the last word on one that is not expected."""
@@ -110,6 +117,7 @@ class Examination:
         if too_much := old.too_much():
             sampler.stop = "limit"  # after the emptying, more samples would show only a fall
             return judgement.noting(*notes, f"By then that is about {too_much}: too much to pass.")
+        self._when_full = old.full()
         try:
             young = weigh_containers(source, Sampler(source), gap)
             source.keep_empty()

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from leakmatrix.model.meters import Floor, Meter, row_of, unit_of
+from leakmatrix.model.meters import Floor, Meter, Reading, row_of, unit_of
 from leakmatrix.model.records import Curve, Finding
 from leakmatrix.model.units import format_amount, format_bytes
 from leakmatrix.probe.verdict import bounds, numbers
@@ -28,6 +28,10 @@ class Judgement:
     notes: tuple[str, ...] = ()
     steps: int = 0
     quick: bool = False
+    peaks: Reading = field(default_factory=dict)  # these four as in an outcome
+    held: Reading = field(default_factory=dict)
+    on_top: Reading = field(default_factory=dict)
+    sampled: tuple[Meter, ...] = ()
 
     def noting(self, *notes: str) -> Judgement:
         return replace(self, notes=(*self.notes, *notes))

@@ -12,10 +12,23 @@ from leakmatrix.probe.worker.references import References
 class Inside:
     def __init__(self, step: Callable[[], object] | None = None) -> None:
         self.pools, self._references = Pools(), References(step)
+        self._of_set_up = self._marks() if step else {}
 
-    def read(self) -> dict[str, dict[str, int]]:
-        """For each meter, its parts by name."""
+    def read(self, *, after_steps: bool = False) -> dict[str, object]:
+        """For each meter, its parts by name.
+
+        The search for references takes memory, which just after the steps would pass for theirs.
+        """
         found = read_declared()
         found["pool"] = {**self.pools.read(), **found.get("pool", {})}
-        found["references"] = self._references.read()
-        return found
+        if not after_steps:
+            return {**found, "references": self._references.read()}
+        marks = {
+            name: (used, most, self._of_set_up.get(name, (0, 0))[1])
+            for name, (used, most) in self._marks().items()
+        }
+        return {**found, "marks": marks}
+
+    def _marks(self) -> dict[str, tuple[int, int]]:
+        self.pools.follow()
+        return self.pools.marks()
