@@ -11,6 +11,12 @@ inputs:
   file:
     description: The matrix file
     default: matrix.yaml
+  image:
+    description: An image that the engine already has. Each side is built on top of it, with no network
+    default: ""
+  python:
+    description: The interpreter of an environment to use in the same way, or the one in `image`
+    default: ""
   base:
     description: The git ref to compare with. By default, what the event's change was made on
     default: ""
@@ -90,6 +96,8 @@ runs:
         REPORT: ${{ steps.base.outputs.report }}
         TIER: ${{ inputs.tier }}
         ARGS: ${{ inputs.args }}
+        IMAGE: ${{ inputs.image }}
+        INTERPRETER: ${{ inputs.python }}
         CONTAINER: ${{ job.container.id }}
       run: exec "$RUNNER_TEMP/leakmatrix-venv/bin/python" -I -m leakmatrix.compare.action compare
 

@@ -21,7 +21,7 @@ Removal = tuple[str, Callable[[], object]]
 
 _PARTS = (
     *("cells", "tools", "trees", "wheels", "git", "answers", "downloads", "scratch", "locks"),
-    *("toolkits", "driver", "vendors", "baselines"),
+    *("toolkits", "driver", "vendors", "baselines", "overlays", "objects", "verdicts"),
 )
 _REPOSITORIES = ("leakmatrix", "leakmatrix-layer", "leakmatrix-base")  # children first
 

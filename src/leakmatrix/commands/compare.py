@@ -20,8 +20,9 @@ from leakmatrix.commands._running import (
     narrowing,
     required,
 )
+from leakmatrix.commands.run import environment_options
 from leakmatrix.compare import comment, repository
-from leakmatrix.compare.base import BaseCommit, Measure
+from leakmatrix.compare.base import BaseCommit, Ground, Measure
 from leakmatrix.compare.cells import compared
 from leakmatrix.compare.comparison import ComparedCell, Gate
 from leakmatrix.compare.summary import LOOKS, Summary
@@ -34,6 +35,7 @@ from leakmatrix.results import ownership
 from leakmatrix.results.store import CellResult
 from leakmatrix.runners.base import Runner
 from leakmatrix.runners.choice import add_locked_argument, add_runner_arguments, choose_runner
+from leakmatrix.runners.existing import Existing
 from leakmatrix.runners.machine import needs_gpu
 from leakmatrix.runners.measure import NONE_SELECTED, Options, measure
 from leakmatrix.runners.pool import side_by_side
@@ -47,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "base", metavar="BASE", help="a branch, tag or commit; fetched from origin if need be"
     )
     add_matrix_arguments(parser)
-    add_runner_arguments(parser, existing=False)  # one environment cannot hold both sides
+    add_runner_arguments(parser, overlays=True)
     add_run_arguments(parser, out=OUT)
     add_locked_argument(parser)
     parser.add_argument("--fresh", action="store_true", help="do not use the base's kept results")
@@ -69,6 +71,7 @@ def run(args: argparse.Namespace) -> ExitCode:
         for each in done:
             command = ["leakmatrix", "compare", commit, "-f", matrix.path.name]
             command += ["--runner", args.runner, "--only", f"cell={each.cell.axes.id}"]
+            command += environment_options(args.python, args.image, matrix.path.parent)
             command += ["--locked"] * args.locked
             result = replace(each.result, commit=measured_at, matrix=matrix.path.name)
             project = project_name(matrix.path.parent)
@@ -80,7 +83,13 @@ def run(args: argparse.Namespace) -> ExitCode:
         wanted = [cell.axes for cell in needed if cell.axes not in empty]
         code = publish(paths, out, required=wanted, show=console.verbose)
         summary = Summary(
-            base=base, ref=args.base, cells=shown, code=code, runner=args.runner, locked=args.locked
+            base=base,
+            ref=args.base,
+            cells=shown,
+            code=code,
+            runner=args.runner,
+            environment=environment_options(args.python, args.image, Path.cwd()),
+            locked=args.locked,
         )
         ownership.write({out / comment.FILE: comment.render(summary).encode()})
         _show_first_failure(shown)
@@ -121,13 +130,19 @@ def _compare_all(
         progress.done(cell.axes.id, ", ".join(f"{look}: {n}" for look, n in counts.items()))
 
     with ExitStack() as stack:
-        ours = theirs = choose_runner(args.runner, base.branch, locked=args.locked)
+        given = {"python": args.python, "image": args.image}
+        ours = theirs = choose_runner(
+            args.runner, base.branch, **given, locked=args.locked, overlays=True
+        )
         stack.callback(ours.close)
-        if base.matrix and base.has_other_pins():
+        ground = ours.builder.state if isinstance(ours.builder, Existing) else None
+        if base.matrix and base.has_other_pins() and not ground:
             locked = args.locked and lockfile.path_for(base.matrix).exists()
             theirs = choose_runner(ours.name, base.matrix, locked=locked)
             stack.callback(theirs.close)
-        gate = Gate(base=base, runner=ours.name, quick=is_quick(args), fresh=args.fresh)
+        gate = Gate(
+            base=base, ground=Ground(ours.name, ground), quick=is_quick(args), fresh=args.fresh
+        )
         jobs = args.jobs or ours.capacity().jobs(cells)
         console.say(f"{count(len(cells), 'cell')}, {count(jobs, 'scenario')} at a time")
         progress = stack.enter_context(console.Progress(len(cells)))

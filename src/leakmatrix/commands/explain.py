@@ -58,6 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how many may be judged in search of the nearest clean one (default: %(default)s)",
     )
     add_runner_arguments(parser)
+    add("--overlay", action="store_true", help="build the sources on top of those, as compare does")
     add_locked_argument(parser)
     add("--out", type=Path, metavar="DIR", help="default: reports/explain/SCENARIO")
 
@@ -109,7 +110,8 @@ def _suspects(
 ) -> Iterator[Suspect]:
     """Where to look for the leak, the likeliest place first. Fills `measured` from earlier runs."""
     target = Target.parse(args.target, args.scenario)
-    needs_matrix = args.file or args.only or args.image or args.results or not target.file
+    needs_matrix = args.file or args.only or args.image or args.results or args.overlay
+    needs_matrix = needs_matrix or not target.file
     is_row = target.is_test and target.file and not target.file.is_file()
     if target.file and not (is_row and (args.file or MATRIX).exists()):
         target = target.existing()
@@ -136,7 +138,12 @@ def _suspects(
         return 0 if "leak" in verdicts else 2 if verdicts else 1
 
     runner = choose_runner(
-        args.runner, matrix, python=args.python, image=args.image, locked=args.locked
+        args.runner,
+        matrix,
+        python=args.python,
+        image=args.image,
+        locked=args.locked,
+        overlays=args.overlay,
     )
     stack.enter_context(closing(runner))
     for cell, each in sorted(here, key=promise):

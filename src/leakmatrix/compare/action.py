@@ -23,6 +23,7 @@ from leakmatrix.compare.kept import FOLDER
 from leakmatrix.errors import LeakmatrixError, UsageError
 from leakmatrix.matrix.jobs import machines, served
 from leakmatrix.matrix.loader import load
+from leakmatrix.runners.builds import OBJECTS
 from leakmatrix.text import one_line
 
 NO_RESULT = "## leakmatrix could not compare this change\n\nThe job's log says why.\n"
@@ -45,7 +46,7 @@ def base() -> None:
         commit=commit,
         # A wheel that was compiled in one image may not load in another.
         key=f"leakmatrix-gate-{_name()}-{''.join(platform.libc_ver())}-{commit}",
-        kept="\n".join(str(cache_dir(part)) for part in (FOLDER, "wheels")),
+        kept="\n".join(str(cache_dir(part)) for part in (FOLDER, "wheels", OBJECTS)),
         report=str(Path(os.environ["RUNNER_TEMP"], f"leakmatrix-{uuid.uuid4().hex[:8]}")),
         artifact=f"leakmatrix-{_name()}",
     )
@@ -55,7 +56,9 @@ def compare() -> None:
     given = os.environ
     command = [sys.executable, "-I", "-m", "leakmatrix", "compare", given["BASE"]]
     command += [f"--file={given['FILE']}", f"--tier={given['TIER']}", f"--out={given['REPORT']}"]
-    if given["CONTAINER"]:  # an engine's socket is there too, but the job's tools are in this image
+    image, python = given.get("IMAGE"), given.get("INTERPRETER")
+    command += [f"--image={image}"] * bool(image) + [f"--python={python}"] * bool(python)
+    if given["CONTAINER"] and not image:  # an engine may answer too, but the job's tools are here
         command.append("--runner=local")
     try:
         command += shlex.split(given["ARGS"])

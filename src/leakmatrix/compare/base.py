@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from leakmatrix import console
 from leakmatrix.compare import kept
@@ -23,6 +23,13 @@ from leakmatrix.runners.measure import Options
 
 Measure = Callable[[Cell, Path, Options], CellResult]
 Wanted = tuple[Path, str | None]  # a file, and one of its scenarios or all
+
+
+class Ground(NamedTuple):
+    """What both sides stand on."""
+
+    runner: str
+    existing: str | None  # the digest of an image or environment that was already there
 
 
 def first_look(quick: bool) -> Options:
@@ -135,17 +142,17 @@ class BaseCell:
         base: BaseCommit,
         cell: Cell,
         seen: Identity,
-        runner: str,
+        ground: Ground,
         measure: Measure,
         fresh: bool,
     ) -> None:
         self.fault: Outcome | None = None  # why it cannot be measured at all
         self.measured = False  # in this run
-        self._base, self._measure, self._fresh = base, measure, fresh
+        self._base, self._ground, self._measure, self._fresh = base, ground, measure, fresh
         self._builds = bool(own_packages(cell, base.own.top))
         before = base.matrix.cells if base.matrix else ()
         self._cell = base.own.environment_of(as_built_before(cell, base.branch.cells, before))
-        self._key = kept.environment_key(self._cell, base.own.folder, runner, seen)
+        self._key = kept.environment_key(self._cell, base.own.folder, ground, seen)
         self._looks: dict[Checkout, list[Outcome]] = {base.own: [], base.mixed: []}
 
     @property
@@ -212,6 +219,11 @@ class BaseCell:
         if missing and not self.fault:
             options = replace(first_look(quick), scenarios=names)
             result = self._measure(checkout.scenarios_of(self._cell), folder, options)
+            if self._ground.existing and (file := self._of_branch(result, folder)):
+                why = f"the environment imports {file} from the working tree, also for the base"
+                result = replace(
+                    result, outcomes=(Outcome(WHOLE_CELL, "error", reason=why),), inputs={}
+                )
             outcomes, finished, self.measured = result.outcomes, result.inputs, True
             faults = (o for o in outcomes if o.scenario == WHOLE_CELL)
             self.fault = next(
@@ -225,6 +237,13 @@ class BaseCell:
             # An error may be the machine's. Where a verdict hangs on it, the next run tries again.
             if name in finished and (not scenario or evidence(found)):
                 kept.save(key, self._base.commit, found)
+
+    def _of_branch(self, result: CellResult, folder: Path) -> str | None:
+        """A module that it imported from the working tree, though the base has its own."""
+        own = self._base.own
+        paths = (Path(os.path.normpath(folder / n)) for ns in result.imports.values() for n in ns)
+        found = (path for path in paths if own.path(path) != path and own.path(path).exists())
+        return next((str(path.relative_to(own.top)) for path in found), None)
 
     def _key_of(self, checkout: Checkout, file: Path, scenario: str | None, quick: bool) -> str:
         """Names one look. Each further look at a scenario has a name of its own."""

@@ -34,19 +34,25 @@ def own_packages(cell: Cell, top: Path) -> list[Package]:
 def compared(matrix: Matrix, top: Path) -> tuple[Cell, ...]:
     """Of each library the cells that install the working tree, or all if none does."""
     building = {cell.axes.library for cell in matrix.cells if own_packages(cell, top)}
-    ours = {canonicalize_name(name) for name in map(name_in, (top, matrix.path.parent)) if name}
-    for cell in () if building else matrix.cells:
-        for name in ours.intersection(canonicalize_name(each.name) for each in cell.packages):
-            raise UsageError(
-                f"this repository holds {name}, but no cell installs the working tree, so no"
-                f" change to it could show: add its folder, such as `.`, to `versions` in"
-                f" {matrix.path.name}"
-            )
+    refuse_own_copy(matrix, top, (each.name for cell in matrix.cells for each in cell.packages))
     return tuple(
         cell
         for cell in matrix.cells
         if cell.axes.library not in building or own_packages(cell, top)
     )
+
+
+def refuse_own_copy(matrix: Matrix, top: Path, installed: Iterable[str]) -> None:
+    """Both sides would measure that one copy of the repository's package, and so pass."""
+    if any(own_packages(cell, top) for cell in matrix.cells):
+        return
+    ours = {canonicalize_name(name) for name in map(name_in, (top, matrix.path.parent)) if name}
+    for name in ours.intersection(map(canonicalize_name, installed)):
+        raise UsageError(
+            f"this repository holds {name}, but no cell installs the working tree, so no"
+            f" change to it could show: add its folder, such as `.`, to `versions` in"
+            f" {matrix.path.name}"
+        )
 
 
 def as_built_before(cell: Cell, now: Sequence[Cell], before: Sequence[Cell]) -> Cell:

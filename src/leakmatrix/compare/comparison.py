@@ -5,7 +5,8 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
-from leakmatrix.compare.base import BaseCell, BaseCommit, Measure, first_look, outcome_for
+from leakmatrix.compare.base import BaseCell, BaseCommit, Ground, Measure, first_look, outcome_for
+from leakmatrix.compare.cells import refuse_own_copy
 from leakmatrix.compare.difference import (
     OLD,
     RED,
@@ -48,7 +49,7 @@ class ComparedCell:
 @dataclass(frozen=True, kw_only=True)
 class Gate:
     base: BaseCommit
-    runner: str
+    ground: Ground
     quick: bool
     fresh: bool
 
@@ -64,7 +65,9 @@ class Gate:
             }
             return ComparedCell(cell=cell, result=_judged(result, rows), rows=rows)
 
-        base = BaseCell(self.base, cell, result.identity, self.runner, on_base, self.fresh)
+        if self.ground.existing:
+            refuse_own_copy(self.base.branch, self.base.own.top, result.identity.packages)
+        base = BaseCell(self.base, cell, result.identity, self.ground, on_base, self.fresh)
         base.look_at_all(self.quick)
         base.try_changed(result.outcomes, self.quick)
 

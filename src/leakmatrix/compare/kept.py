@@ -34,7 +34,7 @@ def _from_format_1(fields: Fields) -> Fields:
 KEPT = Format("baseline", Kept, (_from_format_1,))
 
 
-def environment_key(cell: Cell, checkout: Path, runner: str, seen: Identity) -> str:
+def environment_key(cell: Cell, checkout: Path, ground: object, seen: Identity) -> str:
     """Names the base's environment without building it.
 
     `seen` is the branch's, whose dependencies, driver and device the base would get today.
@@ -46,7 +46,7 @@ def environment_key(cell: Cell, checkout: Path, runner: str, seen: Identity) -> 
         enc_hook=secret.reveal,
         order="sorted",
     )
-    machine = (runner, os.cpu_count(), __version__, toolkit().name)
+    machine = (ground, os.cpu_count(), __version__, toolkit().name)
     sources = [_state(package, checkout) for package in cell.packages]
     settings = asked.replace(os.fsencode(checkout), b"")
     return digest(settings, replace(seen, packages=others), sources, machine)

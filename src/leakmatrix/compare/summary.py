@@ -76,6 +76,7 @@ class Summary:
     cells: Sequence[ComparedCell]
     code: ExitCode
     runner: str  # as it was given
+    environment: Sequence[str]  # `--image` and `--python`
     locked: bool
 
     def groups(self, section: Section) -> list[list[str]]:
@@ -117,6 +118,9 @@ class Summary:
             yield f"Where nothing leaks, one lost object or {reach} per step would have shown."
         if dropped := self.base.dropped():
             yield f"This change takes {listed(dropped)} out of the matrix."
+        built = any(own_packages(cell.cell, self.base.own.top) for cell in ran)
+        if self.environment and ran and not built:
+            yield "Nothing was built from the repository, so only the scenarios differ."
         if ran and not any(cell.base_measured for cell in ran):
             yield "The base's results were kept from an earlier run."
         for cell in self.cells:
@@ -141,12 +145,13 @@ class Summary:
         matrix, commit = self.base.branch.path, self.base.commit
         where = ["-f", _relative(matrix), "--only", f"cell={cell.axes.id}"]
         where += [] if self.runner == "auto" else ["--runner", self.runner]
+        where += self.environment
         file, test = _relative(matrix.parent / row.outcome.file), scenario.partition("::")[2]
         target = [f"{file}::{test}"] if test else [file, f"--scenario={scenario}"]
         locked = ["--locked"] * self.locked
         commands = [
             ["compare", commit, *where, *locked, "--only", f"scenario={scenario}"],
-            ["explain", *target, *where, *locked],
+            ["explain", *target, *where, *["--overlay"] * bool(self.environment), *locked],
         ]
         for package in own_packages(cell, self.base.own.top)[:1] if self._start else ():
             if isinstance(package.source, LocalPath) and package.source.path.is_dir():

@@ -21,12 +21,11 @@ done
 PATH=${REAL_PATH} exec "${{0##*/}}" -g1 "$@"
 """
 WRAPPERS = {**dict.fromkeys(("gcc", "g++", "cc", "c++"), _COMPILER), "strip": "#!/bin/sh\n"}
-VARIABLES = {
-    "CC": "gcc",
-    "CXX": "g++",
+KEEP_SYMBOLS = {
     "CARGO_PROFILE_RELEASE_STRIP": "none",
     "CARGO_PROFILE_RELEASE_DEBUG": "line-tables-only",
 }
+VARIABLES = {"CC": "gcc", "CXX": "g++", **KEEP_SYMBOLS}
 
 
 def c_compiler() -> list[str]:

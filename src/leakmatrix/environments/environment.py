@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,3 +24,7 @@ class Environment:
     digest: str  # changes whenever the contents do
     origin: str  # how it was made, in words, with no path or host of this machine
     installed: tuple[Installed, ...] = ()  # the library, then its dependencies
+    folders: tuple[Path, ...] = ()  # of the host, which a container needs too
+    home: str | None = None  # of its user, in an environment that was already there
+    is_root: bool = True  # else a container may be unable to read what the host's user can
+    overlays: bool = False  # it lacks the cell's sources, which are built on top of it

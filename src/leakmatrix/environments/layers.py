@@ -52,6 +52,12 @@ def variables_of(image: Mapping[str, Any]) -> dict[str, str]:
     return dict(pair.partition("=")[::2] for pair in image["Config"].get("Env") or ())
 
 
+def network_settings(certificates_at: str) -> dict[str, str]:
+    """The variables with which a container reaches what this machine does."""
+    settings = {name: os.environ[name] for name in _PROXIES if name in os.environ}
+    return settings | dict.fromkeys(_CERTIFICATES if certificates() else (), certificates_at)
+
+
 class Layers:
     def __init__(self, client: docker.DockerClient) -> None:
         self.api: Any = client.api  # its stubs leave much untyped
@@ -113,11 +119,8 @@ class Layers:
         They travel as files under `LENT`, because an engine copies a container's own variables
         into the image that it makes of it.
         """
-        settings = {name: os.environ[name] for name in _PROXIES if name in os.environ}
-        lent = dict(files or {})
-        if trusted := certificates():
-            lent["certificates"] = trusted
-            settings |= dict.fromkeys(_CERTIFICATES, f"{LENT}/certificates")
+        lent = {**(files or {}), "certificates": certificates()}
+        settings = network_settings(f"{LENT}/certificates")
         settings |= {"HOME": f"{LENT}/work", **(variables or {})}
         exports = (f"export {name}={quote(value)}\n" for name, value in settings.items())
         lent["variables"] = os.fsencode("".join(exports))
@@ -137,7 +140,7 @@ class Layers:
             entrypoint=[""],
             user="0",
             labels=owner_labels(),
-            host_config=self.api.create_host_config(network_mode=self._network),
+            host_config=self.api.create_host_config(network_mode=self.network),
             use_config_proxy=False,
         )
         try:
@@ -158,7 +161,7 @@ class Layers:
                 raise BuildError("the engine could not load an image", message["error"])
 
     @cached_property
-    def _network(self) -> str:
+    def network(self) -> str:
         """The host's, where a proxy may listen, unless the engine remaps users and refuses it."""
         remaps = "name=userns" in (self.api.info().get("SecurityOptions") or ())
         return "bridge" if remaps else "host"

@@ -75,13 +75,18 @@ class PackageSource:
         return f"{self.project} from {kind} {self.state[:12]}"
 
     def installed(self, installer: Installer) -> Installed:
+        found = self.origin(installer.recipe.matrix_files)
+        if isinstance(self.package.source, GitRef):
+            return found  # its version would take a compile even where the cell can be pulled
+        return replace(found, version=self.wheel(installer).name.split("-")[1])
+
+    def origin(self, matrix_files: frozenset[str] = frozenset()) -> Installed:
+        found = Installed(name=self.package.name)
         if isinstance(origin := self.package.source, GitRef):
             branch = None if self.state.startswith(origin.ref) else origin.ref
-            # No version: it would take a compile even where the cell can be pulled.
-            return Installed(name=self.package.name, commit=self.state, branch=branch)
-        found = Installed(name=self.package.name, version=self.wheel(installer).name.split("-")[1])
+            return replace(found, commit=self.state, branch=branch)
         if self.snapshot and (head := self.snapshot.head):
-            edited = bool(self.snapshot.sources_among(head.edited, installer.recipe.matrix_files))
+            edited = bool(self.snapshot.sources_among(head.edited, matrix_files))
             return replace(found, commit=head.commit, branch=head.branch, edited=edited)
         return found
 
@@ -94,12 +99,12 @@ class PackageSource:
 
     def _build(self, installer: Installer, to: Path) -> None:
         with store.scratch() as scratch:
-            source = self._copy(scratch)
+            source = self.copy(scratch)
             if source.suffix == ".whl":
                 source.rename(to / source.name)
                 return
             if build_with := installer.build_with:
-                source = source if source.is_dir() else _unpacked(source, scratch / "source")
+                source = source if source.is_dir() else unpacked(source, scratch / "source")
                 _require(source / "pyproject.toml", build_with)
             if self.builder:
                 self.builder.build(installer, scratch, source, to)
@@ -109,7 +114,7 @@ class PackageSource:
                     "build", arguments, f"cannot build {self.describe()}", installer.compilers()
                 )
 
-    def _copy(self, to: Path) -> Path:
+    def copy(self, to: Path) -> Path:
         if isinstance(origin := self.package.source, GitRef):
             return commits.check_out(origin.url, self.state, to / "source")
         if self.snapshot:
@@ -121,7 +126,7 @@ class PackageSource:
         return copy
 
 
-def _unpacked(archive: Path, to: Path) -> Path:
+def unpacked(archive: Path, to: Path) -> Path:
     try:
         if zipfile.is_zipfile(archive):
             shutil.unpack_archive(archive, to, "zip")

@@ -6,6 +6,13 @@ import re
 from fnmatch import fnmatchcase
 
 TEST_FILES = ("test_*.py", "*_test.py")  # pytest's defaults
+# Variables that list, for the probe, the folders of what was built inside a cell.
+OVERLAYS, BUILT_LIBRARIES = "LEAKMATRIX_OVERLAYS", "LEAKMATRIX_BUILT_LIBRARIES"
+
+
+def library_name(file: str) -> str | None:
+    """`foo` of a shared library's file, `libfoo.so.1.2`."""
+    return found[1] if (found := re.fullmatch(r"lib([^.]+)\.so(\.\d+)*", file)) else None
 
 
 def spelled(pattern: str, name: str) -> bool:

@@ -12,6 +12,7 @@ from pathlib import Path
 from leakmatrix.hardware import host
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Identity, Verdict
+from leakmatrix.probe.meters.built import other_modules
 from leakmatrix.probe.meters.device import Card
 from leakmatrix.probe.meters.opencl import Platforms
 
@@ -104,6 +105,7 @@ def mismatches(job: Job, seen: Identity, platforms: Platforms) -> Iterator[str]:
     if job.python and not _is_python(seen.python, job.python):
         yield f"Python is {seen.python}, not {job.python}"
     yield from _driver_mismatches(job, seen)
+    yield from other_modules()
     if job.gpu and job.gpu.lower() not in (seen.gpu or "").lower():
         yield f"the GPU is {seen.gpu or 'absent'}, not {job.gpu}"
     for name, asked in job.packages.items():

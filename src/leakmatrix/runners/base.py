@@ -12,6 +12,7 @@ from leakmatrix.errors import BuildError
 from leakmatrix.matrix.cells import Cell, Release
 from leakmatrix.matrix.suites import root_of
 from leakmatrix.model.protocol import Job
+from leakmatrix.runners.builds import overlaid
 from leakmatrix.runners.files import folder_of
 from leakmatrix.runners.gpus import Gpu, showing
 from leakmatrix.runners.launch import Launcher
@@ -43,7 +44,7 @@ def in_cell(cell: Cell, runner: Runner, status: Status = silent) -> Place:
     if job.tests:
         with suppress(BuildError):  # a host with no network may have pytest in the cell
             job = replace(job, tools=str(tool_folder(PYTEST, cell.python)))
-    return Place(
+    place = Place(
         job=job,
         launcher=runner,
         environment=environment,
@@ -53,6 +54,10 @@ def in_cell(cell: Cell, runner: Runner, status: Status = silent) -> Place:
         gpus=gpus,
         status=status,
     )
+    for package in reversed(cell.packages) if environment.overlays else ():  # dependencies first
+        if not isinstance(package.source, Release):
+            place = overlaid(place, package)
+    return place
 
 
 def bare(cell: Cell) -> Cell:

@@ -9,6 +9,7 @@ from leakmatrix import console
 from leakmatrix.environments.builders import FolderBuilder, ImageBuilder
 from leakmatrix.environments.engine import connect
 from leakmatrix.errors import Unavailable, UsageError
+from leakmatrix.matrix.cells import LocalPath
 from leakmatrix.matrix.loader import Matrix
 from leakmatrix.runners.base import Runner
 from leakmatrix.runners.container import ROOT, ContainerRunner
@@ -16,7 +17,9 @@ from leakmatrix.runners.existing import ExistingImage, ExistingPython
 from leakmatrix.runners.local import LocalRunner
 
 
-def add_runner_arguments(parser: argparse.ArgumentParser, *, existing: bool = True) -> None:
+def add_runner_arguments(
+    parser: argparse.ArgumentParser, *, existing: bool = True, overlays: bool = False
+) -> None:
     parser.add_argument(
         "--runner",
         choices=("auto", "docker", "local"),
@@ -25,13 +28,12 @@ def add_runner_arguments(parser: argparse.ArgumentParser, *, existing: bool = Tr
         "engine answers",
     )
     if existing:
-        parser.add_argument(
-            "--python", metavar="EXE", help="build nothing, and use this interpreter's environment"
-        )
+        use = "build only the sources, on top of" if overlays else "build nothing, and use"
+        parser.add_argument("--python", metavar="EXE", help=f"{use} this interpreter's environment")
         parser.add_argument(
             "--image",
             metavar="TAG",
-            help="build nothing, and use this image; --python then names its interpreter",
+            help=f"{use} this image; --python then names its interpreter",
         )
 
 
@@ -50,25 +52,37 @@ def choose_runner(
     python: str | None = None,
     image: str | None = None,
     locked: bool = False,
+    overlays: bool = False,
 ) -> Runner:
-    """Make the runner that `kind` names, and say which it is. The caller closes it."""
-    runner = _make(kind, matrix, python, image, locked)
+    """Make the runner that `kind` names, and say which it is. The caller closes it.
+
+    With `overlays`, the sources that a cell installs are built on top of `python` or `image`.
+    """
+    runner = _make(kind, matrix, python, image, locked, overlays)
     console.say(f"runner: {runner.name}; cells run {runner.place}")
     return runner
 
 
 def _make(
-    kind: str, matrix: Matrix | None, python: str | None, image: str | None, locked: bool
+    kind: str,
+    matrix: Matrix | None,
+    python: str | None,
+    image: str | None,
+    locked: bool,
+    overlays: bool,
 ) -> Runner:
     if image:
         if kind == "local":
             raise UsageError("--image needs containers: leave out --runner local")
         client = connect()
-        return ContainerRunner(client, ExistingImage(client, image, python or "python3", ROOT))
+        ready = ExistingImage(client, image, python or "python3", ROOT, overlays)
+        return ContainerRunner(client, ready)
     if python:
         if kind == "docker":
             raise UsageError("--python with --runner docker needs --image, the image that has it")
-        return LocalRunner(ExistingPython(python))
+        sources = (p.source for cell in (matrix.cells if matrix else ()) for p in cell.packages)
+        trees = {source.path for source in sources if isinstance(source, LocalPath)}
+        return LocalRunner(ExistingPython(python, trees if overlays else None))
     if kind != "local":
         try:
             # A connection each: a build may be silent for long, and a dead engine is silent too.

@@ -18,12 +18,12 @@ from docker.types import LogConfig, Mount, Ulimit
 
 from leakmatrix.environments import orphans
 from leakmatrix.environments.builders import Builder
+from leakmatrix.environments.layers import Layers
 from leakmatrix.errors import LeakmatrixError, Unavailable
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.icds import parse_icd
 from leakmatrix.runners import archive, gpu_access
 from leakmatrix.runners.base import bare
-from leakmatrix.runners.existing import ReadyImage
 from leakmatrix.runners.files import first_file, has_links
 from leakmatrix.runners.gpu_access import Access
 from leakmatrix.runners.gpus import Gpu
@@ -139,6 +139,9 @@ class ContainerRunner:
                     if status := self._client.api.wait(name, timeout=ANSWER_SECONDS)["StatusCode"]:
                         cause = ", killed perhaps for its memory" if status == 137 else ""
                         raise Broken(f"the probe ended with status {status}{cause}", bytes(log))
+                for folder in launch.writable:
+                    chunks, _ = self._client.api.get_archive(name, f"{ROOT}{folder}/.")
+                    archive.unpack(chunks, folder, ROOT)
         except ENGINE_ERRORS as error:
             raise Broken(f"the container engine failed: {_words(error)}", bytes(log)) from error
 
@@ -162,10 +165,11 @@ class ContainerRunner:
 
     def _with_files(self, launch: Launch, access: Access, stack: ExitStack) -> tuple[str, Frames]:
         """Mount the folders if the engine can see them, and otherwise send them."""
-        environment = launch.environment
-        own = environment.folders if isinstance(environment, ReadyImage) else ()
-        launch = replace(launch, folders=tuple(sorted({*launch.folders, *own})))
-        if not self._sees_our_files or any(map(has_links, launch.folders)):
+        folders = tuple(sorted({*launch.folders, *launch.environment.folders}))
+        launch = replace(launch, folders=folders)
+        linked = any(has_links(each) for each in folders if not archive.is_built(each))
+        private = not launch.environment.is_root and any(map(archive.is_private, folders))
+        if not self._sees_our_files or linked or private:
             return stack.enter_context(self._container(launch, access, bind=False))
         try:
             return stack.enter_context(self._container(launch, access, bind=True))
@@ -194,11 +198,11 @@ class ContainerRunner:
                 environment=variables,
                 working_dir="/tmp",
                 labels=orphans.owner_labels(),
-                host_config=self._host_config(launch.memory, access, folders if bind else None),
+                host_config=self._host_config(launch, access, folders if bind else None),
                 use_config_proxy=False,
             )
-            if not bind:
-                with archive.packed(folders, ROOT) as files:
+            if launch.writable or not bind:  # in a mount, its user's files would not be ours
+                with archive.packed(() if bind else folders, ROOT, launch.writable) as files:
                     api.put_archive(name, "/", files)
             frames: Any = api.attach(name, stream=True, demux=True)
             try:
@@ -217,7 +221,8 @@ class ContainerRunner:
         with suppress(*ENGINE_ERRORS):  # if the engine is gone, the next run sweeps
             self._client.api.remove_container(name, force=True, v=True)
 
-    def _host_config(self, memory: int, access: Access, bound: Sequence[Path] | None) -> Any:
+    def _host_config(self, launch: Launch, access: Access, bound: Sequence[Path] | None) -> Any:
+        memory = launch.memory
         limit = memory + max(memory // 4, 512 << 20)  # the probe's own watch must act first
         mounts = [Mount(f"{ROOT}{f}", str(f), type="bind", read_only=True) for f in bound or ()]
         # The engine may have another folder of the same name. It then refuses to mount our file.
@@ -226,14 +231,14 @@ class ContainerRunner:
             for index, file in enumerate(filter(None, map(first_file, bound or ())))
         ]
         return self._client.api.create_host_config(
-            network_mode="none",
+            network_mode=Layers(self._client).network if launch.network else "none",
             mem_limit=limit,
             memswap_limit=limit,
             shm_size=memory,
             pids_limit=PIDS,
             init=True,
             # Without this capability, root cannot write to the files that were sent either.
-            cap_drop=["DAC_OVERRIDE"] if bound is None else None,
+            cap_drop=["DAC_OVERRIDE"] if bound is None and not launch.writable else None,
             security_opt=["no-new-privileges", "label=disable"],
             log_config=LogConfig(type="none"),
             ulimits=_own_limits() if self._podman and self.is_local else None,

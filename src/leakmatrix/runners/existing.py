@@ -2,37 +2,51 @@
 
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 
 import docker
 from docker.errors import ImageNotFound
+from docker.types import LogConfig
 
-from leakmatrix.environments import store
+from leakmatrix.environments import engine, orphans, store
 from leakmatrix.environments.environment import Environment
 from leakmatrix.errors import Unavailable, UsageError
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.icds import Icd
+from leakmatrix.runners import fingerprint
 from leakmatrix.runners.files import digest
 from leakmatrix.runners.probing import find_python
 from leakmatrix.stored import write_whole
 
 # What may be needed to find the parts of an environment that someone else put together.
 KEPT = ("PATH", "LD_LIBRARY_PATH", "PYTHONPATH", "CUDA_HOME")
+# What tools keep in a user's home, which a cell does not get.
+IN_HOME = {"PYTHONUSERBASE": ".local", "GOPATH": "go"}
 PREFIX = "$PREFIX"
 VENDORS = "etc/OpenCL/vendors"
 IN_WHEELS = "lib/python*/site-packages/*/.libs/*.icd"  # which the wheel's own loader always reads
 
 
 class ExistingPython:
-    """Serves every cell with one interpreter. The probe finds out whether it fits the cell."""
+    """Serves every cell with one interpreter. The probe finds out whether it fits the cell.
 
-    def __init__(self, python: str) -> None:
-        self._python = Path(find_python(python))
+    Given the working `trees` that the cells install, it is only the ground for their overlays.
+    """
+
+    def __init__(self, python: str, trees: Collection[Path] | None = None) -> None:
+        self._python, self._trees = Path(find_python(python)), trees
+
+    @cached_property
+    def state(self) -> str:
+        """Without overlays it is what is measured, and then we cannot know that it is unchanged."""
+        if self._trees is None:
+            return uuid.uuid4().hex
+        return fingerprint.of(self._python, self._trees)
 
     def build(self, cell: Cell) -> Environment:
-        prefix = self._python.parent.parent
+        prefix, home = self._python.parent.parent, os.path.expanduser("~")
         variables = {  # scenarios run in a scratch folder
             name: ":".join(map(os.path.abspath, filter(None, value.split(":"))))
             for name, value in _kept(os.environ, cell.icd).items()
@@ -42,27 +56,35 @@ class ExistingPython:
         return Environment(
             location=str(prefix),
             python=str(self._python),
-            variables=variables | _one_icd(cell.icd, str(vendors)),
-            digest=uuid.uuid4().hex,  # we cannot know that it has not changed
+            variables=_in_home(home, os.environ) | variables | _one_icd(cell.icd, str(vendors)),
+            digest=self.state,
+            home=home,
+            overlays=self._trees is not None,
             origin="an environment that was already there, not built by leakmatrix",
         )
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReadyImage(Environment):
-    folders: tuple[Path, ...]  # of the host, which the container needs too
 
 
 class ExistingImage:
     """Serves every cell with one image. `root` is where containers see the host's folders."""
 
-    def __init__(self, client: docker.DockerClient, tag: str, python: str, root: str) -> None:
+    def __init__(
+        self, client: docker.DockerClient, tag: str, python: str, root: str, overlays: bool = False
+    ) -> None:
         try:
             self._image = client.images.get(tag).attrs
         except ImageNotFound as error:
             raise UsageError(f"--image {tag}: the engine has no such image") from error
-        self._python = python
-        self._root = root
+        self._python, self._root, self._overlays = python, root, overlays
+        self.state = digest([self._image["Id"], python])
+        with engine.failing_as(f"--image {tag} cannot run /bin/sh"):
+            self._home = client.containers.run(  # as the engine sets it for the image's user
+                self._image["Id"],
+                entrypoint=["/bin/sh", "-c", 'printf %s "${HOME%/}"'],
+                labels=orphans.owner_labels(),
+                log_config=LogConfig(type="json-file"),
+                network_mode="none",
+                remove=True,
+            ).decode()
 
     def build(self, cell: Cell) -> Environment:
         own = dict(entry.partition("=")[::2] for entry in self._image["Config"].get("Env") or ())
@@ -73,14 +95,28 @@ class ExistingImage:
         if "/" in library:  # the image knows best where it has put it
             vendors = own.get("OCL_ICD_VENDORS", vendors)
         path = {"PATH": "/usr/local/bin:/usr/bin:/bin"}
-        return ReadyImage(
+        home, user = self._home or "/tmp", self._image["Config"].get("User") or "root"
+        return Environment(
             location=self._image["Id"],
             python=self._python,
-            variables=path | _kept(own, cell.icd) | _one_icd(cell.icd, vendors),
-            digest=digest([self._image["Id"], self._python]),
+            variables=_in_home(home, own)
+            | path
+            | _kept(own, cell.icd)
+            | _one_icd(cell.icd, vendors),
+            digest=self.state,
             origin="a ready-made image, not built by leakmatrix",
             folders=(folder,),
+            home=home,
+            is_root=user.partition(":")[0] in ("root", "0"),
+            overlays=self._overlays,
         )
+
+
+Existing = ExistingPython | ExistingImage
+
+
+def _in_home(home: str, variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: variables.get(name, f"{home}/{folder}") for name, folder in IN_HOME.items()}
 
 
 def _kept(variables: Mapping[str, str], icd: Icd) -> dict[str, str]:

@@ -2,18 +2,22 @@
 
 import fcntl
 import functools
+import math
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from leakmatrix import console
 from leakmatrix.hardware import VENDORS
 from leakmatrix.hardware.vendor import GIVEN, Fault, Survey
 from leakmatrix.hardware.vendor import Gpu as Gpu
 
 # Neither the cache nor TMPDIR: every user and every project of the machine must meet here.
 LOCKS = Path("/tmp")
+WAITING = "waiting for the GPU, which another measurement holds"
+REMINDER = 30  # seconds
 
 
 @functools.cache
@@ -52,7 +56,7 @@ def reserve(gpus: Sequence[Gpu], waiting: Callable[[str], None]) -> Iterator[Gpu
     if not gpus:
         yield None
         return
-    told = False
+    told = -math.inf
     while True:
         for gpu in gpus:
             with _lock_file(gpu) as descriptor:
@@ -62,10 +66,17 @@ def reserve(gpus: Sequence[Gpu], waiting: Callable[[str], None]) -> Iterator[Gpu
                     continue
                 yield gpu
                 return
-        if not told:
-            waiting("waiting for the GPU, which another measurement holds")
-            told = True
+        if time.monotonic() > told + REMINDER:
+            _say_once()
+            waiting(WAITING)
+            told = time.monotonic()
         time.sleep(0.2)
+
+
+@functools.cache
+def _say_once() -> None:
+    """A log shows no status, and a run of many cells waits for itself many times."""
+    console.say(WAITING)
 
 
 @contextmanager

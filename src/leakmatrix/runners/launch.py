@@ -18,6 +18,8 @@ class Launch:
     variables: Mapping[str, str]
     memory: int
     gpu: Gpu | None
+    writable: tuple[Path, ...] = ()  # further folders, whose changes the host gets back
+    network: bool = False  # for a container
 
 
 class Launcher(Protocol):

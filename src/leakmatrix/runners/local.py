@@ -27,5 +27,5 @@ class LocalRunner(Processes):
         return gpus_for(cell)
 
     def variables(self, launch: Launch, scratch: str) -> dict[str, str]:
-        variables = {**launch.variables, "HOME": scratch, "TMPDIR": scratch}
+        variables = {"HOME": scratch, **launch.variables, "TMPDIR": scratch}
         return driver.local_variables(variables, launch.gpu)

@@ -1,0 +1,1 @@
+"""Builds a working tree inside a cell, and makes the cell use what was built."""
