@@ -45,9 +45,10 @@ def add_matrix_arguments(parser: argparse.ArgumentParser) -> None:
 def select(
     args: argparse.Namespace,
     among: Callable[[Matrix], Sequence[Cell]] = lambda matrix: matrix.cells,
+    matrix: Matrix | None = None,  # in place of the file's
 ) -> tuple[Matrix, tuple[Cell, ...]]:
     """The matrix, and those of its cells that the options leave: at least one."""
-    matrix = load(args.file)
+    matrix = matrix or load(args.file)
     cells = tier_of(
         _narrowed(matching(among(matrix), args.only, "--only"), args), args.tier or "all"
     )

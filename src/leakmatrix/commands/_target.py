@@ -24,7 +24,7 @@ class Target:
     def parse(cls, text: str, scenario: str | None) -> Self:
         first, _, name = text.partition("::")
         file = Path(first)
-        if file.suffix != ".py" and not file.is_file():
+        if file.suffix not in (".py", ".ipynb") and not file.is_file():
             return cls(file=None, name=text)
         name = name or (scenario or "").removeprefix(f"{file.name}::")
         # A file's name tells only with a test's id: FILE alone is a scenario file, as in `check`.

@@ -1,4 +1,4 @@
-"""`leakmatrix check`: judge one scenario file or test in an existing environment.
+"""`leakmatrix check`: judge one scenario file, script, notebook or test in an existing environment.
 
 It must start quickly, so what only some calls need is imported where it is used.
 """
@@ -30,15 +30,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "file",
         metavar="FILE",
-        help="a scenario file, one pytest test as FILE::TEST, or all of a file's as FILE::",
+        help="a scenario file, a script, a notebook, one pytest test as FILE::TEST, or all of a "
+        "file's as FILE::",
     )
     add("--scenario", metavar="NAME", help="judge only this one of the file's, and its controls")
     add(
         "--python",
-        default=sys.executable,
         metavar="EXE",
-        help="the environment's interpreter (default: the one that runs leakmatrix)",
+        help="the environment's interpreter (default: the one that runs leakmatrix, or one that "
+        "is built if that lacks what the file's PEP 723 header or --with asks for)",
     )
+    add("--with", action="append", metavar="SPEC", help="a Python requirement; may be repeated")
     add("--quick", action="store_true", help="a first pass, which looks less far ahead")
     add(
         "--must-see",
@@ -62,7 +64,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> ExitCode:
-    job, place = _job(args), in_environment(args.python, console.say)
+    job = _job(args)
+    python = interpreter(args, Path(job.files[0]))
+    place = in_environment(python, console.say)
     outcomes: dict[str, Outcome] = {}
     errors: defaultdict[str, list[str]] = defaultdict(list)  # the scenarios, by their reason
     with closing(place.launcher):
@@ -80,13 +84,26 @@ def run(args: argparse.Namespace) -> ExitCode:
         except LeakmatrixError as error:
             if isinstance(error, Broken) and error.log:
                 console.show_log("the probe's log ends:", error.log)
-            raise LeakmatrixError(f"{error}; is {args.python} a Python of 3.9 or later?") from error
+            raise LeakmatrixError(f"{error}; is {python} a Python of 3.9 or later?") from error
     if args.json:
         console.answer_json([result_row(outcome) for outcome in outcomes.values()])
     else:
         for first, *others in (names for names in errors.values() if names[1:]):
             console.answer(f"{listed(others)}: the same error as {first}")
     return exit_code(outcomes.values())
+
+
+def interpreter(args: argparse.Namespace, file: Path) -> str:
+    """The one that `--python` names is taken as it is, whatever the file asks for."""
+    requirements = getattr(args, "with") or []
+    if args.python and requirements:
+        raise UsageError("--with builds an environment and --python names one: give one of them")
+    asks = requirements or file.suffix == ".ipynb" or b"# /// script" in file.read_bytes()
+    if args.python or not asks:
+        return str(args.python or sys.executable)
+    from leakmatrix.commands._script import python_for
+
+    return python_for(file, requirements)
 
 
 def _job(args: argparse.Namespace) -> Job:

@@ -24,19 +24,21 @@ from leakmatrix.commands._running import (
     narrowing,
     required,
 )
+from leakmatrix.commands._script import add_script_arguments, given, matrix_of, options_for
 from leakmatrix.errors import ExitCode, Unavailable, UsageError
 from leakmatrix.folders import is_hidden, walk
 from leakmatrix.git import project_name, top_of
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.loader import Matrix
 from leakmatrix.matrix.matcher import Filter
+from leakmatrix.model.axes import Axes
 from leakmatrix.model.names import selects
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count
 from leakmatrix.results import known, store
 from leakmatrix.results.merge import not_run
 from leakmatrix.results.status import MEASURED
-from leakmatrix.results.store import WHOLE_CELL, CellResult
+from leakmatrix.results.store import USUAL_MATRIX, WHOLE_CELL, CellResult
 from leakmatrix.runners.base import Runner
 from leakmatrix.runners.choice import add_locked_argument, add_runner_arguments, choose_runner
 from leakmatrix.runners.gpus import local_gpus
@@ -47,7 +49,15 @@ from leakmatrix.text import listed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "script",
+        nargs="?",
+        type=Path,
+        metavar="FILE",
+        help="a script, a notebook or a scenario file, to run with no matrix",
+    )
     add_matrix_arguments(parser)
+    add_script_arguments(parser)
     add_runner_arguments(parser)
     add_locked_argument(parser)
     add_run_arguments(parser)
@@ -58,7 +68,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> ExitCode:
-    matrix, cells = select(args)
+    matrix, cells = select(args, matrix=_of_script(args))
     needed = required(args, matrix, cells)
     out = args.out or matrix.path.parent / "reports" / "latest"
     recorded = _recorded(args, matrix, cells)
@@ -97,6 +107,18 @@ def run(args: argparse.Namespace) -> ExitCode:
             return code
 
 
+def _of_script(args: argparse.Namespace) -> Matrix | None:
+    if not args.script:
+        if args.library or given(args):
+            raise UsageError("these options need a FILE before them; in a matrix they are keys")
+        return None
+    if args.script.suffix in (".yaml", ".yml") or args.file != Path(USUAL_MATRIX) or args.locked:
+        raise UsageError("run takes either a FILE to judge, or a matrix with -f")
+    if not args.script.is_file():
+        raise UsageError(f"{args.script} is not a file")
+    return matrix_of(args.script, args.library, given(args))
+
+
 def _measure_all(
     args: argparse.Namespace, matrix: Matrix, cells: Sequence[Cell], runner: Runner, output: Output
 ) -> dict[str, tuple[Outcome, ...]]:
@@ -106,9 +128,14 @@ def _measure_all(
     commit = commit_of_project(base)
     jobs, idle = args.jobs or runner.capacity().jobs(cells), threading.Semaphore(0)
     console.say(f"{count(len(cells), 'cell')}, {count(jobs, 'scenario')} at a time")
-    command = ["leakmatrix", "run", "-f", matrix.path.name, "--runner", runner.name]
-    command += environment_options(args.python, args.image, base)
-    command += ["--quick"] * is_quick(args) + ["--locked"] * args.locked
+    options = ["--runner", runner.name, *environment_options(args.python, args.image, base)]
+    options += ["--quick"] * is_quick(args) + ["--locked"] * args.locked
+
+    def command(cell: Axes) -> list[str]:
+        if args.script:
+            own = options_for(cell, args.library, given(args))
+            return [os.path.relpath(args.script), *own, *options]
+        return ["-f", matrix.path.name, *options, "--only", f"cell={cell.id}"]
 
     def save(result: CellResult) -> None:
         result = replace(
@@ -118,7 +145,7 @@ def _measure_all(
             matrix=matrix.path.name,
             project=project_name(base),
             recorded=args.record,
-            command=shlex.join([*command, "--only", f"cell={result.cell.id}"]),
+            command=shlex.join(["leakmatrix", "run", *command(result.cell)]),
         )
         output.save(result)
 
@@ -181,7 +208,8 @@ def _unmatched(
 
 def _recorded(args: argparse.Namespace, matrix: Matrix, cells: Sequence[Cell]) -> list[known.Found]:
     """The project's recorded GPU results, for a machine with no GPU and a report that is whole."""
-    if args.record or args.shard or args.machine or narrowing(cells[0]) or local_gpus():
+    partial = args.script or args.shard or args.machine or narrowing(cells[0])
+    if args.record or partial or local_gpus():
         return []
     wanted, found, folder = Filter.parse(args.only), [], matrix.path.parent / known.RECORDED
     for path in walk(folder, is_hidden, strict=False):

@@ -1,9 +1,11 @@
-"""What a scenario file imports."""
+"""What a scenario file or a program imports."""
 
 import ast
+import importlib.util
 from pathlib import Path
 
 from leakmatrix.errors import UsageError
+from leakmatrix.matrix import notebook
 
 # By module. Any other module's name may belong to a stranger's package, so none is guessed.
 PACKAGES = {
@@ -13,11 +15,22 @@ PACKAGES = {
 OPENCL_USERS = {"arraycontext", "loopy", "pyopencl", "tinygrad"}  # they get an ICD unasked
 
 
-def parse(file: Path) -> ast.Module:
+def source_of(file: Path) -> str:
+    """The Python of a script or a notebook."""
+    if file.suffix == notebook.SUFFIX:
+        return notebook.source_of(file)
     try:
-        return ast.parse(file.read_bytes(), str(file))
+        return importlib.util.decode_source(file.read_bytes())
     except (SyntaxError, ValueError) as error:
         raise UsageError(f"{file} is not a Python file: {error}") from error
+
+
+def parse(file: Path) -> ast.Module:
+    try:
+        return ast.parse(source_of(file), str(file))
+    except (SyntaxError, ValueError) as error:
+        why = getattr(error, "msg", error) if file.suffix == notebook.SUFFIX else error
+        raise UsageError(f"{file} is not a Python file: {why}") from error
 
 
 def imported(file: Path) -> tuple[set[str], set[Path]]:

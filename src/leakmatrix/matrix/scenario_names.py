@@ -2,8 +2,9 @@
 
 import ast
 import threading
-import warnings
 from pathlib import Path
+
+from leakmatrix.probe.sources.recognition import parsed
 
 _parsing = threading.Lock()  # the filters of warnings are the whole process's
 
@@ -47,8 +48,5 @@ def _keys(node: ast.AST) -> list[str]:
 
 def _parsed(file: Path) -> ast.Module:
     """A file that we cannot read shows nothing. Its cell may have a newer Python, or says why."""
-    try:
-        with _parsing, warnings.catch_warnings(action="ignore"):
-            return ast.parse(file.read_bytes())
-    except (OSError, SyntaxError, ValueError, RecursionError):
-        return ast.Module([], [])
+    with _parsing:
+        return parsed(str(file))

@@ -53,6 +53,7 @@ class Job:
     controls: bool = True
     tests: dict[str, tuple[str, ...]] = field(default_factory=dict)  # pytest's files: which tests
     suites: dict[str, Built] = field(default_factory=dict)  # by their entries in `files`
+    notebooks: dict[str, str] = field(default_factory=dict)  # the script that each has become
     # The pytest run that asks: its folder, its arguments and its sys.path.
     pytest: tuple[str, tuple[str, ...], tuple[str, ...]] | None = None
     tools: str | None = None  # a folder with pytest, for a cell that lacks it

@@ -54,7 +54,7 @@ def scenario_files(listed: Path) -> list[Path]:
     return [
         file
         for file in walk(listed, lambda inner: is_hidden(inner) or is_installed(inner))
-        if file.suffix == ".py"
+        if file.suffix in (".py", ".ipynb")
         and all(part[0] not in "._" for part in file.relative_to(listed).parts)
     ]
 

@@ -1,0 +1,66 @@
+"""A plain script or a notebook: one entry, which is watched."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import fnmatch
+import os
+import re
+import shutil
+import sys
+
+from leakmatrix.probe.sources.recognition import parsed
+from leakmatrix.probe.suites.base import Entry, PythonSuite
+
+LARGEST_COPY = 64 << 20  # bytes, of a file or a folder beside the script
+HELPER = "the file holds no scenario, and a name that starts with _ is a helper's: rename it"
+
+
+class Script(PythonSuite):
+    def entries(self) -> list[Entry]:
+        name = os.path.splitext(os.path.basename(self.path))[0]
+        if name.startswith("_"):
+            return [{"scenario": name, "error": HELPER, "log": ""}]
+        return [{"scenario": name, "program": True}]
+
+    def command(self, entry: int | str) -> list[str]:
+        return [sys.executable, *self._arguments()]
+
+    def worker(self, entry: int | str) -> tuple[str, list[str]]:
+        return "worker.rounds", self._arguments()
+
+    def _arguments(self) -> list[str]:
+        script = self.job.notebooks.get(self.path)
+        return [script, os.path.dirname(self.path)] if script else [self.path]
+
+    def prepare(self, folder: str) -> None:
+        """It expects to run beside the files that it names. It gets copies, and so spoils none."""
+        home = os.path.dirname(self.path)
+        patterns = _names_in(parsed(self._arguments()[0]))
+        with contextlib.suppress(OSError):
+            names = os.listdir(home)
+            for name in {name for each in patterns for name in fnmatch.filter(names, each)}:
+                _lend(os.path.join(home, name), os.path.join(folder, name))
+
+
+def _names_in(tree: ast.Module) -> set[str]:
+    """The first part of each path that its texts may be, as a pattern: `shard{n}.npy` is one."""
+    texts = {
+        "".join(str(part.value) if isinstance(part, ast.Constant) else "*" for part in parts)
+        for node in ast.walk(tree)
+        for parts in [node.values if isinstance(node, ast.JoinedStr) else [node]]
+    }
+    paths = map(os.path.normpath, texts)
+    return {name for path in paths if re.search(r"\w", name := path.partition("/")[0])}
+
+
+def _lend(source: str, target: str) -> None:
+    size = 0
+    with contextlib.suppress(OSError):
+        for top, _, files in os.walk(source) if os.path.isdir(source) else [("", [], [source])]:
+            size += sum(4096 + os.lstat(os.path.join(top, file)).st_size for file in files)
+            if size > LARGEST_COPY:
+                os.symlink(source, target)
+                return
+        (shutil.copytree if os.path.isdir(source) else shutil.copy)(source, target)
