@@ -11,12 +11,13 @@ from trees import git, write
 
 from leakmatrix import cli
 from leakmatrix.bisect import answers
-from leakmatrix.bisect.bisection import Bisection, default_cell
-from leakmatrix.bisect.points import best_python, icd_points, points_between
+from leakmatrix.bisect.bisection import Bisection
+from leakmatrix.bisect.points import best_python, icd_points, points_between, series_starts
 from leakmatrix.environments import conda
 from leakmatrix.errors import UsageError
-from leakmatrix.matrix.icds import Icd, built_in
-from leakmatrix.model.records import Identity, Outcome
+from leakmatrix.matrix.icds import Icd
+from leakmatrix.model.meters import MIB
+from leakmatrix.model.records import Finding, Identity, Outcome
 from leakmatrix.results import ownership
 from leakmatrix.runners.probing import Judged
 
@@ -97,14 +98,63 @@ def test_commits_form_one_chain_through_a_merge(tmp_path):
         along(f"git+{tree}@main", "nowhere")
 
 
-def test_a_scenario_gets_what_it_and_its_helpers_import(tmp_path):
-    files = {"case.py": "import _helper, numpy, unknown", "_helper.py": "import pyopencl.array"}
-    file = write(tmp_path, files) / "case.py"
-    cell = default_cell(file, "pocl", ["numpy<2"], built_in())
-    assert (cell.pip, cell.icd.name) == (("pyopencl",), "pocl-pthreads")
-    file.write_text("import numpy")
-    cell = default_cell(file, "NumPy", [], built_in())
-    assert (cell.pip, cell.icd.name) == ((), "none")
+@pytest.mark.usefixtures("index")
+def test_with_no_start_it_goes_back_ten_series_and_tries_the_first_of_each(tmp_path):
+    assert [point.name for point in along(None, "latest")] == ["1.0", "1.2", "1.10"]
+    files = (f"many-1.{minor}.{patch}-py3-none-any.whl" for minor in range(14) for patch in "012")
+    write(tmp_path, {"simple/many/index.html": "".join(f'<a href="x">{f}</a>' for f in files)})
+    points = along(None, "1.12.1", package="many")
+    assert (points[0].name, points[-1].name) == ("1.3.0", "1.12.1")
+    assert [points[at].name for at in series_starts(points)][:2] == ["1.12.0", "1.11.0"]
+
+
+def scripted(tmp_path, monkeypatch, capsys, outcome_of):
+    """`bisect` with no range, over 1.0.0 to 1.9.3. Gives its JSON, its words and what it built."""
+    files = (f"many-1.{minor}.{patch}-py3-none-any.whl" for minor in range(10) for patch in "0123")
+    write(tmp_path, {"simple/many/index.html": "".join(f'<a href="x">{f}</a>' for f in files)})
+    header = '# /// script\n# dependencies = ["many==1.6.1", "other"]\n# ///\n'
+    file, cells = write(tmp_path, {"repro.py": header + "import numpy"}) / "repro.py", []
+
+    def measure(self, cell, label):
+        cells.append(cell)
+        return Judged(identity=Identity(), outcomes=(outcome_of(label),))
+
+    monkeypatch.setattr(Bisection, "_measure_cell", measure)
+    assert cli.main(["bisect", str(file), "--library=many", "--runner=local", "--json"]) == 0
+    out, err = capsys.readouterr()
+    return json.loads(out), err, cells
+
+
+@pytest.mark.usefixtures("index")
+def test_a_leak_of_two_releases_in_forty_is_found_and_its_fix_named(tmp_path, monkeypatch, capsys):
+    def outcome_of(version):
+        found = (Finding("heap", 96, "bytes", 95, 97),) * (version in ("1.6.0", "1.6.1"))
+        peaks = {"heap": int((10 + float(version[2:])) * MIB)}  # the imports grow
+        verdict = "leak" if found else "clean"
+        return Outcome("repro", verdict, findings=found, reach={"heap": 1}, peaks=peaks)
+
+    answer, said, cells = scripted(tmp_path, monkeypatch, capsys, outcome_of)
+    assert [change["after"] for change in answer["changes"]] == ["1.6.0", "1.6.2"]
+    assert (answer["after"], answer["leaks"]) == ("1.6.2", "before")
+    assert "repro stops leaking at many 1.6.2" in said
+    assert answer["builds"] <= 16
+    assert {cell.pip for cell in cells} == {("other", "numpy")}
+
+
+@pytest.mark.usefixtures("index")
+@pytest.mark.parametrize("verdict", ["clean", "inconclusive"])
+def test_a_peak_that_rose_and_fell_is_found(tmp_path, monkeypatch, capsys, verdict):
+    def outcome_of(version):
+        size = 800 if "1.3.0" <= version < "1.4.1" else 100
+        return Outcome("repro", verdict, reach={"heap": 1}, peaks={"heap": size * MIB})
+
+    answer, said, _ = scripted(tmp_path, monkeypatch, capsys, outcome_of)
+    sizes = [(c["after"], c["peak"]["before"], c["peak"]["after"]) for c in answer["changes"]]
+    assert sizes == [("1.3.0", 100 * MIB, 800 * MIB), ("1.4.1", 800 * MIB, 100 * MIB)]
+    assert answer["leaks"] is None
+    assert "the heap peak rose from 100 MiB to 800 MiB (8.0 times) at many 1.3.0" in said
+    assert ("Whether it leaks is open" in said) == (verdict == "inconclusive")
+    assert [row["version"] for row in answer["results"]].count("1.3.0") == 2
 
 
 class Index(http.server.BaseHTTPRequestHandler):

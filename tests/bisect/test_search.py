@@ -66,6 +66,10 @@ def test_it_steps_in_from_an_end_with_no_verdict():
     assert search([None, None, True, False, False, None])[0].changes == [(2, 3)]
 
 
+def test_it_does_not_walk_through_old_versions_on_which_nothing_runs():
+    assert len(search([None] * 100 + [False] * 100)[1]) < 18
+
+
 def test_a_long_broken_stretch_is_not_walked_through():
     found, asked = search([False] * 10 + [True] * 10 + [None] * 170 + [True] * 10)
     assert found.changes == [(9, 10)]

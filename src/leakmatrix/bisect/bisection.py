@@ -1,31 +1,26 @@
 """Builds and judges the points that the search asks for."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import partial
 
-from packaging.utils import canonicalize_name
-
-from leakmatrix import console, secret
-from leakmatrix.bisect.points import SearchPoint
+from leakmatrix import console
+from leakmatrix.bisect.points import SearchPoint, series_starts
 from leakmatrix.bisect.search import LEAST, Searched, find_changes
-from leakmatrix.environments.recipe import project_of
 from leakmatrix.environments.store import Unreachable
 from leakmatrix.errors import BuildError, LeakmatrixError, Unavailable, UsageError
 from leakmatrix.matrix.cells import Cell
-from leakmatrix.matrix.icds import Icd
-from leakmatrix.matrix.imports import OPENCL_USERS, PACKAGES, imported
 from leakmatrix.model import growth
-from leakmatrix.model.axes import Axes
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Identity, Outcome
-from leakmatrix.model.units import format_rate
+from leakmatrix.model.units import format_bytes, format_rate
+from leakmatrix.results.status import MEASURED
 from leakmatrix.results.store import WHOLE_CELL
 from leakmatrix.runners.base import Runner, in_cell
 from leakmatrix.runners.probing import Judged, gather
 
-DECIDED = ("leak", "clean")
+PEAK_RUNS = 2  # of each side of a change
 _LACKS = re.compile(r"No module named|under `with:`")
 
 
@@ -42,16 +37,13 @@ def lacks_package(outcome: Outcome) -> bool:
     return outcome.verdict == "error" and bool(_LACKS.search(outcome.reason))
 
 
-def default_cell(
-    file: Path, package: str, given: Sequence[secret.Text], icds: Mapping[str, Icd]
-) -> Cell:
-    """What a scenario needs beside the package and the `given` requirements, by its imports."""
-    modules, _ = imported(file)
-    named = {canonicalize_name(package), *(project_of(str(each)) for each in given)}
-    needs = {PACKAGES[module] for module in modules & PACKAGES.keys()} - named
-    opencl = bool(OPENCL_USERS & (modules | named))
-    icd = next(icd for icd in icds.values() if bool(icd.library) == opencl and not icd.vendor)
-    return Cell(axes=Axes(id="bisect"), icd=icd, pip=tuple(sorted(needs)))
+def peak_differences(
+    before: Sequence[Outcome], after: Sequence[Outcome], limit: float
+) -> list[growth.PeakChange]:
+    """The clearest first. A leak that fills the memory is told as a leak."""
+    leaks = set(differences(before, after).values())
+    changes = growth.peak_changes(after, before, limit)
+    return [change for change in changes if change.order in {"above", "below"} - leaks]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +51,13 @@ class Tried:
     point: SearchPoint
     outcome: Outcome
     identity: Identity
+
+
+@dataclass(frozen=True, kw_only=True)
+class Found:
+    leaks: Searched[Outcome]
+    peaks: Searched[Outcome]
+    peak_limit: float
 
 
 class Bisection:
@@ -77,19 +76,45 @@ class Bisection:
         self._base, self._package, self._points, self._runner = base, package, points, runner
         self._job, self._any_python = job, any_python
         self._ahead: dict[int, Judged] = {}
+        self._outcomes: dict[int, list[Outcome]] = {}
         self._undated: set[SearchPoint] = set()
 
-    def run(self, every: bool) -> Searched[Outcome]:
-        """Unless `every` point is asked for, a cause that both ends have stops the search."""
+    def run(self, *, every: bool, peak_limit: float, beside_leak: float) -> Found:
+        """Unless `every` point is asked for, a cause that both ends have stops the search.
+
+        A peak must change by the share `peak_limit`, or by `beside_leak` if a leak changes too.
+        """
         self._choose_scenario()
         ends = [judged.outcomes[0] for judged in self._ahead.values()]
         one_cause = ends[0].reason == ends[1].reason or all(map(lacks_package, ends))
         if one_cause and not (every or any(map(_ran, self._ahead.values()))):
             for end in list(self._ahead):
                 self._judge(end)
-            return Searched(answers={0: (), len(self._points) - 1: ()}, changes=[])
+            nothing = Searched[Outcome](answers=dict.fromkeys(self._outcomes, ()), changes=[])
+            return Found(leaks=nothing, peaks=nothing, peak_limit=peak_limit)
         least = max(len(self._points), LEAST + 1) if every else LEAST
-        return find_changes(len(self._points), self._judge, differences, growth.runs_needed, least)
+        leaks = partial(self._search, _is_decided, differences, growth.runs_needed, least)
+        limit = beside_leak if leaks().changes else peak_limit
+        differ = partial(peak_differences, limit=limit)
+        peaks = self._search(growth.peaks_of, differ, lambda *_: PEAK_RUNS, least)
+        return Found(leaks=leaks(), peaks=peaks, peak_limit=limit)  # those points may leak too
+
+    def _search(
+        self,
+        answers: Callable[[Outcome], object],
+        differ: Callable[[Sequence[Outcome], Sequence[Outcome]], object],
+        needed: Callable[[Sequence[Outcome], Sequence[Outcome]], int],
+        least: int,
+    ) -> Searched[Outcome]:
+        """It measures only once it has used up what earlier searches measured."""
+        unused = {index: list(outcomes) for index, outcomes in self._outcomes.items()}
+
+        def judge(index: int) -> Outcome | None:
+            outcome = unused[index].pop(0) if unused.get(index) else self._judge(index)
+            return outcome if outcome.scenario == self.scenario and answers(outcome) else None
+
+        likely = [*unused, *series_starts(self._points)]
+        return find_changes(len(self._points), judge, differ, needed, least, likely)
 
     def _choose_scenario(self) -> None:
         """Of several, follow the first on which the ends differ, or else the first that leaks."""
@@ -97,30 +122,35 @@ class Bisection:
         ends: dict[str, list[Outcome]] = {}
         for judged in self._ahead.values():
             for outcome in judged.outcomes:
-                if outcome.verdict in (*DECIDED, "inconclusive"):
+                if outcome.verdict in MEASURED:
                     ends.setdefault(outcome.scenario, []).append(outcome)
 
-        def promise(name: str) -> tuple[bool, bool]:
-            told = [outcome for outcome in ends[name] if outcome.verdict in DECIDED]
-            return bool(differences(told[:1], told[1:])), any(o.findings for o in told)
+        def promise(name: str) -> tuple[bool, ...]:
+            told = [outcome for outcome in ends[name] if _is_decided(outcome)]
+            leaks = differences(told[:1], told[1:])
+            peaks = peak_differences(ends[name][:1], ends[name][1:], growth.PEAK_CHANGE)
+            return bool(leaks), bool(peaks), any(outcome.findings for outcome in told)
 
         self.scenario = max(ends, key=promise, default=None)
         if len(ends) > 1:
             console.say(f"following {self.scenario}; --scenario chooses another")
 
-    def _judge(self, index: int) -> Outcome | None:
+    def _judge(self, index: int) -> Outcome:
         judged = self._ahead.pop(index, None) or self._measure(index)
         outcomes = judged.outcomes
         # A failure to build or to import bears no scenario's name.
         outcome = next((o for o in outcomes if o.scenario == self.scenario), outcomes[0])
-        if outcome.verdict in DECIDED:
+        if outcome.verdict in MEASURED:
             self.scenario = self.scenario or outcome.scenario
         attempt = Tried(point=self._points[index], outcome=outcome, identity=judged.identity)
-        again = " (again)" if any(t.point == attempt.point for t in self.tries) else ""
-        rate = f", {format_rate(outcome.findings[0])}" if outcome.findings else ""
-        console.say(f"{attempt.point.label}{again}: {outcome.verdict}{rate}")
+        again = " (again)" * (index in self._outcomes)
+        figures = [format_rate(finding) for finding in outcome.findings[:1]] or [
+            f"peak {format_bytes(size)} {meter}" for meter, size in [*outcome.peaks.items()][:1]
+        ]
+        console.say(", ".join([f"{attempt.point.label}{again}: {outcome.verdict}", *figures]))
         self.tries.append(attempt)
-        return outcome if outcome.verdict in DECIDED and outcome.scenario == self.scenario else None
+        self._outcomes.setdefault(index, []).append(outcome)
+        return outcome
 
     def _measure(self, index: int) -> Judged:
         """The scenario or a pinned package may need something newer than the point's day."""
@@ -154,6 +184,10 @@ class Bisection:
                 log = error.log if isinstance(error, BuildError) else ""
                 failure = Outcome(WHOLE_CELL, "error", reason=str(error), log=log)
                 return Judged(identity=Identity(), outcomes=(failure,))
+
+
+def _is_decided(outcome: Outcome) -> bool:
+    return outcome.verdict in ("leak", "clean")
 
 
 def _ran(judged: Judged) -> bool:

@@ -1,7 +1,7 @@
 """What a bisection walks along, oldest first: releases, commits, or an ICD's versions."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -11,17 +11,21 @@ from packaging.version import Version
 
 from leakmatrix import secret
 from leakmatrix.bisect import releases
-from leakmatrix.bisect.releases import PYTHONS, Build
+from leakmatrix.bisect.releases import Build
 from leakmatrix.environments import commits, conda, store
 from leakmatrix.environments.recipe import project_of
 from leakmatrix.errors import BuildError, UsageError
 from leakmatrix.matrix.cells import Cell, GitRef, Package, Release
 from leakmatrix.matrix.icds import Icd
+from leakmatrix.matrix.needs import PYTHONS, allowed
 from leakmatrix.matrix.versions import LATEST, as_version, parse_source
 from leakmatrix.starter import metadata
 
 GRACE = timedelta(days=1)  # a dependency may be published just after the release that needs it
 SAMPLE = 9  # commits that are asked which Pythons they take
+SERIES = 10  # of releases, such as 1.16, back to which a search with no start goes
+
+Ends = tuple[str | None, str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +48,7 @@ class SearchPoint:
         url, commit = self.source.url, self.source.ref
         required = metadata.required_python(lambda file: commits.file_at(url, commit, file))
         day = commits.date_of(url, commit)
-        return Needs(pythons=_in_use(releases.allowed(required), day), day=day)
+        return Needs(pythons=_in_use(allowed(required), day), day=day)
 
     def cell(self, base: Cell, package: str, *, dated: bool) -> Cell:
         """The cell with this point in place of its own version of the package."""
@@ -78,7 +82,7 @@ def _in_use(pythons: Sequence[str], day: datetime | None) -> tuple[str, ...]:
     return ready or tuple(sorted(pythons, key=_minor)[:1])
 
 
-def best_python(along: Sequence[SearchPoint]) -> str:
+def best_python(along: Sequence[SearchPoint], among: Sequence[str] = PYTHONS) -> str:
     """The one on which most points can run, so that no change is Python's."""
     if isinstance(along[0].source, GitRef):
         along = [*along[: -1 : 1 + len(along) // SAMPLE], along[-1]]
@@ -87,22 +91,36 @@ def best_python(along: Sequence[SearchPoint]) -> str:
         has = [python in point.needs.pythons for point in along]
         return has[0] + has[-1], sum(has)
 
-    return max(PYTHONS, key=served)
+    return max(among or PYTHONS, key=served)
+
+
+def series_starts(along: Sequence[SearchPoint]) -> list[int]:
+    """The place of the first release of each of the newest series, the newest first.
+
+    A leak mostly comes with a series and goes with one of its fixes, so these are where it shows.
+    """
+    starts: dict[tuple[int, ...], int] = {}
+    for at, point in enumerate(along):
+        if not isinstance(point.source, GitRef):
+            starts.setdefault(Version(point.name).release[:2], at)
+    return list(starts.values())[::-1][:SERIES]
 
 
 def points_between(
-    package: str, ends: tuple[str, str], *, from_conda: bool, indexes: Sequence[secret.Text] = ()
+    package: str, ends: Ends, *, from_conda: bool, indexes: Sequence[secret.Text] = ()
 ) -> list[SearchPoint]:
     """From one end to the other, in whichever order they were given."""
-    if any(end.startswith("git+") for end in ends):
-        return _two_or_more(_commits(ends))
+    if _is_git(ends):
+        if ends[0] is None:
+            raise UsageError("a search along commits needs --from, the older ref")
+        return _two_or_more(_commits(ends[0], "HEAD" if ends[1] == LATEST else ends[1]))
     builds = releases.builds(package, from_conda=from_conda, indexes=indexes)
     index = "conda-forge" if from_conda else "the package index"
-    return _two_or_more([*_releases(package, ends, builds, index, from_conda)])
+    return _two_or_more(_releases(package, ends, builds, index, from_conda))
 
 
-def icd_points(icd: Icd, ends: tuple[str, str]) -> list[SearchPoint]:
-    if any(end.startswith("git+") for end in ends):
+def icd_points(icd: Icd, ends: Ends) -> list[SearchPoint]:
+    if _is_git(ends):
         raise UsageError(f"{icd.product} is taken from conda-forge: give two of its versions")
     names = {conda.name_in(specs[0]) for specs in (icd.conda, *dict(icd.conda_before).values())}
     builds = [
@@ -116,15 +134,19 @@ def icd_points(icd: Icd, ends: tuple[str, str]) -> list[SearchPoint]:
     return _two_or_more([replace(point, source=None, known=None) for point in found])
 
 
+def _is_git(ends: Ends) -> bool:
+    return any(end and end.startswith("git+") for end in ends)
+
+
 def _two_or_more(points: list[SearchPoint]) -> list[SearchPoint]:
     if len(points) < 2:
-        raise UsageError(f"--from and --to are both {points[0].label}: give two versions")
+        raise UsageError(f"the ends of the search are both {points[0].label}: give --from and --to")
     return points
 
 
 def _releases(
-    package: str, ends: tuple[str, str], builds: Sequence[Build], index: str, from_conda: bool
-) -> Iterator[SearchPoint]:
+    package: str, ends: Ends, builds: Sequence[Build], index: str, from_conda: bool
+) -> list[SearchPoint]:
     by_version: dict[Version, list[Build]] = {}
     for build in builds:
         if version := as_version(build.version):
@@ -147,16 +169,25 @@ def _releases(
             )
         return version
 
-    low, high = sorted(map(end, ends))
-    for version in sorted({low, high, *(v for v in final if low < v < high)}):
+    def point(version: Version) -> SearchPoint:
         files = by_version[version]
         name = files[0].version
-        yield SearchPoint(
+        return SearchPoint(
             name=name,
             label=name + (" (yanked)" if all(file.yanked for file in files) else ""),
             source=Release(version=name, conda=from_conda),
             known=_needs(files, is_old=version < newest),
         )
+
+    last = end(ends[1])
+    if ends[0] is not None:
+        low, high = sorted([end(ends[0]), last])
+        return list(map(point, sorted({low, high, *(v for v in final if low < v < high)})))
+    # Unasked, nothing is built from source that has been published ready-made.
+    earlier = [version for version in final if version < last]
+    ready = [v for v in earlier if any(file.compiled and file.pythons for file in by_version[v])]
+    points = [point(version) for version in (*(ready or earlier), last)]
+    return points[series_starts(points)[-1] :]
 
 
 def _needs(files: Sequence[Build], is_old: bool) -> Needs:
@@ -166,7 +197,7 @@ def _needs(files: Sequence[Build], is_old: bool) -> Needs:
     return Needs(pythons=_in_use(pythons, day), day=day)
 
 
-def _commits(ends: tuple[str, str]) -> list[SearchPoint]:
+def _commits(*ends: str) -> list[SearchPoint]:
     """One end may be a bare ref of the other's repository."""
     given = [parse_source(end, Path.cwd()) for end in ends if end.startswith("git+")]
     refs = [source for source in given if isinstance(source, GitRef)]

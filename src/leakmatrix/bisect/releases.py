@@ -11,7 +11,6 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import requests
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from pypi_simple import (
     DistributionPackage,
@@ -24,8 +23,7 @@ from leakmatrix import secret
 from leakmatrix.environments import conda, store
 from leakmatrix.environments.indexes import locations, pip_settings
 from leakmatrix.environments.plan import LATEST_SECONDS
-
-PYTHONS = ("3.12", "3.11", "3.13", "3.10", "3.14", "3.9")  # the preferred one first
+from leakmatrix.matrix.needs import PYTHONS, allowed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,14 +52,6 @@ def builds(
         what=f"the releases of {name}",
         max_age=LATEST_SECONDS if from_conda else 0,
     )
-
-
-def allowed(requires: str | None) -> tuple[str, ...]:
-    """The Pythons that a `requires-python` takes."""
-    try:
-        return tuple(p for p in PYTHONS if SpecifierSet(requires or "").contains(f"{p}.99"))
-    except InvalidSpecifier:
-        return PYTHONS
 
 
 def _on_conda_forge(name: str) -> Iterator[Build]:

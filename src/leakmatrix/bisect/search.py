@@ -23,14 +23,19 @@ def find_changes(
     differ: Callable[[Sequence[T], Sequence[T]], object],
     needed: Callable[[Sequence[T], Sequence[T]], int],
     least: int = LEAST,
+    likely: Sequence[int] = (),
 ) -> Searched[T]:
-    """Each side of a change must give as many answers as are `needed` against the other side."""
+    """Each side of a change must give as many answers as are `needed` against the other side.
+
+    The ends and the `likely` points are tried in any case.
+    """
     answers: dict[int, list[T]] = {}
     while True:
         changes = _changes(answers, differ)
         sides = [*changes, *((high, low) for low, high in changes)]
         unconfirmed = (a for a, b in sides if len(answers[a]) < needed(answers[a], answers[b]))
-        if (point := _next_point(count, answers, changes, least)) is not None:
+        point = next((at for at in (0, count - 1, *likely) if at not in answers), None)
+        if point is not None or (point := _next_point(count, answers, changes, least)) is not None:
             answers[point] = [] if (answer := judge(point)) is None else [answer]
         elif (point := min(unconfirmed, default=None)) is not None:
             if (answer := judge(point)) is None:
@@ -58,9 +63,6 @@ def _changes(
 def _next_point(
     count: int, answers: Mapping[int, object], changes: list[tuple[int, int]], least: int
 ) -> int | None:
-    for end in (0, count - 1):
-        if end not in answers:
-            return end
     for low, high in changes:
         between = range(low + 1, high)
         if untried := [point for point in between if point not in answers]:
@@ -74,7 +76,9 @@ def _next_point(
     if len(answers) < least:
         return _in_widest_gap(untried)
     # With nothing found, step in from an end that gave no answer.
-    outside = [point for point in untried if not decided[0] < point < decided[-1]]
+    low = max((at for at in answers if at < decided[0]), default=0)
+    high = min((at for at in answers if at > decided[-1]), default=0)
+    outside = [at for at in untried if low < at < decided[0] or decided[-1] < at < high]
     return None if changes else _in_widest_gap(outside)
 
 

@@ -1,16 +1,15 @@
 """What a bisection found, in words and as JSON."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from leakmatrix.bisect.bisection import Tried, differences, lacks_package
+from leakmatrix.bisect.bisection import Found, Tried, differences, lacks_package, peak_differences
 from leakmatrix.bisect.points import SearchPoint
-from leakmatrix.bisect.search import Searched
 from leakmatrix.environments.recipe import project_of
 from leakmatrix.model import growth
 from leakmatrix.model.meters import Meter
-from leakmatrix.model.records import Outcome
+from leakmatrix.model.peaks import format_change, format_peak
 from leakmatrix.model.units import format_rate
 from leakmatrix.reports.table_json import result_row
 from leakmatrix.text import listed, one_line
@@ -21,18 +20,26 @@ SHOWN = 5  # changes, and versions within one
 
 @dataclass(frozen=True, kw_only=True)
 class Turn:
-    """A change of verdict or of rate."""
+    """A change of verdict, of rate or of peak."""
 
     before: Tried
     after: Tried
     between: Sequence[SearchPoint]  # which could not be told from either
     meter: Meter
     is_worse: bool
-    factor: float  # between the two rates on that meter
+    factor: float  # between the two rates or peaks on that meter
+    peak: growth.PeakChange | None = None
 
     @property
     def flips(self) -> bool:
-        return self.before.outcome.verdict != self.after.outcome.verdict
+        return not self.peak and self.before.outcome.verdict != self.after.outcome.verdict
+
+    def document(self) -> dict[str, object]:
+        ends = {"before": self.before.point.name, "after": self.after.point.name}
+        if not (peak := self.peak):
+            return {**ends, "meter": self.meter}
+        sizes = {"before": round(peak.before), "after": round(peak.after), "part": peak.kind}
+        return {**ends, "meter": self.meter, "peak": sizes}
 
 
 class Answer:
@@ -40,27 +47,46 @@ class Answer:
         self,
         package: str,
         points: Sequence[SearchPoint],
-        found: Searched[Outcome],
+        found: Found,
         tries: Sequence[Tried],
+        *,
+        open_start: bool = False,  # we chose the oldest point, so the question is about today
     ) -> None:
         self._package, self._points, self._found, self._tries = package, points, found, tries
+        self._open_start = open_start
         self._first = {attempt.point: attempt for attempt in reversed(tries)}
-        self.turns = [self._turn(low, high) for low, high in found.changes]
-        self._gravest = sorted(self.turns, key=lambda t: (0, 0) if t.flips else (1, -t.factor))
+        turns = [self._leak_turn(*ends) for ends in found.leaks.changes]
+        turns += [self._peak_turn(*ends) for ends in found.peaks.changes]
+        self.turns = sorted(turns, key=lambda turn: points.index(turn.after.point))
+        self._gravest = sorted(
+            self.turns[:: -1 if open_start else 1],
+            key=lambda turn: (0, 0) if turn.flips else (1 + bool(turn.peak), -turn.factor),
+        )
 
-    def _turn(self, low: int, high: int) -> Turn:
-        runs = self._found.answers[low], self._found.answers[high]
+    def _leak_turn(self, low: int, high: int) -> Turn:
+        runs = self._found.leaks.answers[low], self._found.leaks.answers[high]
         changed = differences(*runs)
         quantity = min(changed, key=lambda each: changed[each] != "above")
-        less, more = sorted(
-            growth.growth_over(side).get(quantity, growth.Interval()).low for side in runs
-        )
+        rates = (growth.growth_over(side).get(quantity, growth.Interval()).low for side in runs)
+        return self._turn(low, high, quantity.meter, changed[quantity], rates)
+
+    def _peak_turn(self, low: int, high: int) -> Turn:
+        answers = self._found.peaks.answers
+        changes = peak_differences(answers[low], answers[high], self._found.peak_limit)
+        peak = min(changes, key=lambda change: change.order != "above")
+        turn = self._turn(low, high, peak.meter, peak.order, (peak.before, peak.after))
+        return replace(turn, peak=peak)
+
+    def _turn(
+        self, low: int, high: int, meter: Meter, order: growth.Order, sizes: Iterable[float]
+    ) -> Turn:
+        less, more = sorted(sizes)
         return Turn(
             before=self._first[self._points[low]],
             after=self._first[self._points[high]],
             between=self._points[low + 1 : high],
-            meter=quantity.meter,
-            is_worse=changed[quantity] == "above",
+            meter=meter,
+            is_worse=order == "above",
             factor=more / less if less else math.inf,
         )
 
@@ -71,33 +97,47 @@ class Answer:
                 yield from self._told(turn, public)
         if smaller := [turn.after.point.name for turn in self._gravest[SHOWN:]]:
             yield f"It changes less at {listed(smaller, 8)}"
-        points, answers = self._points, self._found.answers
-        decided = sorted(filter(answers.get, answers))
-        if not decided:
+        points, answers = self._points, self._found.leaks.answers
+        with_peaks = sorted(filter(self._found.peaks.answers.get, self._found.peaks.answers))
+        decided = [points[at] for at in sorted(filter(answers.get, answers))]
+        if decided:
+            yield from self._of_leaks(decided[0], decided[-1], public)
+        elif with_peaks:
+            yield f"Whether it leaks is open: {self._describe(points[with_peaks[-1]], public)}"
+        else:
             yield from self._failure()
             return
-        low, high = points[decided[0]], points[decided[-1]]
-        verdicts = {self._first[end].outcome.verdict for end in (low, high)}
-        if low == high:
-            yield f"No change: only {self._package} {low.label} gave a verdict, {verdicts.pop()}."
-        elif not self.turns:
-            ends = f"{self._package} {low.label} and {high.label}"
-            agree = f"agree, both are {min(verdicts)}" if len(verdicts) == 1 else None
-            yield f"No change: {ends} {agree or 'could not be told apart'}."
-            if "leak" in verdicts:
-                yield from (f"  {p.label}: {self._describe(p, public)}" for p in (low, high))
+        if with_peaks[1:] and not self.turns:
+            yield f"Its peak stays within {self._found.peak_limit:.0%}."
         named = {point for turn in self.turns for point in turn.between}
-        failed = [points[at] for at in sorted(answers) if not answers[at]]
-        if failed := [point for point in failed if point not in named]:
-            yield f"These gave no verdict: {listed([point.label for point in failed], 8)}"
+        failed = [
+            at for at in sorted(answers) if not answers[at] and (decided or at not in with_peaks)
+        ]
+        if failed := [points[at].label for at in failed if points[at] not in named]:
+            yield f"These gave no verdict: {listed(failed, 8)}"
         if len(answers) < len(points):
             yield (
-                f"{len(answers):,} of {len(points):,} were tried. A leak that came and went "
+                f"{len(answers):,} of {len(points):,} were tried. A change that came and went "
                 "between two that agree shows only with --all."
             )
 
+    def _of_leaks(self, low: SearchPoint, high: SearchPoint, public: bool) -> Iterator[str]:
+        """What the turns do not say, from the oldest and the newest point with a verdict."""
+        verdicts = {self._first[end].outcome.verdict for end in (low, high)}
+        opening = "No change of a leak" if self.turns else "No change"
+        if low == high:
+            yield f"{opening}: only {self._package} {low.label} gave a verdict, {verdicts.pop()}."
+        elif not self._found.leaks.changes:
+            ends = f"{self._package} {low.label} and {high.label}"
+            agree = f"agree, both are {min(verdicts)}" if len(verdicts) == 1 else None
+            yield f"{opening}: {ends} {agree or 'could not be told apart'}."
+            if "leak" in verdicts:
+                yield from (f"  {p.label}: {self._describe(p, public)}" for p in (low, high))
+        if self._open_start and low == self._points[0] and self._first[low].outcome.findings:
+            yield f"It leaks at {low.label} already: --from names an older start."
+
     def _failure(self) -> Iterator[str]:
-        first, tried = self._points[0], len(self._found.answers)
+        first, tried = self._points[0], len(self._found.leaks.answers)
         which = (
             f"Neither end of {self._package}" if tried == 2 else f"No version of {self._package}"
         )
@@ -125,11 +165,15 @@ class Answer:
         where = f"after {before.label}, by" if turn.between else "at"
         scenario = turn.after.outcome.scenario
         scenario = scenario.partition("[")[0] if public else scenario
-        yield f"{scenario} {words[turn.is_worse]} {where} {self._package} {after.label}"
-        yield f"  before  {before.label}: {self._describe(before, public, turn.meter)}"
-        for point in turn.between[:SHOWN]:
-            yield f"  ?       {point.label}: {self._describe(point, public, turn.meter)}"
-        yield f"  after   {after.label}: {self._describe(after, public, turn.meter)}"
+        what = f": {format_change(turn.peak)}" if turn.peak else f" {words[turn.is_worse]}"
+        yield f"{scenario}{what} {where} {self._package} {after.label}"
+        unsure = (("?", point) for point in turn.between[:SHOWN])
+        for side, point in (("before", before), *unsure, ("after", after)):
+            outcome = self._first[point].outcome
+            if turn.peak and turn.meter in outcome.peaks:
+                yield f"  {side:8}{point.label}: {format_peak(outcome, turn.meter)}"
+            else:
+                yield f"  {side:8}{point.label}: {self._describe(point, public, turn.meter)}"
         if turn.between:
             yield f"The change is in one of the {len(turn.between) + 1} after {before.label}."
         if changed := self._also_changed(turn.before, turn.after):
@@ -145,7 +189,8 @@ class Answer:
         ]
 
     def document(self, scenario: str | None) -> dict[str, object]:
-        """The fields beside `changes` tell of the first change of verdict, or else the largest."""
+        """The fields beside `changes` tell of the first change of verdict (with an open start,
+        the last), or else of the largest: of rate, or else of peak."""
         main = next(iter(self._gravest), None)
         return {
             "format": FORMAT,
@@ -153,13 +198,10 @@ class Answer:
             "scenario": scenario,
             "before": main and main.before.point.name,
             "after": main and main.after.point.name,
-            "leaks": main and ("after" if main.is_worse else "before"),
+            "leaks": ("after" if main.is_worse else "before") if main and not main.peak else None,
             "undecided": [point.name for point in main.between] if main else [],
-            "changes": [
-                {"before": t.before.point.name, "after": t.after.point.name, "meter": t.meter}
-                for t in self.turns
-            ],
-            "builds": len(self._found.answers),
+            "changes": [turn.document() for turn in self.turns],
+            "builds": len(self._found.leaks.answers),
             "results": [
                 result_row(t.outcome) | {"library": self._package, "version": t.point.name}
                 for t in self._tries

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from leakmatrix.matrix.imports import OPENCL_USERS, PACKAGES, imported
 from leakmatrix.matrix.loader import Matrix
 from leakmatrix.matrix.needs import allowed, declared, name_of
 from leakmatrix.model.axes import Axes
+from leakmatrix.results.store import NO_MATRIX
 from leakmatrix.text import listed
 
 # By the key of a library that each stands for: the option, its value and its help.
@@ -39,13 +41,15 @@ def add_script_arguments(parser: argparse.ArgumentParser, *, axes: bool = True) 
     for key, (option, value, text) in OPTIONS.items():
         if axes or key != "versions":
             count: Any = "+" if axes and key in AXES else 1
-            add(option, dest=key, action="extend", nargs=count, metavar=value, help=text)
+            add(option, dest=option, action="extend", nargs=count, metavar=value, help=text)
     add("--gpu", action="store_true", help="give it an NVIDIA card, whatever its ICD")
 
 
 def given(args: argparse.Namespace) -> dict[str, Any]:
     """The keys that the options set."""
-    keys: dict[str, Any] = {key: words for key in OPTIONS if (words := getattr(args, key, None))}
+    keys: dict[str, Any] = {
+        k: v for k, (o, _, _) in OPTIONS.items() if (v := getattr(args, o, None))
+    }
     keys |= {key: ",".join(keys[key]).split(",") for key in AXES if key in keys}
     if "env" in keys:
         if not all("=" in text for text in keys["env"]):
@@ -55,11 +59,11 @@ def given(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def matrix_of(file: Path, library: str | None, keys: dict[str, Any]) -> Matrix:
-    """Its path is the file's name in this folder, where the paths in the options start."""
+    """As if it lay in the current folder, where the paths in the options start."""
     if "versions" in keys and not library:
         raise UsageError("--versions needs --library, the package whose versions they are")
     name = (library or "").removeprefix("conda:")
-    needs, modules = declared(file, keys.get("with", ())), imported(file)[0]
+    needs, modules = declared(file, keys.get("with", ()), name), imported(file)[0]
     named = {name_of(text) for text in (name, *needs.requirements, *keys.get("conda-with", ()))}
     guessed = sorted({PACKAGES[module] for module in modules & PACKAGES.keys()} - named)
     opencl = bool(OPENCL_USERS & (modules | named))
@@ -70,7 +74,7 @@ def matrix_of(file: Path, library: str | None, keys: dict[str, Any]) -> Matrix:
         "conda" if name != (library or "") else "package": name or "none",
         "scenarios": str(file),
         **keys,
-        "with": [*(t for t in needs.requirements if name_of(t) != name_of(name)), *guessed],
+        "with": [*needs.requirements, *guessed],
     }
     if not own["python"]:
         raise UsageError(f"{file} requires Python {needs.python}: pass --python-version")
@@ -85,7 +89,7 @@ def matrix_of(file: Path, library: str | None, keys: dict[str, Any]) -> Matrix:
         return Node(place, Path.cwd(), value)
 
     root = node({"libraries": {name or file.stem: own}}, str(file))
-    return loader.of(root, Path.cwd() / file.name, locked=False)
+    return replace(loader.of(root, NO_MATRIX), locked=False)
 
 
 def options_for(cell: Axes, library: str | None, keys: dict[str, Any]) -> list[str]:

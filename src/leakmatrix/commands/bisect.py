@@ -1,17 +1,19 @@
-"""`leakmatrix bisect`: find the releases, commits or ICD versions at which a leak changes."""
+"""`leakmatrix bisect`: the releases, commits or ICD versions at which a leak or a peak changes."""
 
 import argparse
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from leakmatrix import console
+from leakmatrix import console, secret
 from leakmatrix.bisect import answers
-from leakmatrix.bisect.bisection import Bisection, default_cell, lacks_package
-from leakmatrix.bisect.points import SearchPoint, best_python, icd_points, points_between
+from leakmatrix.bisect.bisection import Bisection, lacks_package
+from leakmatrix.bisect.points import SERIES, SearchPoint, best_python, icd_points, points_between
 from leakmatrix.bisect.summary import Answer
 from leakmatrix.commands._options import matching
+from leakmatrix.commands._script import add_script_arguments, given, matrix_of
 from leakmatrix.commands._target import Target
 from leakmatrix.environments.recipe import project_of
 from leakmatrix.errors import ExitCode, UsageError
@@ -21,24 +23,38 @@ from leakmatrix.matrix.cells import Cell, Release
 from leakmatrix.matrix.icds import Icd
 from leakmatrix.matrix.loader import Matrix, load
 from leakmatrix.matrix.matcher import Filter
+from leakmatrix.matrix.needs import allowed, python_of
+from leakmatrix.matrix.versions import LATEST
+from leakmatrix.model import growth
 from leakmatrix.model.protocol import Job
 from leakmatrix.runners.choice import add_runner_arguments, choose_runner
 from leakmatrix.runners.machine import why_not
 from leakmatrix.text import printable
 
+# Over years the imports alone move a peak again and again, and each move would cost builds.
+DOUBLED = 1.0
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("path", metavar="FILE|FILE::TEST", help="a scenario file, or a pytest test")
+    add("path", metavar="FILE|FILE::TEST", help="a script, a notebook, a scenario file or a test")
     add("--library", required=True, metavar="NAME", help="its name on PyPI, conda:NAME, or an ICD")
-    add("--from", dest="start", required=True, metavar="V", help="a release, or git+URL@REF")
-    add("--to", dest="end", required=True, metavar="V", help="a release, latest, or a git ref")
+    add(
+        "--from",
+        dest="start",
+        metavar="V",
+        help=f"a release, or git+URL@REF (default: {SERIES} series of releases back)",
+    )
+    add(
+        "--to",
+        dest="end",
+        default=LATEST,
+        metavar="V",
+        help="a release, or a git ref (default: latest)",
+    )
     add("--scenario", metavar="NAME", help="one of the file's (default: the first that changes)")
     add("--all", action="store_true", help="try every version, not only those that a search needs")
-    add("--icd", help="as in a matrix (default: one for the CPU where OpenCL is used, else none)")
-    add("--python-version", metavar="3.X", help="default: the one that most versions run on")
-    for option, what in (("--with", "Python requirement"), ("--conda-with", "conda-forge package")):
-        add(option, action="append", default=[], metavar="SPEC", help=f"a further {what}")
+    add_script_arguments(parser, axes=False)
     add("-f", "--file", type=Path, help="a matrix, to start from its first cell of the library")
     add("--only", action="append", default=[], metavar="AXIS=VALUE", help="chooses that cell")
     add_runner_arguments(parser, existing=False)
@@ -52,7 +68,10 @@ def run(args: argparse.Namespace) -> ExitCode:
     matrix = load(args.file or "matrix.yaml") if args.file or args.only else None
     target = _target(Target.parse(args.path, args.scenario), matrix)
     base, package, points = _range(args, target, matrix)
-    python = args.python_version or (base.python if matrix else best_python(points))
+    assert target.file
+    pythons = [base.python] if matrix else allowed(str(python_of(target.file)))
+    asked = given(args).get("python")
+    python = asked[-1] if asked else best_python(points, pythons)
     base = replace(target.cell(replace(base, scenarios=())), python=values.python(python))
     console.say(
         f"{package}: {len(points):,} to search, from {points[0].label} to {points[-1].label}; "
@@ -69,11 +88,12 @@ def run(args: argparse.Namespace) -> ExitCode:
 
     # No lock knows these versions.
     with closing(choose_runner(args.runner, matrix and replace(matrix, locked=False))) as runner:
-        bisection = Bisection(
-            base, package, points, runner, job, any_python=not args.python_version
+        bisection = Bisection(base, package, points, runner, job, any_python=not asked)
+        limit = growth.PEAK_CHANGE
+        found = bisection.run(
+            every=args.all, peak_limit=limit, beside_leak=limit if args.start else DOUBLED
         )
-        found = bisection.run(every=args.all)
-    summary = Answer(package, points, found, bisection.tries)
+    summary = Answer(package, points, found, bisection.tries, open_start=not args.start)
     failures = [t for t in bisection.tries if t.outcome.verdict == "error" and t.outcome.log]
     if failures and not (summary.turns or lacks_package(failures[0].outcome)):
         console.show_log(f"the log of {failures[0].point.label} ends:", failures[0].outcome.log)
@@ -83,7 +103,7 @@ def run(args: argparse.Namespace) -> ExitCode:
         console.answer_json(summary.document(bisection.scenario))
     else:
         console.answer(message)
-    if target.file and bisection.scenario and any(found.answers.values()):
+    if bisection.scenario and (summary.turns or any(found.leaks.answers.values())):
         public = printable("\n".join(summary.lines(public=True)))
         answers.keep(target.file, bisection.scenario, public)
         if add_since(out := args.out or default_folder(bisection.scenario), public):
@@ -109,7 +129,7 @@ def _range(
         args.library.lower() if rows else values.package_name(args.library.removeprefix("conda:"))
     )
     from_conda = args.library.startswith("conda:")
-    pip = tuple(map(values.requirement, getattr(args, "with")))
+    keys = given(args)
     if matrix:
         terms = [f"icd={row.name}" for row in rows] or [f"library={package}"]
         cell = _cell_of(matrix, args.only, terms, target)
@@ -120,15 +140,12 @@ def _range(
                 )
             own = cell.packages[0]
             package, from_conda = own.name, isinstance(own.source, Release) and own.source.conda
+        cell = _changed(cell, keys, known)
     else:
-        cell = default_cell(target.file, package, [*pip, *args.conda_with], known)
-        cell = replace(cell, icd=rows[0] if rows else cell.icd)
-    cell = replace(
-        cell,
-        icd=icds.parse_icd(args.icd, known) if args.icd else cell.icd,
-        pip=(*cell.pip, *pip),
-        conda=(*cell.conda, *map(values.conda_spec, args.conda_with)),
-    )
+        keys = {"icds": [row.name for row in rows[:1]], **keys} if rows else keys
+        [cell, *others] = matrix_of(target.file, None if rows else args.library, keys).cells
+        if others:
+            raise UsageError("bisect takes one --icd and one --python-version")
     ends = (args.start, args.end)
     if not rows:
         name = project_of(package)
@@ -138,6 +155,19 @@ def _range(
             f"the ICD {cell.icd.name} is not {rows[0].product}: pass --icd {rows[0].name}"
         )
     return cell, package, icd_points(cell.icd, ends)
+
+
+def _changed(cell: Cell, keys: Mapping[str, Any], known: Mapping[str, Icd]) -> Cell:
+    """A matrix's cell, with what the options add."""
+    variables = keys.get("env", {}).items()
+    return replace(
+        cell,
+        icd=icds.parse_icd(keys["icds"][-1], known) if "icds" in keys else cell.icd,
+        gpu=cell.gpu or "gpu" in keys,
+        pip=(*cell.pip, *map(values.requirement, keys.get("with", ()))),
+        conda=(*cell.conda, *map(values.conda_spec, keys.get("conda-with", ()))),
+        env={**cell.env, **{name: secret.in_variable(name, value) for name, value in variables}},
+    )
 
 
 def _rows_named(library: str, known: Mapping[str, Icd]) -> list[Icd]:

@@ -10,7 +10,7 @@ from leakmatrix import secret
 from leakmatrix.errors import UsageError
 from leakmatrix.matrix import icds, values
 from leakmatrix.matrix.cells import Cell, Driver
-from leakmatrix.matrix.document import read_document
+from leakmatrix.matrix.document import Node, read_document
 from leakmatrix.matrix.keys import (
     FILTERS,
     DriverKeys,
@@ -41,6 +41,10 @@ def load(path: Path | str) -> Matrix:
     root = read_document(Path(path))
     if root.null:
         raise UsageError(f"{path} is empty; `leakmatrix init` writes an example")
+    return of(root, Path(path).name)
+
+
+def of(root: Node, name: str) -> Matrix:
     keys = MatrixKeys(root)
     cells = _cells(keys)
     index, functions = CellIndex(cell.axes for cell in cells.values()), cache(functions_in)
@@ -53,7 +57,7 @@ def load(path: Path | str) -> Matrix:
         paths = {path for cell in _find(leak, index) for path in cells[cell].scenarios}
         _check_spelling(leak, paths, functions)
     return Matrix(
-        path=root.folder / Path(path).name,
+        path=root.folder / name,
         cells=tuple(cell for cell in cells.values() if cell.axes.id not in excluded),
         base_image=keys.base_image,
         known_leaks=tuple(

@@ -39,16 +39,21 @@ class Needs:
     python: SpecifierSet
 
 
-def declared(file: Path, given: Sequence[str] = ()) -> Needs:
-    """A `given` requirement replaces the file's own for that package."""
+def declared(file: Path, given: Sequence[str] = (), library: str = "") -> Needs:
+    """A `given` requirement replaces the file's own, and the `library` has versions of its own."""
     source = source_of(file)
     header, python = _header(source, file)
     own = [*_installed_by(source), *header.dependencies]
-    if elsewhere := {*map(name_of, header.tool.uv.sources)} - {*map(name_of, given)}:
+    settled = {*map(name_of, [*given, library])}
+    if elsewhere := {*map(name_of, header.tool.uv.sources)} - settled:
         name = min(elsewhere)  # which on PyPI may be a stranger's
         raise UsageError(f"{file}: tool.uv.sources is not read: pass --with '{name} @ SOURCE'")
-    kept = (text for text in own if name_of(text) not in map(name_of, given))
+    kept = (text for text in own if name_of(text) not in settled)
     return Needs(requirements=(*kept, *given), python=python)
+
+
+def python_of(file: Path) -> SpecifierSet:
+    return _header(source_of(file), file)[1]
 
 
 def name_of(requirement: str) -> str:

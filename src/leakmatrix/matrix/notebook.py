@@ -150,7 +150,9 @@ def _line(line: str) -> str:
         code = f"_os.environ.update({{{pair[1]!r}: _expand({pair[2]!r}, locals())}})"
     elif magic == "run" and (argv := _OPTIONS.sub("", words).split()):
         run = f"__import__('runpy').run_path({argv[0]!r}, globals(), '__main__')"
-        code = f"_sys.argv = {argv!r}; globals().update({run}, __file__=__file__, __spec__=__spec__)"
+        code = (
+            f"_sys.argv = {argv!r}; globals().update({run}, __file__=__file__, __spec__=__spec__)"
+        )
     else:
         code = "None"
     return found["indent"] + target + code

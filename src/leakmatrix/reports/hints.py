@@ -7,9 +7,15 @@ from itertools import pairwise
 
 from leakmatrix.model.axes import AXES, Axes
 from leakmatrix.results import seen
-from leakmatrix.results.store import USUAL_MATRIX, WHOLE_CELL
+from leakmatrix.results.store import NO_MATRIX, USUAL_MATRIX, WHOLE_CELL
 from leakmatrix.results.table import Column, Entry, natural, release
 from leakmatrix.text import one_line
+
+# The options of `run` that choose an environment, and those that stand for a matrix.
+ENVIRONMENT = ("--image", "--python", "--locked")
+VERSIONS = ("--library", "--versions")
+BESIDE = ("--icd", "--python-version", "--with", "--conda-with", "--env", "--gpu")
+FLAGS = ("--locked", "--gpu")
 
 
 class Neighbours:
@@ -72,24 +78,25 @@ def commands(entry: Entry, neighbours: Neighbours | None = None) -> dict[str, st
     found = {"rerun": rerun}
     if outcome.verdict == "leak" and not entry.is_control:
         target = [outcome.file, "--scenario", name] if outcome.file and "::" not in name else [name]
-        where = [*matrix, *_environment(result.command), *cell]
+        where, start = [*matrix, *_options(result.command, ENVIRONMENT), *cell], [*matrix, *cell]
+        if result.matrix == NO_MATRIX:
+            where = _options(result.command, (*ENVIRONMENT, *VERSIONS, *BESIDE))
+            start = _options(result.command, BESIDE)
         found["explain"] = shlex.join(["leakmatrix", "explain", *target, *where])
         if ends := (neighbours or Neighbours()).ends(result.cell, name):
             between = ["--library", ends[0], "--from", ends[1], "--to", ends[2]]
-            found["bisect"] = shlex.join(
-                ["leakmatrix", "bisect", *target, *matrix, *cell, *between]
-            )
+            found["bisect"] = shlex.join(["leakmatrix", "bisect", *target, *start, *between])
     return {what: one_line(command, 2000) for what, command in found.items()}
 
 
-def _environment(command: str) -> list[str]:
-    """The options by which a run chose its environment."""
+def _options(command: str, wanted: Sequence[str]) -> list[str]:
+    """Those of a run's options, with their values."""
     try:
         words = shlex.split(command)
     except ValueError:  # the result file was edited
         return []
-    pairs = (pair for pair in pairwise(words) if pair[0] in ("--image", "--python"))
-    return [word for pair in pairs for word in pair] + ["--locked"] * ("--locked" in words)
+    pairs = (pair for pair in pairwise([*words, ""]) if pair[0] in wanted)
+    return [word for pair in pairs for word in (pair[:1] if pair[0] in FLAGS else pair)]
 
 
 def _lines(cell: Axes) -> Iterator[tuple[object, str, str]]:

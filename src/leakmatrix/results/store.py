@@ -18,6 +18,7 @@ SUFFIX = ".leakmatrix.json"
 MARKER = ".unfinished"  # beside a result: the ids of the runs that began it, the last one last
 WHOLE_CELL = "(cell)"  # the scenario name of an outcome that stands for a cell that never ran
 USUAL_MATRIX = "matrix.yaml"
+NO_MATRIX = "(no matrix)"  # for `run FILE`, whose options made one
 
 # What a report makes of a result. Where a `required` one was not run, it is missing. A `shown` one
 # sets neither the exit code nor the history.

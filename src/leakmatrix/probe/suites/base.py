@@ -29,6 +29,9 @@ class Suite:
         """A process that speaks the step protocol for the entry at that place, or of that name."""
         raise NotImplementedError
 
+    def prepare(self, folder: str) -> None:
+        """Fill the empty folder in which a program is about to start."""
+
     def reviewed(self, outcome: Outcome) -> Outcome:
         """The outcome, corrected by what the framework printed."""
         return outcome
