@@ -159,8 +159,6 @@ def image():
     with tarfile.open(fileobj=archive, mode="a") as tar:
         (entry := tarfile.TarInfo("app/tiny/__init__.py")).size = len(code)
         tar.addfile(entry, io.BytesIO(code))
-        for folder in Path(PYTHON).parents[:-1]:  # the interpreter may lie in a private home
-            tar.addfile(tar.gettarinfo(folder).replace(mode=0o755, deep=False))
     tag, changes = f"overlay-test-{uuid.uuid4().hex[:12]}", ["USER 1234", "ENV PYTHONPATH=/app"]
     with closing(client):
         client.api.import_image_from_data(archive.getvalue(), repository=tag, changes=changes)

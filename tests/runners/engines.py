@@ -41,8 +41,13 @@ def root_file_system() -> bytes:
     with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
         paths = {Path(os.path.normpath(file)) for file in files} | {Path("/tmp")}
         for path in sorted(paths.union(*(path.parents[:-1] for path in paths))):
-            tar.add(path, recursive=False)
+            tar.add(path, recursive=False, filter=_for_any_user)
     return archive.getvalue()
+
+
+def _for_any_user(entry):
+    entry.mode |= 0o555  # the interpreter may lie in a private home
+    return entry
 
 
 def load_image(client, tag):
