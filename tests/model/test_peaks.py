@@ -31,6 +31,7 @@ def run(held, step, start=0, verdict="clean", **others):
         (run(20, 8), run(84, 8), "above"),
         (run(20, 8, start=200), run(20, 10, start=200), "above"),  # nor does their spike
         (run(20, 8, start=200), run(20, 8, start=300), "above"),
+        (run(20, 1, start=27), run(20, 1, start=35), "alike"),  # a longer file to compile
         (run(2, 0.01), run(2, 0.5), "alike"),  # a tiny rise is none
         (run(28, 0), run(20, 8), "alike"),  # the same buffer, made in each step
         (run(9, 1, resident=30), run(9, 1, resident=40), "alike"),

@@ -9,7 +9,7 @@ import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from leakmatrix.model.meters import HOST_MEMORY, METERS, Meter, row_of
+from leakmatrix.model.meters import HOST_MEMORY, METERS, MIB, Meter, row_of
 from leakmatrix.model.records import Finding, Outcome
 
 Order = Literal["above", "below", "alike", "cannot tell"]
@@ -19,6 +19,7 @@ ROUNDING = 0.01  # of a rate in bytes: malloc's rounding depends on what was fre
 POINTER = 8  # bytes: leaked memory may hold one reference to an input in each so many
 RUNS = 3  # of each side, for the spread between runs: two agree by chance too often
 PEAK_CHANGE = 0.1  # of a peak: a smaller change is not worth telling, unless a limit asks for it
+COMPILING = 16 * MIB  # of a peak in the start may be Python's, for a file with no bytecode
 FIRST_STEPS = 24  # every run has so many, so the peak of a scenario that grows is taken from them
 
 
@@ -203,11 +204,16 @@ def peaks_of(outcome: Outcome) -> Growth:
     since, until = (0, FIRST_STEPS) if outcome.findings else (FIRST_STEPS + 1, math.inf)
     unused = {meter: 0 for meter in outcome.reach if row_of(meter).peak_floor}
     parts = {"peak": {**unused, **outcome.peaks}, "held": outcome.held, "step": outcome.on_top}
-    return {
+    peaks = {
         Quantity(meter, kind): Interval(size, size, since, until)
         for kind, sizes in parts.items()
         for meter, size in sizes.items()
     }
+    if (heap := peaks.get(Quantity("heap", "peak"))) and "heap" in outcome.held:
+        in_steps = outcome.held["heap"] + outcome.on_top.get("heap", 0)
+        low = min(heap.high, max(in_steps, heap.high - COMPILING))
+        peaks[Quantity("heap", "peak")] = heap._replace(low=low)
+    return peaks
 
 
 def peak_changes(
@@ -223,10 +229,10 @@ def peak_changes(
         rise, fall = _rise(quantity, ours, theirs, limit), _rise(quantity, theirs, ours, limit)
         now, before = ours[quantity], theirs[quantity]
         if rise:
-            changes.append(PeakChange(*quantity, rise, before.high, now.low))
+            changes.append(PeakChange(*quantity, rise, before.high, now.high))
         elif fall:
             found: Order = "below" if fall == "above" else fall
-            changes.append(PeakChange(*quantity, found, before.low, now.high))
+            changes.append(PeakChange(*quantity, found, before.high, now.high))
     # The finest meter, the largest change on it, and the whole peak before its part.
     return sorted(changes, key=lambda c: (_floor(c.meter), c.kind, -abs(c.after - c.before)))
 

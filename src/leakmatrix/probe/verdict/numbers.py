@@ -94,5 +94,6 @@ POOLED = (0.7, 8)  # a pool's climb is under this share jumps, and this many tim
 
 # Results
 
+LOADING = 6 * MIB  # of heap, briefly in the start: we and pytest take so much to load a file
 LAGGING_WEIGHT = 1 / 4  # a lagging meter repeats the others, so it leads only where far larger
 CURVE_POINTS = 48  # enough for a small chart

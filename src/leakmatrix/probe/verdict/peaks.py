@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from leakmatrix.model.growth import FIRST_STEPS
 from leakmatrix.model.meters import Reading, row_of
+from leakmatrix.probe.verdict import numbers
 
 
 class Stretch(NamedTuple):
@@ -32,8 +33,8 @@ def peaks_of(stretches: Sequence[Stretch], to_come: Reading | None) -> dict[str,
     for meter in (steps or stretches)[-1].level:
         levels = [each.level.get(meter, 0) for each in (start, *steps)]
         tops = [size + each.above.get(meter, 0) for size, each in zip(levels, (start, *steps))]
-        if steps and tops[0] - levels[0] < (row_of(meter).peak_floor or 0):
-            tops[0] = levels[0]  # so little is the interpreter's, as it loads our own code
+        if meter == "heap" and tops[0] - levels[0] < numbers.LOADING:
+            tops[0] = levels[0]
         if max(tops) > 0:
             peaks[meter] = max(tops)
         # An allocator keeps the pages of a step's blocks, so pages do not show whose they are.
