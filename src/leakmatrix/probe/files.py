@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 
 from leakmatrix.model.names import selects
@@ -11,6 +12,7 @@ from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Outcome
 from leakmatrix.probe.process.outlet import send
 from leakmatrix.probe.process.subject import Failed, Skipped
+from leakmatrix.probe.process.template import Template
 from leakmatrix.probe.suites.base import Entry, Suite
 from leakmatrix.probe.suites.kinds import open_suite
 from leakmatrix.probe.trial import Trial, name_of, outcome_of
@@ -28,10 +30,11 @@ class File:
         self._entries: list[Entry] | None = None
         self._announces = True
         self._errors: set[str] = set()  # the reasons so far
+        self._template = Template()
 
     def outcomes(self) -> Iterator[Outcome]:
         first, stride = self._job.part
-        with open_suite(self._job, self._path) as suite:
+        with open_suite(self._job, self._path) as suite, closing(self._template):
             self._entries, start = suite.entries(), first
             self._announces = self._entries is None
             if self._announces:
@@ -85,7 +88,12 @@ class File:
                 return outcome_of(entry, "error", quick, entry["lacks"])
         if not self._announces:
             send(started=name_of(entry))
-        outcome = self._trial.run(suite.command(index), entry, choose if self._announces else None)
+            outcome = self._trial.run(suite.command(index), entry, None)
+        else:
+            # Tests come in numbers. Most files of scenarios hold one, which is spared the copy.
+            many = not self._job.scenario and (self._entries or self._path in self._job.tests)
+            self._template.entry, template = index, self._template if many else None
+            outcome = self._trial.run(suite.command(index), entry, choose, template)
         if outcome.verdict == "error":
             self._errors.add(outcome.reason)
         return outcome

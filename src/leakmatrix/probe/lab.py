@@ -13,6 +13,7 @@ from leakmatrix.probe.meters.base import Setting
 from leakmatrix.probe.meters.readers import Meters
 from leakmatrix.probe.process import gauges
 from leakmatrix.probe.process.subject import Subject, launch
+from leakmatrix.probe.process.template import Template
 from leakmatrix.probe.process.tree import Tree
 
 MALLOC = {
@@ -53,10 +54,13 @@ class Lab:
             self.variables[name] = ":".join(filter(None, [value, os.environ.get(name)]))
 
     @contextlib.contextmanager
-    def launch(self, command: Sequence[str], memory: int | None = None) -> Iterator[Subject]:
+    def launch(
+        self, command: Sequence[str], memory: int | None = None, template: Template | None = None
+    ) -> Iterator[Subject]:
         """Start a subject, and turn the meters on it."""
         limit = min(memory or self.memory, self.memory)
         variables = {**self.variables, **self.meters.variables()}
-        with launch(command, variables, self.meters.tree, limit) as subject:
+        start = template.launch if template else launch
+        with start(command, variables, self.meters.tree, limit) as subject:
             self.meters.watch(subject)
             yield subject

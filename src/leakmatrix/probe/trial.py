@@ -16,6 +16,7 @@ from leakmatrix.probe.evidence import weigh
 from leakmatrix.probe.lab import Lab
 from leakmatrix.probe.meters.base import Coverage
 from leakmatrix.probe.process.subject import Failed, Skipped, Subject
+from leakmatrix.probe.process.template import Template
 from leakmatrix.probe.proofs import Proofs
 from leakmatrix.probe.sources.scenario import LiveSource
 from leakmatrix.probe.suites.base import Entry
@@ -77,15 +78,26 @@ class Trial:
     def __init__(self, job: Job, lab: Lab, proofs: Proofs) -> None:
         self._job, self._lab, self._proofs = job, lab, proofs
 
-    def run(self, command: Sequence[str], entry: Entry, choose: Choose | None) -> Outcome:
+    def run(
+        self,
+        command: Sequence[str],
+        entry: Entry,
+        choose: Choose | None,
+        template: Template | None = None,
+    ) -> Outcome:
         """`entry` stands for the scenario until `choose` has picked it from the announcement.
 
         A quick look that cannot tell is followed by a full one, and a leak that would fail the
-        run by a full one that confirms it.
+        run by a full one that confirms it. Only the first process may be a fork from `template`,
+        and none is blamed for failing until a new start has failed too.
         """
         quick, suspicion, seconds = self._job.quick, None, 0.0
         while True:
-            entry, outcome, judgement = self._attempt(command, entry, choose, quick, suspicion)
+            attempt = self._attempt(command, entry, choose, quick, suspicion, template)
+            entry, outcome, judgement = attempt
+            was_fork, template = template and template.has_forked, None
+            if was_fork and outcome.verdict == "error":
+                continue
             if outcome.verdict == "skipped" and seconds:  # what was measured must not vanish
                 reason = f"a requirement failed in the second process: {outcome.reason}"
                 outcome = replace(outcome, verdict="error", reason=reason)
@@ -118,15 +130,16 @@ class Trial:
         choose: Choose | None,
         quick: bool,
         suspicion: Judgement | None,
+        template: Template | None,
     ) -> Attempt:
         outcome = outcome_of(entry, "error", quick)
         coverage, judgement = Coverage(), None
-        with self._lab.launch(command, self._job.memory) as subject:
+        with self._lab.launch(command, self._job.memory, template) as subject:
             subject.timeout = self._job.timeout
             try:
                 entry = choose(subject.receive()["entries"]) if choose else entry
                 outcome = outcome_of(entry, "error", quick)
-                judgement = self._judge(subject, entry, quick, suspicion)
+                judgement = self._judge(subject, entry, quick, suspicion, template)
                 outcome = replace(outcome, **vars(judgement))
                 coverage = self._lab.meters.coverage()
                 subject.finish()
@@ -141,7 +154,12 @@ class Trial:
         return Attempt(entry, weigh(outcome, self._proofs, self._lab, coverage), judgement)
 
     def _judge(
-        self, subject: Subject, entry: Entry, quick: bool, suspicion: Judgement | None
+        self,
+        subject: Subject,
+        entry: Entry,
+        quick: bool,
+        suspicion: Judgement | None,
+        template: Template | None,
     ) -> Judgement:
         _check(entry)
         timeout = entry.get("timeout") or self._job.timeout
@@ -152,7 +170,10 @@ class Trial:
         subject.timeout = timeout
         subject.memory = int(min(entry.get("memory") or subject.memory, self._lab.memory))
         source = LiveSource(subject, self._lab, list(self._proofs.failed))
-        plan = self._plan(entry, quick, budget, source.start_up())
+        start_up = source.start_up()
+        if template:  # a fork looks as far as a process that had to start
+            start_up = template.start_up = template.start_up or start_up
+        plan = self._plan(entry, quick, budget, start_up)
         examination = Examination(source, plan, suspicion, self._expected(entry))
         try:
             judgement = examination.judge()
@@ -165,7 +186,8 @@ class Trial:
     def _plan(self, entry: Entry, quick: bool, budget: float, start_up: float) -> Plan:
         must_see = self._job.must_see
         if quick:
-            return quick_plan(budget, must_see, start_up, control=entry.get("control") is not None)
+            control, test = entry.get("control") is not None, "::" in entry["scenario"]
+            return quick_plan(budget, must_see, start_up, control=control, test=test)
         if entry.get("steps"):
             return exact_plan(entry["steps"], must_see)
         return full_plan(budget, must_see)

@@ -61,7 +61,7 @@ class Scratch:
         self.work, self.temporary = os.path.join(root, "work"), os.path.join(root, "tmp")
         os.mkdir(self.work)
         os.mkdir(self.temporary)
-        self._root, journal = root, os.path.join(root, "journal")
+        self.root, journal = root, os.path.join(root, "journal")
         self.variables = {**variables, "TMPDIR": self.temporary, "LEAKMATRIX_JOURNAL": journal}
         self._journal = os.open(journal, os.O_RDONLY | os.O_CREAT | os.O_CLOEXEC, 0o600)
         self._unread = b""
@@ -76,14 +76,24 @@ class Scratch:
         self._crash: int | None = None
 
     def end_set_up(self) -> None:
-        self._read = {path for *_, path in _notes(self._reads.read_bytes())}
+        self._read = self._read_so_far()
         self._reads.unlink()
+
+    def _read_so_far(self) -> set[str]:
+        if not self._reads.exists():
+            return self._read
+        return {path for *_, path in _notes(self._reads.read_bytes())}
+
+    def is_unused(self) -> bool:
+        """Whether the subject has made nothing yet, and no child of it has crashed."""
+        made = os.listdir(self.work) or os.listdir(self.temporary) or self.shared_paths()
+        return not (made or self.segments() or self.crash())
 
     def inputs(self, mapped: Iterable[str]) -> list[str]:
         """Of these and of what the set-up read or ran, the files that are the user's own."""
-        folders = (*SYSTEM, sys.prefix, sys.base_prefix, _TOOLKIT, self._root)
+        folders = (*SYSTEM, sys.prefix, sys.base_prefix, _TOOLKIT, self.root)
         others = tuple(f"{os.path.realpath(folder)}/" for folder in folders)
-        found = {*mapped, *self._read} - self.shared_paths().keys()
+        found = {*mapped, *self._read_so_far()} - self.shared_paths().keys()
         # Hidden files are settings and caches, and a module is listed by its source.
         found = {path for path in found if not re.search(r"/\.|/__pycache__/", path)}
         return sorted(p for p in found if not p.startswith(others) and os.path.isfile(p))
@@ -149,8 +159,8 @@ class Scratch:
     def _used_by_others(self) -> set[str]:
         """The names that other scenarios rely on at this moment, with the folders above them."""
         used = set()
-        pattern = f"{glob.escape(os.path.dirname(self._root))}/{PREFIX}*/journal"
-        for journal in set(glob.glob(pattern)) - {f"{self._root}/journal"}:
+        pattern = f"{glob.escape(os.path.dirname(self.root))}/{PREFIX}*/journal"
+        for journal in set(glob.glob(pattern)) - {f"{self.root}/journal"}:
             with contextlib.suppress(OSError, ValueError), open(journal, "rb") as file:
                 for *_, path in _notes(file.read()):
                     while path and path not in used:
@@ -174,9 +184,13 @@ class Scratch:
 
 
 @contextlib.contextmanager
-def scratch_for(variables: Mapping[str, str]) -> Iterator[Scratch]:
-    with tempfile.TemporaryDirectory(prefix=PREFIX) as root:
-        scratch = Scratch(os.path.realpath(root), variables)
+def scratch_for(variables: Mapping[str, str], again: str = "") -> Iterator[Scratch]:
+    """`again` is the root of an earlier one, whose name this one takes."""
+    with tempfile.TemporaryDirectory(prefix=PREFIX) as root, contextlib.ExitStack() as stack:
+        if again:
+            os.mkdir(again, 0o700)
+            stack.callback(os.replace, again, root)  # with which it is then removed
+        scratch = Scratch(again or os.path.realpath(root), variables)
         try:
             yield scratch
         finally:

@@ -11,8 +11,8 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import IO, Any, Protocol
 
 from leakmatrix.probe.process import gauges
 from leakmatrix.probe.process.outlet import keep_alive, send
@@ -54,10 +54,17 @@ def python_command(module: str, *arguments: str) -> list[str]:
     return [sys.executable, "-c", f"from leakmatrix.probe.{module} import main; main()", *arguments]
 
 
+class Child(Protocol):
+    pid: int
+    stdout: IO[bytes] | None
+
+    def poll(self) -> int | None: ...
+
+
 class Subject:
     def __init__(
         self,
-        process: subprocess.Popen[bytes],
+        process: Child,
         channel: socket.socket,
         tree: Tree,
         memory: int,
@@ -74,6 +81,8 @@ class Subject:
         self.told: dict[str, Any] = {}  # the latest of each thing that it said beside its answers
         self.steps = 0
         self.own_heap = 0  # as a language with its own heap last reported it
+        # Answers its offer to be copied, given its channel and its output.
+        self.on_offer: Callable[[Subject, socket.socket, int], None] | None = None
         self._process, self._channel, self._tree = process, channel, tree
         self._output = process.stdout.fileno()
         self._log = self._received = b""
@@ -152,6 +161,9 @@ class Subject:
             message = json.loads(line)
         except ValueError:
             raise Failed(f"the program answered {line[:80]!r}, not a number of bytes") from None
+        if self.on_offer and message == {"offer": True}:
+            self.on_offer(self, self._channel, self._output)
+            return self.receive()
         if isinstance(message, dict) and "skipped" in message:
             if self.steps:  # what was measured so far must not vanish in a skip
                 raise Failed(f"a requirement failed after the first step: {message['skipped']}")
@@ -164,12 +176,10 @@ class Subject:
         """Let the scenario tear down, and see that it ends well."""
         if self._process.poll() is not None:  # and a fork of it went on answering
             raise Failed(f"{self._fate()} before the measurement ended")
-        pids = self._tree.pids()
-        for pid in pids:
+        for pid in self._tree.pids():
             self.scratch.note_signal(signal_of(pid))
         self._check_children()
-        if inputs := self.scratch.inputs(path for pid in pids for _, path in file_mappings(pid)):
-            send(modules=tuple(inputs))
+        self.send_inputs()
         self._channel.shutdown(socket.SHUT_WR)
         while self._wait():
             pass
@@ -177,8 +187,13 @@ class Subject:
             self.receive()
             raise Failed("the program answered more often than it was asked")
         fate = self._fate()
-        if self._process.returncode:
+        if self._process.poll():
             raise Failed(f"{fate} while tearing down")
+
+    def send_inputs(self) -> None:
+        mapped = (path for pid in self._tree.pids() for _, path in file_mappings(pid))
+        if inputs := self.scratch.inputs(mapped):
+            send(modules=tuple(inputs))
 
     def _wait(self) -> bool:
         """Take in whatever comes next. False when nothing more can come."""
@@ -227,11 +242,10 @@ class Subject:
         return bool(data)
 
     def _fate(self) -> str:
-        while self._process.poll() is None:
+        while (code := self._process.poll()) is None:
             self._drain()
             self._watch()
             time.sleep(0.001)
-        code = self._process.returncode
         return f"exited with {code}" if code >= 0 else f"was killed ({signal.strsignal(-code)})"
 
 

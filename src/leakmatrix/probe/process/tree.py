@@ -59,6 +59,10 @@ class Tree:
         self._pids.remove(os.getpid())
         return self._pids
 
+    def spare(self, pid: int) -> None:
+        """Leave this process out of the tree for as long as it lives."""
+        self._ours[str(pid)], self._listing = False, []
+
     def reap(self, but: int = 0) -> list[int]:
         """Bury dead orphans, as init would have. Returns the signals that ended any."""
         signals = []

@@ -82,7 +82,9 @@ def exact_plan(steps: int, must_see: float) -> Plan:
     return Plan(exact, early, exact, exact, must_see, stops_at_large=False, remedy=remedy)
 
 
-def quick_plan(budget: float, must_see: float, start: float = 0, *, control: bool = False) -> Plan:
+def quick_plan(
+    budget: float, must_see: float, start: float = 0, *, control: bool = False, test: bool = False
+) -> Plan:
     """`start` is the seconds that the process took to load. A control passes and fails nothing."""
     least, most = numbers.QUICK_SECONDS
     seconds = min(max(least, numbers.QUICK_START * start), most)
@@ -91,6 +93,8 @@ def quick_plan(budget: float, must_see: float, start: float = 0, *, control: boo
         steps, usual = numbers.LATE_START
         lowered = budget < numbers.BUDGET
         short = short.plus((steps, numbers.LATE_START_SHARE * budget if lowered else usual))
+    if test:
+        short = short.plus(numbers.LATER_START)
     warm = short.plus(numbers.QUICK_WARM_UP)
     last = warm.plus(
         (math.inf, numbers.QUICK_PATIENCE * seconds), (numbers.FEWEST_STEPS_TO_GIVE_UP, math.inf)

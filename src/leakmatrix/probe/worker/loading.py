@@ -9,6 +9,7 @@ import sys
 import types
 from collections.abc import Callable, Generator, Mapping, Sequence
 
+from leakmatrix.probe.worker.forking import Start
 from leakmatrix.probe.worker.imports import write_imports
 from leakmatrix.probe.worker.loop import CHANNEL, Misfit, conclude, serve, tell
 from leakmatrix.probe.worker.scenarios import Program, Scenario, Unmet, marked, swept
@@ -106,14 +107,16 @@ def run(
     imports: str = os.devnull,
 ) -> None:
     """Announce the file's scenarios and controls, and run the one at that place or name."""
+    start = Start(entry)
     try:
         entries = [
             (found, changes, {"scenario": name, "control": label, **found.options})
             for name, found in scenarios_in(load(path)).items()
             for label, changes in [(None, {}), *found.controls.items()]
         ]
+        start.end()
         tell(entries=[description for _, _, description in entries])
-        found, changes, _ = entries[place_of(entry, [each for _, _, each in entries])]
+        found, changes, _ = entries[place_of(start.entry, [each for _, _, each in entries])]
         made = found.setup(**changes)
         step = next(made, None) if isinstance(made, Generator) else made
     finally:

@@ -11,6 +11,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 from leakmatrix.probe.worker import loop
+from leakmatrix.probe.worker.forking import Start
 from leakmatrix.probe.worker.imports import write_imports
 from leakmatrix.probe.worker.loading import Serve
 
@@ -54,6 +55,7 @@ def run(
     serve: Serve,
 ) -> None:
     """Announce the file's tests, and run the one at that place or name."""
+    start = Start(entry)
     scratch, arguments = os.getcwd(), [*options, path]
     plugins: list[object] = []
     if asking:
@@ -78,7 +80,7 @@ def run(
         finally:
             write_imports(imports)
 
-    repeater = Repeater(path, names, entry, scratch, devices, serve_and_list)
+    repeater = Repeater(path, names, start, scratch, devices, serve_and_list)
     startup, code = Startup(), 1
     with suppress(ImportError):  # of a plugin, which `startup` has noted
         code = int(pytest.main([*own, *arguments], plugins=[*plugins, repeater, startup]))

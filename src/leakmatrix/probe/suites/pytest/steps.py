@@ -23,6 +23,7 @@ from leakmatrix.probe.suites.pytest.names import (
 )
 from leakmatrix.probe.suites.pytest.state import RunnerState
 from leakmatrix.probe.worker import loop
+from leakmatrix.probe.worker.forking import Start
 from leakmatrix.probe.worker.loading import Serve, place_of
 from leakmatrix.probe.worker.scenarios import Unmet
 
@@ -55,7 +56,7 @@ class Repeater:
         self,
         path: str,
         names: Sequence[str],
-        entry: int | str,
+        start: Start,
         scratch: str,
         devices: Sequence[str],
         serve: Serve,
@@ -63,7 +64,7 @@ class Repeater:
         self._serve_steps = serve
         self._devices = devices
         self._collected: list[pytest.Item] = []
-        self._path, self._names, self._entry = path, names, entry
+        self._path, self._names, self._start = path, names, start
         self._temporary = os.path.join(scratch, "pytest")
         self._reports: list[Any] = []
         self._runs = 0
@@ -104,10 +105,11 @@ class Repeater:
     def _serve(self, session: pytest.Session) -> None:
         items = self._chosen(session.items)
         entries = [_entry(row, item) for row, item in items.items()]
-        loop.tell(entries=entries)
-        item = [*items.values()][place_of(self._entry, entries)]
         self._reports.clear()
         self._stop_recording(session.config)
+        self._start.end()
+        loop.tell(entries=entries)
+        item = [*items.values()][place_of(self._start.entry, entries)]
         session.config.pluginmanager.register(state := RunnerState(item, self._temporary))
         run = item.ihook.pytest_runtest_protocol
 
