@@ -77,5 +77,5 @@ import ctypes, pytest
 @pytest.mark.parametrize("pairs", [{{(1, object())}}])
 def test_it(pairs): ctypes.pythonapi.Py_IncRef(ctypes.py_object({lost}))
 """
-    said = told(tmp_path, {"test_it.py": test}, orders=b"1\n" + b"10\n" * 4)
+    said = told(tmp_path, {"test_it.py": test}, orders=b"1\n0\n" + b"10\n0\n" * 4)
     assert sum(said["references"].values()) == 30
