@@ -56,15 +56,18 @@ def source_of(file: Path) -> str:
     import nbformat  # slow
 
     try:
-        with warnings.catch_warnings(action="ignore"):
-            book = nbformat.convert(nbformat.reader.reads(decode(file.read_bytes())), 4)
+        # Not `reads`, which refuses a notebook for the parts that we do not use.
+        book = nbformat.from_dict(nbformat.reader.parse_json(saved := decode(file.read_bytes())))
+        if book.get("nbformat") != 4:
+            with warnings.catch_warnings(action="ignore"):
+                book = nbformat.reads(saved, 4)
         language = book.get("metadata", {}).get("kernelspec", {}).get("language", "python")
-        cells = {n: c.source for n, c in enumerate(book.cells, 1) if c.cell_type == "code"}
+        cells = {n: "".join(c.source) for n, c in enumerate(book.cells, 1) if c.cell_type == "code"}
         if not language.lower().startswith("python"):
             raise UsageError(f"{file.name} is a notebook in {one_line(language)}, not in Python")
         parts = [f"{CELL}{n}\n{_cell(text, f'{file.name}, cell {n}')}" for n, text in cells.items()]
     except (OSError, ValueError, AttributeError, TypeError, nbformat.ValidationError) as error:
-        why = error.strerror if isinstance(error, OSError) else error.__cause__ or "no cells found"
+        why = error.strerror if isinstance(error, OSError) else error.__cause__ or "it has no list of cells"
         raise UsageError(f"{file.name} is not a notebook that can be read: {why}") from error
     # Only a file's first statement may be one of these.
     future = re.compile(r"^from __future__ import [\w, ]+$", re.M)

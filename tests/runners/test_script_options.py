@@ -1,0 +1,61 @@
+"""The matrix that the options of `run FILE` stand for."""
+
+import sys
+
+import pytest
+from trees import write
+
+from leakmatrix import cli
+from leakmatrix.commands._script import given, matrix_of, options_for, python_for
+
+
+def cells_of(*words):
+    args = cli.parse(["run", *map(str, words)])
+    cells = matrix_of(args.script, args.library, given(args)).cells
+    return cells, options_for(cells[-1].axes, args.library, given(args))
+
+
+def test_each_version_meets_each_icd_and_can_be_run_again_alone(tmp_path):
+    file = write(tmp_path, {"case.py": "import numpy"}) / "case.py"
+    options = ["--versions", "1.0,2.0", "3.0", "--icd", "none", "--icd=pocl-pthreads@6.0"]
+    options += ["--with", "a @ https://me:hunter2secret@host/a.whl", "--env", "DEV=CL"]
+    cells, again = cells_of(file, "--library", "conda:tiny", *options)
+    assert len({(cell.packages, cell.icd) for cell in cells}) == 6
+    assert all(cell.packages[0].source.conda and cell.env == {"DEV": "CL"} for cell in cells)
+    assert [cell.axes for cell in cells_of(file, *again)[0]] == [cells[-1].axes]
+    assert "hunter2" not in str(again)
+
+
+def test_a_file_gets_what_it_and_its_helpers_import(tmp_path):
+    files = {"case.py": "import _helper, numpy, unknown", "_helper.py": "import pyopencl.array"}
+    file = write(tmp_path, files) / "case.py"
+    [cell], _ = cells_of(file, "--with", "numpy<2")
+    assert (cell.pip, cell.icd.name) == (("numpy<2", "pyopencl"), "pocl-pthreads")
+    file.write_text('# /// script\n# requires-python = "<3.11"\n# ///\nimport numpy')
+    [cell], _ = cells_of(file, "--library", "NumPy")
+    assert (cell.pip, cell.icd.name, cell.python) == ((), "none", "3.10")
+
+
+def test_nothing_is_built_for_what_is_installed(tmp_path):
+    header = "# /// script\n# dependencies = ['pytest>1', 'absent; os_name == \"nt\"']\n# ///\n"
+    assert python_for(write(tmp_path, {"a.py": header}) / "a.py", ["numpy"]) == sys.executable
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("run a.py --icd pocl-pthread", "--icd: "),
+        ("run a.py --library x --versions 1.0 1.0", "--versions: '1.0' is repeated"),
+        ("run a.py --versions 1.0", "--versions needs --library"),
+        ("run a.py --env DEV", "NAME=VALUE"),
+        ("run --library x", "need a FILE"),
+        ("run matrix.yaml", "a matrix with -f"),
+        ("run b.py", "b.py is not a file"),
+        ("check a.py --with x --python python3", "give one of them"),
+        ("check a.py --with x>", "--with: 'x>' is not a requirement"),
+    ],
+)
+def test_a_bad_option_is_named(tmp_path, monkeypatch, capsys, words, message):
+    monkeypatch.chdir(write(tmp_path, {"a.py": ""}))
+    assert cli.main(words.split()) == 2
+    assert message in capsys.readouterr().err
