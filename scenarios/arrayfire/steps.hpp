@@ -20,13 +20,15 @@ inline bool has_flag(int argc, char **argv, const std::string &flag) {
 }
 
 // Each step runs `matmul` in a new thread and joins it, unless --main-thread is given.
+// With --alone it loops for ever as a plain program, and takes no orders.
 template <typename Function> void serve_steps(int argc, char **argv, Function matmul) {
   const bool main_thread = has_flag(argc, argv, "--main-thread");
+  const auto step = [&] { main_thread ? matmul() : std::thread(matmul).join(); };
+  if (has_flag(argc, argv, "--alone")) {
+    for (;;) step();
+  }
   std::FILE *probe = fdopen(3, "r");
   for (long steps; std::fscanf(probe, "%ld", &steps) == 1; dprintf(3, "0\n")) {
-    while (steps--) {
-      if (main_thread) matmul();
-      else std::thread(matmul).join();
-    }
+    while (steps--) step();
   }
 }

@@ -50,6 +50,7 @@ OP(sum) {
 
 var (
 	reuse   = flag.Bool("reuse", false, "write into the destination")
+	alone   = flag.Bool("alone", false, "loop for ever as a plain program, and take no orders")
 	context C.cl_context
 	queue   C.cl_command_queue
 	arena   struct {
@@ -150,6 +151,15 @@ func main() {
 	flag.Parse()
 	kernels := openDevice()
 	out, a, b := &tensor{newStorage()}, &tensor{newStorage()}, &tensor{newStorage()}
+	step := func() {
+		for _, kernel := range kernels {
+			apply(kernel, out, a, b)
+		}
+		check(C.clFinish(queue))
+	}
+	for *alone {
+		step()
+	}
 
 	probe := os.NewFile(3, "probe")
 	var memory runtime.MemStats
@@ -161,10 +171,7 @@ func main() {
 			collect()
 		}
 		for ; steps > 0; steps-- {
-			for _, kernel := range kernels {
-				apply(kernel, out, a, b)
-			}
-			check(C.clFinish(queue))
+			step()
 		}
 		runtime.ReadMemStats(&memory)
 		fmt.Fprintf(probe, "{\"pool\": {\"arena\": %d}}\n", bytesInUse())

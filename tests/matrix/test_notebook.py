@@ -12,7 +12,7 @@ from leakmatrix.matrix.needs import declared
 
 CELLS = [
     "!pip install -q 'tiny==1.0' other[extra] > /dev/null  # it's needed\n%pip install -r more.txt",
-    "%matplotlib inline\n%load_ext autoreload\nfrom __future__ import annotations\nimport os\nos.path?",
+    "%matplotlib inline\n%who\nfrom __future__ import annotations\nimport os\nos.path?",
     "%%writefile made.py\nWORD = 'written'",
     "%%bash\napt-get install -y nothing\necho shell > from-bash",
     "%%html\n<b>it's not Python</b>",
@@ -20,7 +20,7 @@ CELLS = [
     "for n in range(2):\n    !echo {n} \\\n      $n >> counted\n    %time last = n",
     "%env COLOUR=red\nlines = !cat counted from-bash\n%timeit -n 1 -r 1 once = 1\n%run made.py",
     "  import asyncio, beside\n  slept = await asyncio.sleep(0, 'awaited')",
-    "get_ipython().run_line_magic('x', '')\n"
+    "get_ipython().run_line_magic('x', '')",
     "display([rest, text, same, last, lines, os.environ['COLOUR'], once, WORD, slept])",
 ]
 
@@ -44,7 +44,17 @@ def run(file):
 def test_it_does_what_run_all_does_and_installs_nothing(tmp_path, encoding):
     (tmp_path / "beside.py").touch()
     file = save(tmp_path / "my book.ipynb", CELLS, encoding)
-    values = [3, "\n!kept\n%kept\n", False, 1, ["0 0", "1 1", "shell"], "red", 1, "written", "awaited"]
+    values = [
+        3,
+        "\n!kept\n%kept\n",
+        False,
+        1,
+        ["0 0", "1 1", "shell"],
+        "red",
+        1,
+        "written",
+        "awaited",
+    ]
     assert run(file) == (f"{values}\n", "")
     assert declared(file).requirements == ("tiny==1.0", "other[extra]")
 

@@ -23,6 +23,7 @@ PROGRAMS = {
     "a step with arguments": "def step(batch): ...\nfor b in loader: step(b)",
     "a step that counts": "for step in range(9): work()",
     "a step that is a number": "step = options.step\nprint(arange(0, 1, step))",
+    "a counter beside a method": "class A:\n def step(self): ...\nstep = 0\nwhile go(): step += 1",
     "a method named step": "class A:\n def step(self): ...\nfor i in range(9): A().step()",
     "a compiled step": "step = jit(f)\nfor i in range(9): state = step(state)",
     "a long loop of steps": f"{STEP}N = 10**9\nfor _ in range(N): step()",
@@ -37,7 +38,7 @@ PROGRAMS = {
 }
 OTHERS = {
     "a step": STEP,
-    "a made step": "step = make()",
+    "a made step": "def make():\n def step(): ...\n return step\nstep = make()",
     "an imported step": "from _steps import step\nset_up()",
     "a starred step": "from _steps import *\nset_up()",
     "a scenario of a helper": "from _cases import case\nset_up()",
@@ -64,6 +65,6 @@ def test_the_projects_own_scenarios_are_none():
     root = Path(__file__).parents[2]
     folders = ("scenarios", "hunt", "docs/examples", "benchmarks/workloads")
     files = [file for folder in folders for file in (root / folder).rglob("[!_]*.py")]
-    files = [file for file in files if not {"reports", "survey"} & {*file.parts[-3:]}]
+    files = [file for file in files if not file.parent.name.endswith(("reports", "programs"))]
     assert len(files) > 100
     assert [file for file in files if is_program(str(file))] == []

@@ -67,7 +67,11 @@ def source_of(file: Path) -> str:
             raise UsageError(f"{file.name} is a notebook in {one_line(language)}, not in Python")
         parts = [f"{CELL}{n}\n{_cell(text, f'{file.name}, cell {n}')}" for n, text in cells.items()]
     except (OSError, ValueError, AttributeError, TypeError, nbformat.ValidationError) as error:
-        why = error.strerror if isinstance(error, OSError) else error.__cause__ or "it has no list of cells"
+        why = (
+            error.strerror
+            if isinstance(error, OSError)
+            else error.__cause__ or "it has no list of cells"
+        )
         raise UsageError(f"{file.name} is not a notebook that can be read: {why}") from error
     # Only a file's first statement may be one of these.
     future = re.compile(r"^from __future__ import [\w, ]+$", re.M)

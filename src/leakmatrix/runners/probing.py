@@ -18,6 +18,7 @@ from leakmatrix.model.protocol import Job, Record
 from leakmatrix.model.records import Identity, Outcome
 from leakmatrix.runners.gpus import Gpu, default_gpus, reserve, showing
 from leakmatrix.runners.launch import Launch, Launcher
+from leakmatrix.runners.notebooks import Notebooks
 from leakmatrix.runners.processes import Processes
 from leakmatrix.runners.stream import read_records
 from leakmatrix.runners.toolkit import toolkit
@@ -60,19 +61,22 @@ class Place:
     def records(self, job: Job) -> Generator[Record, None, None]:
         """Start a probe. Raises LeakmatrixError if it breaks off; closing this ends it."""
         root, tools = self.launcher.root, toolkit()
-        with self.holding_card() as place:
+        with self.holding_card() as place, Notebooks(job.files) as notebooks:
+            scripts = notebooks.scripts
+            place = replace(place, folders=(*place.folders, *(s.parent for s in scripts.values())))
             job = replace(job, cupti=job.cupti or place._cupti())
             inside = replace(
                 job,
                 files=tuple(root + file for file in job.files),
                 tests={root + file: job.tests[file] for file in job.files if file in job.tests},
+                notebooks={root + file: f"{root}{script}" for file, script in scripts.items()},
                 tools=job.tools and root + job.tools,
                 cupti=job.cupti and root + job.cupti,
             )
             arguments = (f"{root}{tools}/probe_main.py", msgspec.json.encode(inside).decode())
             with closing(place._execute(arguments, tools, job)) as chunks:
                 for record in read_records(chunks):
-                    yield _as_on_host(record, root)
+                    yield notebooks.as_written(_as_on_host(record, root))
 
     def script(self, path: Path) -> str:
         """What a Python script prints here, with no probe. Raises LeakmatrixError."""

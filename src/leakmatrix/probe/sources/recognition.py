@@ -94,12 +94,19 @@ class _Text:
                 return bool(node.decorator_list) or not needed
         if any(_name(node) == "*" for node in run):
             return any(each.functions.get(STEP) for each in self.with_neighbours())
-        # A `step` that is assigned or imported may be a number, and is then used as one.
-        called = {node.func for node in self.nodes if isinstance(node, ast.Call)}
-        counts = any(isinstance(node, ast.For) and _names([node.target]) & {STEP} for node in run)
-        used = (node for node in self.reached(self.imported + self.guarded) if node not in called)
         bound = {node.asname or node.name for node in run if isinstance(node, ast.alias)}
-        return STEP in bound | _names(run, ast.Store) and not (counts or any(map(_is_step, used)))
+        return STEP in bound | _names(run, ast.Store) and not self._step_is_a_number()
+
+    def _step_is_a_number(self) -> bool:
+        run = list(_run(self.imported + self.guarded))
+        counters = [node.target for node in run if isinstance(node, (ast.For, ast.AugAssign))]
+        for node in run:
+            if isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant):
+                counters += node.targets if node.value.value is not None else []
+        # A function that makes the step returns it, under that name.
+        users = run if STEP in self.functions else self.reached(self.imported + self.guarded)
+        called = {node.func for node in self.nodes if isinstance(node, ast.Call)}
+        return STEP in _names(counters) or any(_is_step(n) and n not in called for n in users)
 
     def loops_on_import(self) -> bool:
         return not all(map(self._is_warm_up, self._loops_of_steps(self.imported)))
