@@ -1,9 +1,11 @@
 """A cell: one driver x ICD x library version, with all it takes to build and run it."""
 
+import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from leakmatrix.matrix.icds import Icd
 from leakmatrix.model.axes import Axes
@@ -68,6 +70,32 @@ class Package:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Suite:
+    """GoogleTest's, CTest's or Go's tests. Its `path` stands for it among a job's files."""
+
+    kind: str
+    build: str | None  # a shell command; None if it is run as it is found
+    path: Path  # absolute. It need not exist, since the build runs in a copy
+    folder: Path  # in which the build runs
+    source: GitRef | None = None  # to build in place of the working tree
+    prefix: str = ""  # of its rows' names
+
+    @property
+    def spelling(self) -> str:
+        """The path as the build sees it."""
+        is_found = self.build is None and not self.path.is_relative_to(self.folder)
+        return str(self.path) if is_found else os.path.relpath(self.path, self.folder)
+
+    def moved(self, to: Callable[[Path], Path]) -> Self:
+        """The same suite in another folder. A build may spell the old one's path."""
+        folder = to(self.folder)
+        old = rf"{re.escape(str(self.folder))}(?![\w.-])"
+        build = self.build and re.sub(old, lambda _: str(folder), self.build)
+        path = Path(os.path.normpath(folder / self.spelling))
+        return replace(self, build=build, path=path, folder=folder)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Cell:
     axes: Axes
     icd: Icd
@@ -87,6 +115,7 @@ class Cell:
     env: Mapping[str, Text] = field(default_factory=dict)  # set at run time
     scenarios: tuple[Path, ...] = ()  # absolute files or folders
     tests: Mapping[Path, tuple[str, ...]] = field(default_factory=dict)  # see suites.read_tests
+    suites: tuple[Suite, ...] = ()
     only: tuple[str, ...] = ()  # patterns from `--only scenario=`
     pytest_options: tuple[str, ...] = ()  # `-k` and `-m`
     timeout: float = Job.timeout

@@ -43,12 +43,24 @@ class SharedKeys(Keys):
     ] = Job.must_see
 
 
+class SuiteKeys(Keys):
+    needs_one_of = ("kind",)
+    if_lacking = "a suite needs a `kind`: gtest, ctest or go"
+
+    kind: Annotated[Node, "gtest, ctest or go."]
+    build: Annotated[tuple[str, ...], "A shell command. It runs in a copy of the project."] = ()
+    path: Annotated[
+        Node | None, "The binary, the build folder (default: build) or the packages (./...)."
+    ] = None
+
+
 class LibraryKeys(SharedKeys):
-    needs_one_of = ("scenarios", "tests")
-    if_lacking = "this library has no `scenarios` and no `tests`"
+    needs_one_of = ("scenarios", "tests", "suites")
+    if_lacking = "this library has no `scenarios`, no `tests` and no `suites`"
 
     scenarios: Annotated[tuple[Path, ...], "Scenario files or folders."] = ()
     tests: Annotated[tuple[Node, ...], "pytest's files, folders or test ids."] = ()
+    suites: Annotated[tuple[SuiteKeys, ...], "GoogleTest, CTest and Go suites."] = ()
     versions: Annotated[
         tuple[Node, ...],
         "Releases, latest, git+URL@REF, or paths to wheels, source archives or working trees.",

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from leakmatrix.matrix import values
-from leakmatrix.matrix.cells import CUDA_VENDOR, Cell, Driver, Package, Release
+from leakmatrix.matrix.cells import CUDA_VENDOR, Cell, Driver, GitRef, LocalPath, Package, Release, Suite
 from leakmatrix.matrix.document import Node
 from leakmatrix.matrix.icds import Icd, parse_icd
 from leakmatrix.matrix.ids import cell_id
 from leakmatrix.matrix.keys import LibraryKeys
 from leakmatrix.matrix.spelling import public
-from leakmatrix.matrix.suites import read_tests
-from leakmatrix.matrix.versions import LATEST, parse_source
+from leakmatrix.matrix.suites import read_suites, read_tests
+from leakmatrix.matrix.versions import LATEST, as_version, parse_source
 from leakmatrix.model.axes import AXES, BETWEEN_REQUIREMENTS, Axes
 from leakmatrix.secret import Text
 
@@ -40,7 +40,7 @@ class Library:
         self._icds = distinct((node, icd.spelling, icd) for node, icd in named).values()
         pythons = [(node, node.read(values.python)) for node in keys.python]
         axes: dict[str, AxisValues] = {
-            "version": _versions(name, keys),
+            "version": _versions(name, keys, self._common.suites),
             "dependency": _dependencies(keys.against),
             "variant": distinct((n, n.text(), {"env": env}) for n, env in keys.variants.items()),
             "python": distinct((node, python, {"python": python}) for node, python in pythons),
@@ -116,6 +116,7 @@ def _common(keys: LibraryKeys) -> Cell:
         env=keys.env,
         scenarios=unique(keys.scenarios),
         tests=read_tests(keys.tests),
+        suites=read_suites(keys.suites),
         timeout=keys.timeout,
         memory=keys.memory,
         must_see=keys.must_see,
@@ -133,18 +134,55 @@ def _requirement(node: Node) -> Text | Package:
         return Package(name=values.package_name(name), source=source, extras=extras)
 
 
-def _versions(name: Node, keys: LibraryKeys) -> AxisValues:
+def _versions(name: Node, keys: LibraryKeys, suites: Sequence[Suite]) -> AxisValues:
     if "versions" in keys.given and not keys.versions:
         raise keys.nodes["versions"].error("this list of versions is empty")
-    if keys.package and keys.package.text().lower() == "none":
+    if _installs_nothing(keys):
         if keys.conda:
             raise keys.conda.error("`package: none` installs nothing; use `conda-with`")
-        return distinct((node, public(node.text()), {}) for node in keys.versions)
+        sources = ((node, _tree(node) if suites else None) for node in keys.versions)
+        return distinct((n, public(n.text()), _built_from(tree, suites)) for n, tree in sources)
     if keys.conda and keys.conda.text().lower() in ("true", "false", "yes", "no"):
         raise keys.conda.error("`conda` takes the package's name on conda-forge")
     versions = keys.versions or [replace(name, value=LATEST)]
     packages = distinct(_package(node, keys.package or name, keys.conda) for node in versions)
-    return {version: {"packages": (package,)} for version, package in packages.items()}
+    return {
+        version: {"packages": (package,) * _is_python(package, suites)}
+        | _built_from(package.source, suites)
+        for version, package in packages.items()
+    }
+
+
+def _installs_nothing(keys: LibraryKeys) -> bool:
+    """A library with suites alone is no Python package, unless it says so or lists a release."""
+    if keys.package:
+        return keys.package.text().lower() == "none"
+    releases = any(as_version(node.text()) for node in keys.versions)
+    return not (keys.conda or keys.scenarios or keys.tests or releases)
+
+
+def _is_python(package: Package, suites: Sequence[Suite]) -> bool:
+    source = package.source
+    if not (suites and isinstance(source, LocalPath) and source.path.is_dir()):
+        return True
+    return any((source.path / name).exists() for name in ("pyproject.toml", "setup.py"))
+
+
+def _tree(version: Node) -> Release | GitRef | LocalPath | None:
+    """Where nothing is installed, a version may be a mere label."""
+    text = version.text()
+    if text.startswith("git+") or "/" in text or (version.folder / text).is_dir():
+        return version.read(lambda text: parse_source(text, version.folder))
+    return None
+
+
+def _built_from(source: object, suites: Sequence[Suite]) -> dict[str, Any]:
+    """Suites come from the version's own tree, and for a release from the matrix's folder."""
+    if isinstance(source, GitRef):
+        return {"suites": tuple(replace(suite, source=source) for suite in suites)}
+    if isinstance(source, LocalPath) and (tree := source.path).is_dir():
+        return {"suites": tuple(suite.moved(lambda _: tree) for suite in suites)}
+    return {}
 
 
 def _dependencies(against: Mapping[Node, Sequence[Node]]) -> AxisValues:

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 import traceback
+import uuid
 from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -82,6 +83,8 @@ def measure(
     except OSError as error:  # a folder that cannot be listed may hold a scenario that leaks
         measurement.fault = measurement.failure(WHOLE_CELL, error)
         return measurement.result()
+    # A build may read anything, so we cannot know that a suite has not changed.
+    digests |= {suite.path: uuid.uuid4().hex for suite in cell.suites}
     if (wanted := options.scenarios) is not None:
         digests = {f: d for f, d in digests.items() if measurement.portable.file(f) in wanted}
     if digests:
@@ -94,7 +97,7 @@ def measure(
 def identify(cell: Cell, runner: Runner, status: Status) -> CellResult:
     """Build `cell` and get only its identity and proofs. Any outcome is a fault."""
     measurement = _Measurement(
-        replace(cell, scenarios=(), tests={}), runner, Path.cwd(), status, Resume()
+        replace(cell, scenarios=(), tests={}, suites=()), runner, Path.cwd(), status, Resume()
     )
     measurement.run({}, Options(), None)
     return measurement.result()
@@ -143,7 +146,7 @@ class _Measurement:
                     self.runner.name,
                     place.environment.digest,
                     toolkit().name,
-                    job,
+                    replace(job, suites={}),
                     private_digest(sorted(place.variables.items())),  # they may hold secrets
                     self.place.gpu and (self.place.gpu.name, self.place.gpu.driver),
                 ]
@@ -208,7 +211,9 @@ class _Measurement:
         covered = (file, cache_dir(""), Path(place.environment.location))  # by the file's digest
         modules = [m for m in map(Path, imported) if not any(map(m.is_relative_to, covered))]
         # Of a file that was edited meanwhile, we cannot tell which text was measured.
-        if not any(files.changed_since(each, self.started) for each in (file, *modules)):
+        if str(file) in place.job.suites:  # it was built from a copy
+            self.inputs[self.portable.file(file)] = self.digests[file]
+        elif not any(files.changed_since(each, self.started) for each in (file, *modules)):
             name = self.portable.file(file)
             self.imports[name] = tuple(map(self.portable.file, modules))
             self.inputs[name] = self.digest(file, self.imports[name])

@@ -20,6 +20,7 @@ class Portable:
         self._base = base
         folders = [folder_of(path) for path in (*cell.scenarios, *cell.tests)]
         folders += [p.source.path for p in cell.packages if isinstance(p.source, LocalPath)]
+        folders += [suite.folder for suite in cell.suites]
         names = {
             tempfile.gettempdir(): "<tmp>",
             os.path.expanduser("~"): "~",

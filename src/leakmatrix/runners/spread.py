@@ -16,6 +16,7 @@ from leakmatrix.runners.probing import Place
 from leakmatrix.runners.watch import Broken
 
 BATCH = 200  # files for one probe, whose job must fit in one argument
+SUITE_SIZE = 50  # tests, in a suite that only a probe can list
 _TICK = 0.2  # seconds between two looks for an idle core
 _NO_VERDICT = "the probe ended with no verdict on this file"
 
@@ -43,6 +44,8 @@ def size_of(file: str, job: Job) -> int:
     """A guess at how many scenarios a file has. A wrong one costs only time."""
     if job.scenario:
         return 1
+    if suite := job.suites.get(file):
+        return 1 if suite.failure else len(job.only) or SUITE_SIZE
     names = job.tests.get(file, ("",))
     return len(names) if all(names) else count_in(Path(file))
 

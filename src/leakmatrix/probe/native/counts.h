@@ -34,6 +34,9 @@ extern int __register_atfork(void (*)(void), void (*)(void), void (*)(void), voi
 /* The function that one of ours with the same name stands in front of. */
 HIDDEN void *next_function(void **cache, const char *name);
 
+/* A FILE, if this is the name that GoogleTest was given for its report. */
+HIDDEN void *gtest_report(const char *path);
+
 /* A handle, and what it adds to its counts while it lives. */
 struct holding {
     struct counts *counts;

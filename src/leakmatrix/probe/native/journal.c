@@ -206,6 +206,8 @@ OPEN(openat64, folder, (int folder, const char *path, int flags, ...), folder, p
 
 #define FOPEN(name)                                                \
     FILE *name(const char *path, const char *how) {                \
+        FILE *report = gtest_report(path);                         \
+        if (report) return report;                                 \
         if (*how != 'r') { CREATING(1, path, REAL(name)(path, how), NULL) } \
         FILE *file = REAL(name)(path, how);                        \
         if (file) noting_read(1, fileno(file));                    \

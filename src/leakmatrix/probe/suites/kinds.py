@@ -8,8 +8,14 @@ from collections.abc import Iterator
 
 from leakmatrix.model.protocol import Job
 from leakmatrix.probe.suites.base import Suite
+from leakmatrix.probe.suites.ctest import CTest
+from leakmatrix.probe.suites.go import GoTest
+from leakmatrix.probe.suites.gtest import GoogleTest
+from leakmatrix.probe.suites.native import NativeSuite
 from leakmatrix.probe.suites.pytest.suite import Pytest
 from leakmatrix.probe.suites.scenarios import ScenarioFile
+
+NATIVE: dict[str, type[NativeSuite]] = {"gtest": GoogleTest, "ctest": CTest, "go": GoTest}
 
 
 @contextlib.contextmanager

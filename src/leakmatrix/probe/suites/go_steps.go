@@ -1,0 +1,102 @@
+// A test that leakmatrix adds to a package. Under -test.count it runs between the repeats of the
+// measured test, and speaks the step protocol. No name in here can meet one of the package's own.
+package steps
+
+import (
+	lmbufio "bufio"
+	lmflag "flag"
+	lmfmt "fmt"
+	lmos "os"
+	lmruntime "runtime"
+	lmstrconv "strconv"
+	lmsyscall "syscall"
+	lmtesting "testing"
+	lmtime "time"
+)
+
+var leakmatrixSteps struct {
+	probe  *lmos.File
+	orders *lmbufio.Scanner
+	left   int
+	memory lmruntime.MemStats
+}
+
+func TestLeakmatrixSteps(*lmtesting.T) {
+	it := &leakmatrixSteps
+	if lmflag.Lookup("test.count").Value.String() != "2000000000" {
+		return // a test has started this binary again
+	}
+	if it.probe == nil {
+		lmsyscall.CloseOnExec(3)
+		lmruntime.MemProfileRate = 0 // its records would read as growth
+		it.probe = lmos.NewFile(3, "probe")
+		it.orders = lmbufio.NewScanner(it.probe)
+	} else if it.left--; it.left > 0 {
+		return
+	} else {
+		leakmatrixAnswer()
+	}
+	for it.orders.Scan() {
+		if it.left, _ = lmstrconv.Atoi(it.orders.Text()); it.left > 0 {
+			return
+		} else if it.left < 0 {
+			leakmatrixProfile()
+		} else {
+			leakmatrixCollect()
+		}
+		leakmatrixAnswer()
+	}
+	lmflag.Set("test.count", "0") // ends the repeats, so that TestMain can tear down
+}
+
+func leakmatrixAnswer() {
+	it := &leakmatrixSteps
+	lmruntime.ReadMemStats(&it.memory)
+	const answer = "{\"handles\": {\"goroutines\": %d}, \"checks_children\": true}\n%d\n"
+	lmfmt.Fprintf(it.probe, answer, lmruntime.NumGoroutine(), it.memory.HeapAlloc)
+}
+
+// leakmatrixCollect returns once the finalizers of all that is garbage now have run. They run in
+// batches on one goroutine, so a marker of the second collection runs after all of the first.
+func leakmatrixCollect() {
+	for range [2]int{} {
+		done := make(chan struct{}, 1)
+		lmruntime.SetFinalizer(&lmtime.Time{}, func(*lmtime.Time) { done <- struct{}{} })
+		lmruntime.GC()
+		<-done
+	}
+}
+
+// leakmatrixProfile writes where the live objects were allocated, and where the goroutines are.
+// From its first call on, every object is recorded. probe/sites/native.py reads the file.
+func leakmatrixProfile() {
+	lmruntime.MemProfileRate = 0
+	defer func() { lmruntime.MemProfileRate = 1 }()
+	file, _ := lmos.Create(lmos.Getenv("LEAKMATRIX_PROFILE"))
+	defer file.Close()
+	write := func(kind string, count, size int64, stack []uintptr) {
+		line := lmfmt.Sprint(kind, " ", count, " ", size)
+		for frames, more := lmruntime.CallersFrames(stack), len(stack) > 0; more; {
+			var frame lmruntime.Frame
+			frame, more = frames.Next()
+			line += lmfmt.Sprint("\t", frame.Function, "\t", frame.File, ":", frame.Line)
+		}
+		lmfmt.Fprintln(file, line)
+	}
+	count, _ := lmruntime.MemProfile(nil, false)
+	objects := make([]lmruntime.MemProfileRecord, count+100)
+	if count, whole := lmruntime.MemProfile(objects, false); whole {
+		for _, each := range objects[:count] {
+			write("native", each.InUseObjects(), each.InUseBytes(), each.Stack())
+		}
+	}
+	routines, alike := make([]lmruntime.StackRecord, lmruntime.NumGoroutine()+100), map[lmruntime.StackRecord]int64{}
+	if count, whole := lmruntime.GoroutineProfile(routines); whole {
+		for _, each := range routines[:count] {
+			alike[each]++
+		}
+	}
+	for each, count := range alike {
+		write("thread", count, 0, each.Stack())
+	}
+}

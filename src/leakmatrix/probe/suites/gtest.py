@@ -1,0 +1,95 @@
+"""A GoogleTest binary. A step is one repeat of one test; native/gtest.c marks its end."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from leakmatrix.model.records import Outcome
+from leakmatrix.probe.suites.base import Entry
+from leakmatrix.probe.suites.native import REPEATS, Call, NativeSuite, Unlisted, brief, is_static
+
+REPORT = "xml:/proc/leakmatrix-step"  # as native/gtest.c expects it. No such file can be made
+# Its own help, where it is linked in, or else what every TEST calls.
+_SIGNS = re.compile(rb"gtest_list_tests|MakeAndRegisterTestInfo")
+_LISTED = re.compile(r"(?m)^(\w[^#\n]*?\.)(?:  #.*)?\n((?:  \w.*\n)+)")
+_MESSAGE = re.compile(r"(?m)^(?:.*/)?(.+): (Failure|Skipped)\n((?:(?!\[).*\n)*)")
+
+
+class GoogleTest(NativeSuite):
+    def tests(self) -> Iterator[Entry]:
+        built = self.built
+        if not os.path.isfile(built.path):
+            is_folder = os.path.isdir(built.path)
+            what = "is a folder, not a binary: try `kind: ctest`" if is_folder else "was not built"
+            raise Unlisted(f"{os.path.relpath(built.path, built.folder)} {what}", built.log)
+        binary, folder = self.writable(built.path), self.writable(built.folder)
+        if built.tree and built.path.startswith(f"{built.folder}/"):
+            # Some tests expect to start in their binary's folder, and others in the project's.
+            _link_missing(folder, folder := os.path.dirname(binary))
+        return tests_of(Call([binary], folder), self.job.timeout)
+
+    def reviewed(self, outcome: Outcome) -> Outcome:
+        log = "".join(outcome.log.rpartition("Repeating all tests")[1:]) or outcome.log
+        said = _MESSAGE.search(log)
+        if outcome.verdict == "skipped" and said:
+            outcome = replace(outcome, reason=brief(said[3]) or outcome.reason)
+        elif outcome.verdict == "error" and said:
+            outcome = replace(outcome, reason=f"{outcome.reason}: {said[1]}: {brief(said[3])}")
+        elif outcome.verdict == "clean" and "[  FAILED  ] 0 tests" in outcome.log:
+            # Before 1.11 the report does not tell of this.
+            reason = "the set-up or tear-down of its suite or environment failed"
+            outcome = replace(outcome, verdict="error", reason=reason, reach={})
+        return replace(outcome, log=log)
+
+
+def is_gtest(binary: str) -> bool:
+    try:
+        with open(binary, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            return data[:4] == b"\x7fELF" and _SIGNS.search(data) is not None
+    except (OSError, ValueError):
+        return False
+
+
+def tests_of(call: Call, seconds: float) -> Iterator[Entry]:
+    """Those that the call's own filter selects."""
+    listing = call.plus("--gtest_list_tests", GTEST_COLOR="no").output(seconds)
+    if ran := re.findall(r"(?m)^\[ RUN      \] (.+)$", listing):  # its main drops the arguments
+        return (entry_for(call, name, by_arguments=False) for name in dict.fromkeys(ran))
+    names = [
+        suite + line.split()[0]
+        for suite, lines in _LISTED.findall(listing)
+        for line in lines.splitlines()
+    ]
+    if not names:
+        raise Unlisted("it lists no tests: is it GoogleTest's, and does its filter match?", listing)
+    return (entry_for(call, name) for name in names)
+
+
+def entry_for(call: Call, name: str, by_arguments: bool = True) -> Entry:
+    if re.search(r"(^|[./])DISABLED_", name):
+        return {"scenario": name, "skipped": "the test is disabled"}
+    # A static binary loads no library of ours, so its repeats can only be watched.
+    watched = is_static(call.arguments[0])
+    flags = {
+        "filter": re.sub("[:-]", "?", name),  # these two are a filter's own signs
+        "repeat": str(REPEATS),
+        **({"break_on_failure": "1"} if watched else {"output": REPORT}),
+    }
+    if by_arguments:  # unlike variables, they do not reach a binary that the test starts
+        call = call.plus(*(f"--gtest_{flag}={value}" for flag, value in flags.items()))
+    else:
+        call = call.plus(**{f"GTEST_{flag.upper()}": value for flag, value in flags.items()})
+    return {"scenario": name, "command": call.plus(GTEST_BRIEF="1").command, "program": watched}
+
+
+def _link_missing(source: str, target: str) -> None:
+    for name in os.listdir(source):
+        old, new = os.path.join(source, name), os.path.join(target, name)
+        if not os.path.lexists(new):
+            os.symlink(old, new)
+        elif os.path.isdir(old) and os.path.isdir(new) and not os.path.islink(new):
+            _link_missing(old, new)
