@@ -70,6 +70,7 @@ static int64_t size_of(const void *block) {
     static void *counted_##name parameters {                       \
         void *block = is_ready() ? REAL(name)(__VA_ARGS__) : NULL; \
         if (block) count_heap(+1, size_of(block));                 \
+        TRACE(NULL, block, size_of(block), "");                    \
         return block;                                              \
     }
 
@@ -83,20 +84,24 @@ ALLOCATOR(pvalloc, (size_t size), size)
 static int counted_posix_memalign(void **block, size_t alignment, size_t size) {
     int error = is_ready() ? REAL(posix_memalign)(block, alignment, size) : ENOMEM;
     if (!error && *block) count_heap(+1, size_of(*block));
+    if (!error) TRACE(NULL, *block, size_of(*block), "");
     return error;
 }
 
 /* Whether a block moves is chance, so the moment at which both copies exist is left out. */
 static void *counted_realloc(void *block, size_t size) {
     int64_t had = size_of(block);
+    TRACE(block, NULL, 0, ""); /* first, or another thread might be given its address */
     void *moved = is_ready() ? REAL(realloc)(block, size) : NULL;
     if (moved || !size) count_heap(!!moved - !!block, size_of(moved) - had);
+    TRACE(NULL, moved, size_of(moved), "");
     return moved;
 }
 
 static void counted_free(void *block) {
     if (!block || !is_ready()) return;
     count_heap(-1, -size_of(block));
+    TRACE(block, NULL, 0, "");
     REAL(free)(block);
 }
 

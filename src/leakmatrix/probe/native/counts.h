@@ -34,6 +34,11 @@ extern int __register_atfork(void (*)(void), void (*)(void), void (*)(void), voi
 /* The function that one of ours with the same name stands in front of. */
 HIDDEN void *next_function(void **cache, const char *name);
 
+/* While `explain` takes stacks: `old` has gone, and `block` was made. Either may be NULL. */
+HIDDEN extern struct table *stack_table;
+HIDDEN void replace_stack(const void *old, const void *block, int64_t bytes, const char *call);
+#define TRACE(...) (stack_table ? replace_stack(__VA_ARGS__) : (void)0)
+
 /* A FILE, if this is the name that GoogleTest was given for its report. */
 HIDDEN void *gtest_report(const char *path);
 

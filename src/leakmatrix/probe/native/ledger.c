@@ -65,6 +65,7 @@ void ledger_refer(struct holding held, int change, const char *call) {
     if (!*link && change > 0 && (*link = malloc(sizeof **link))) {
         **link = (struct entry){.held = held, .origin = origin_of(call)};
         tally(*link, +1);
+        TRACE(*link, *link, held.bytes, call); /* the entry's own block stands for the object */
     }
     if (*link && ((*link)->references += change) == 0) drop(link);
     pthread_mutex_unlock(&lock);

@@ -1,0 +1,139 @@
+"""Where a GoogleTest, CTest or Go test makes what it keeps. native/stacks.c takes the stacks."""
+
+from __future__ import annotations
+
+import os
+import re
+import struct
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+
+from leakmatrix.model.sites import Inspection, Site, SiteKind
+from leakmatrix.probe.lab import Lab
+from leakmatrix.probe.process.subject import Failed, Subject
+from leakmatrix.probe.sites.census import Census, Key, growing
+from leakmatrix.probe.sites.outside import take_census
+from leakmatrix.probe.sites.stacks import ALLOCATOR, bare
+from leakmatrix.probe.sites.symbols import Frame, Symbols
+from leakmatrix.probe.suites.native import NativeSuite
+
+# As in native/stacks.c.
+HEAD, RECORD, RECORDS = struct.Struct("2q"), struct.Struct("Q8xq40s320s"), 1 << 18
+PROFILE = -1  # the order on which suites/go_steps.go writes its own stacks
+WINDOW = (20_000, 2.0)  # records or seconds, at most: a stack costs many times its malloc
+DEPTH = 10
+# Frames that say nothing of whose memory it is.
+SYSTEM = re.compile(r"ld-|lib(leakmatrix|c|stdc\+\+|c\+\+|pthread|OpenCL|cuda|cupti|g(test|mock))[._-]")
+PLUMBING = re.compile(
+    rf"{ALLOCATOR.pattern}|testing(::|\.)|RUN_ALL_TESTS|_start$|_*(lib)?cudart|"
+    r"runtime\.|x?_cgo_|.*\._(Cfunc_|cgo_|cgoCheck)"
+)
+SYSTEM_HEADER = re.compile(r"/include/(c\+\+|gtest|gmock)/")
+OURS = re.compile(r"0leakmatrix_test\.go")
+
+
+class Tracer:
+    def __init__(self, suite: NativeSuite) -> None:
+        self._table, self._profile = Path(suite.scratch, "stacks"), Path(suite.scratch, "profile")
+        self._is_go, self._top = suite.built.kind == "go", suite.built.tree or suite.built.folder
+        with self._table.open("wb") as table:
+            table.truncate(HEAD.size + RECORDS * RECORD.size)
+        self.variables = [f"LEAKMATRIX_STACKS={self._table}", f"LEAKMATRIX_PROFILE={self._profile}"]
+
+    def start(self, subject: Subject) -> None:
+        self._subject, self._symbols = subject, Symbols(subject.pid)
+        with self._table.open("r+b") as table:
+            table.write(HEAD.pack(subject.pid, 0))
+        self.census()
+
+    def census(self) -> Census:
+        census = Census()
+        for kind, call, count, size, frames in chain(self._of_malloc(), self._of_go()):
+            stack = [self._spell(frame) for frame in frames if _tells_whose(frame)]
+            if call or stack:
+                what, *callers = [call, *stack] if call else stack
+                census.add(Key(kind, what, tuple(callers[:DEPTH])), count, size)
+        return census
+
+    def _of_malloc(self) -> Iterator[tuple[SiteKind, str, int, int, Iterable[Frame]]]:
+        with self._table.open("rb") as table:
+            _, used = HEAD.unpack(table.read(HEAD.size))
+            records = RECORD.iter_unpack(table.read((used + 1) * RECORD.size))
+        counts: Counter[tuple[bytes, bytes]] = Counter()
+        sizes: Counter[tuple[bytes, bytes]] = Counter()
+        for block, size, call, stack in records:
+            if block:
+                counts[call, stack] += 1
+                sizes[call, stack] += size
+        stacks = {stack: [*filter(None, memoryview(stack).cast("Q"))] for _, stack in counts}
+        self._symbols.learn(chain(*stacks.values()))
+        for key, count in counts.items():
+            call = key[0].rstrip(b"\0").decode()
+            call = f"cl{call}" if call[:1].isupper() else call
+            kind: SiteKind = "cuda" if call.startswith("cu") else "opencl" if call else "native"
+            yield kind, call, count, sizes[key], chain(*map(self._symbols.frames, stacks[key[1]]))
+
+    def _of_go(self) -> Iterator[tuple[SiteKind, str, int, int, Iterable[Frame]]]:
+        if not self._is_go:
+            return
+        self._subject.order(PROFILE)
+        for line in self._profile.read_text(errors="replace").splitlines():
+            head, *rest = line.split("\t")
+            kind, count, size = head.split()
+            if not OURS.search(line):
+                frames = map(Frame, rest[::2], rest[1::2])
+                yield "thread" if kind == "thread" else "native", "", int(count), int(size), frames
+
+    def _spell(self, frame: Frame) -> str:
+        """A file of the project has its path in there. A cached object may name another copy."""
+        path = os.path.normpath(frame.place)
+        own = re.match(rf"(?:{re.escape(self._top)}|.*/leakmatrix-\w+/source)/(.*)", path)
+        place = own[1] if own else os.path.basename(path)
+        return f"{_name(frame)} at {place}" if frame.function else place
+
+
+def _name(frame: Frame) -> str:
+    return frame.function if ".go:" in frame.place else bare(frame.function)
+
+
+def _tells_whose(frame: Frame) -> bool:
+    is_system = SYSTEM.match(frame.library) or SYSTEM_HEADER.search(frame.place)
+    return not (is_system or PLUMBING.match(_name(frame)))
+
+
+def sites_of(suite: NativeSuite, name: str, asked: Inspection, lab: Lab) -> list[Site]:
+    """Raises Failed or Skipped."""
+    if "command" not in (entry := suite.entry(name)):
+        raise Failed("the suite has no such test")
+    tracer = Tracer(suite)
+    with lab.launch(["env", *tracer.variables, *entry["command"]], suite.job.memory) as subject:
+        subject.timeout = suite.job.timeout
+
+        def advance(steps: int) -> None:
+            if entry.get("program"):  # its step is a second
+                subject.idle(steps)
+            else:
+                subject.order(steps, *[0] * asked.collect)
+
+        def take() -> Census:
+            census, outside = tracer.census(), take_census(lab.meters)
+            traced = {key.kind for key in census.counts}
+            for key in (key for key in outside.counts if key.kind not in traced):
+                census.add(key, outside.counts[key], outside.sizes[key])
+            return census
+
+        if entry.get("program"):
+            subject.idle(0.2)
+            tracer.start(subject)
+            return growing(take, advance, 1)
+        advance(asked.warm_up)
+        tracer.start(subject)
+        started = time.monotonic()
+        subject.order(1)
+        most = WINDOW[1] / (time.monotonic() - started)
+        advance(1)
+        most = min(most, 2 * WINDOW[0] / max(1, sum(tracer.census().counts.values())))
+        return growing(take, advance, max(1, min(asked.window, int(most))))

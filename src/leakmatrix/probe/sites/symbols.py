@@ -1,0 +1,86 @@
+"""The names of a native process's addresses, from binutils' addr2line where the cell has it."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from leakmatrix.probe.process.outlet import keep_alive
+from leakmatrix.probe.process.tree import mappings
+
+ET_EXEC = 2  # a program whose addresses are fixed
+
+
+class Frame(NamedTuple):
+    function: str  # empty where there is no symbol
+    place: str  # a file and a line, or else the library and an offset
+    library: str = ""
+
+
+class Symbols:
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        self._known: dict[int, list[Frame]] = {}
+        self._spans: list[tuple[int, int, str]] = []
+
+    def learn(self, addresses: Iterable[int]) -> None:
+        """They are those that calls return to."""
+        fields = (line.strip().split(maxsplit=5) for line in mappings(self._pid))
+        spans = [
+            (int(start, 16), int(end, 16), each[5])
+            for each in fields
+            for start, end in [each[0].split("-")]
+            if each[5:] and each[5].startswith("/")
+        ]
+        self._spans = spans = spans or self._spans  # it may have ended
+        bases = {library: start for start, _, library in reversed(spans)}
+        asked: defaultdict[str, list[int]] = defaultdict(list)
+        for address in set(addresses) - self._known.keys():
+            self._known[address] = []
+            if (at := bisect_right(spans, (address,))) and address < spans[at - 1][1]:
+                asked[spans[at - 1][2]].append(address)
+        for library, inside in asked.items():
+            base = 0 if _is_fixed(library) else bases[library]
+            found = _look_up(library, [address - base - 1 for address in inside])
+            self._known.update(zip(inside, found))
+
+    def frames(self, address: int) -> list[Frame]:
+        """Several, where calls were inlined. The innermost comes first."""
+        return self._known[address]
+
+
+def _is_fixed(library: str) -> bool:
+    try:
+        with open(library, "rb") as file:
+            return file.read(17)[16:] == bytes([ET_EXEC])
+    except OSError:
+        return False
+
+
+def _look_up(library: str, offsets: list[int]) -> list[list[Frame]]:
+    answers: list[str] = []
+    keep_alive()
+    if tool := shutil.which("addr2line") or shutil.which("llvm-addr2line"):
+        asked = "".join(f"{offset:#x}\n" for offset in offsets).encode()
+        done = subprocess.run([tool, "-aCfie", library], input=asked, capture_output=True)
+        answers = re.split(r"(?m)^0x[0-9a-f]+\n", done.stdout.decode(errors="replace"))[1:]
+    name, found = os.path.basename(library), []
+    for offset, answer in zip(offsets, answers + ["??\n??"] * len(offsets)):
+        lines = answer.splitlines()
+        found.append(
+            [
+                Frame(
+                    function.strip("?"),
+                    known[0] if (known := re.match(r"[^?].*:[1-9]\d*", place)) else f"{name}+{offset:#x}",
+                    name,
+                )
+                for function, place in zip(lines[::2], lines[1::2])
+            ]
+        )
+    return found
