@@ -65,7 +65,9 @@ def _narrowed(cells: Sequence[Cell], args: argparse.Namespace) -> Sequence[Cell]
     """`-k` and `-m` choose among tests, and so leave out scenario files."""
     given = {"-k": args.keywords, "-m": args.markers}
     if options := tuple(f"{flag}={text}" for flag, text in given.items() if text):
-        cells = [replace(c, scenarios=(), pytest_options=options) for c in cells if c.tests]
+        cells = [
+            replace(c, scenarios=(), suites=(), pytest_options=options) for c in cells if c.tests
+        ]
         if not cells:
             raise UsageError("-k and -m choose among `tests`, and none of these cells has any")
     only = Filter.parse(args.only).scenarios

@@ -115,7 +115,7 @@ _taking = threading.Lock()
 
 
 def snapshot(tree: Path) -> Snapshot:
-    top = _repository(tree)
+    top = repository_of(tree)
     names = _files(tree, in_git=bool(top))
     head = _head(tree, names) if top else None
     key = (tree, _digest_of(_read(tree, names)), head)
@@ -184,7 +184,7 @@ def _files(tree: Path, *, in_git: bool) -> list[str]:
     return sorted(name for name in found | tracked if (tree / name).is_file())
 
 
-def _repository(tree: Path) -> Path | None:
+def repository_of(tree: Path) -> Path | None:
     """The top of the git repository that has commits and tracks something in `tree`."""
     repository = Repository(tree)
     with suppress(BuildError):  # there is no git

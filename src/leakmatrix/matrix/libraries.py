@@ -10,7 +10,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from leakmatrix.matrix import values
-from leakmatrix.matrix.cells import CUDA_VENDOR, Cell, Driver, GitRef, LocalPath, Package, Release, Suite
+from leakmatrix.matrix.cells import (
+    CUDA_VENDOR,
+    Cell,
+    Driver,
+    GitRef,
+    LocalPath,
+    Package,
+    Release,
+    Suite,
+)
 from leakmatrix.matrix.document import Node
 from leakmatrix.matrix.icds import Icd, parse_icd
 from leakmatrix.matrix.ids import cell_id

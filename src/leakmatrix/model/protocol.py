@@ -16,6 +16,7 @@ class Built:
     """A GoogleTest, CTest or Go suite, as its build has left it."""
 
     kind: str
+    name: str  # of its own row, where it has no tests to show
     path: str  # the binary, the build folder or the packages
     folder: str  # in which the build ran
     tree: str | None = None  # the copy of the project that holds both; None if it had no build

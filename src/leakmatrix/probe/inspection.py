@@ -26,9 +26,11 @@ from leakmatrix.probe.process.subject import Failed, Skipped, Subject, python_co
 from leakmatrix.probe.proofs import Proofs
 from leakmatrix.probe.sites.census import growing
 from leakmatrix.probe.sites.inspected import Mode
+from leakmatrix.probe.sites.native import sites_of
 from leakmatrix.probe.sites.outside import take_census
 from leakmatrix.probe.suites.base import PythonSuite
 from leakmatrix.probe.suites.kinds import open_suite
+from leakmatrix.probe.suites.native import NativeSuite
 
 PAUSE, LONGEST_WAIT = 0.3, 20  # seconds, for work that frees memory in the background
 GIVEN_BACK = 0.25  # of the growth that the verdict's rate predicts; less is a step's own memory
@@ -125,29 +127,37 @@ def inspect(job: Job, asked: Inspection, lab: Lab) -> None:
         named = [(platform.partition(", ")[0], *devices) for platform, devices in layer.platforms]
         gpu = identify(job, card, layer.platforms).gpu
         job = replace(job, devices=tuple(filter(None, [*chain(*named), gpu])))
-    suite_of_file = open_suite(job, job.files[0])
-    with suite_of_file as suite, tempfile.NamedTemporaryFile(prefix="leakmatrix-") as switch:
-        assert isinstance(suite, PythonSuite)
-        worker, arguments = suite.worker(name)
-        os.write(switch.fileno(), bytes([Mode.RUN]))
-        order = json.dumps([worker, switch.name, vars(asked)])
-        command = python_command("sites.inspected", order, *arguments)
-        with lab.launch(command, job.memory) as subject:
-            subject.timeout = job.timeout
-            try:
-                _watch(Watched(subject, switch.fileno(), lab.meters, asked), subject, asked)
-                lab.meters.coverage()  # which finds the OpenCL loaders in use
-            except Failed as failure:
-                send(note=f"The inspection stopped early: {kind_of_failure(str(failure))}.")
-            except Skipped:
-                send(note="The inspection stopped early, since the scenario skipped itself.")
-            send(sites=tuple(Site(**site) for site in subject.told.get("sites", ())))
-            send(note=subject.told.get("note"))
+    with open_suite(job, job.files[0]) as suite:
+        try:
+            if isinstance(suite, NativeSuite):
+                send(sites=tuple(sites_of(suite, name, asked, lab)))
+            elif isinstance(suite, PythonSuite):
+                _inspect_python(suite, name, asked, lab)
+        except Failed as failure:
+            send(note=f"The inspection stopped early: {kind_of_failure(str(failure))}.")
+        except Skipped:
+            send(note="The inspection stopped early, since the scenario skipped itself.")
     if layer.loaders and not job.icd:  # then nothing has asked for the platform's name yet
         layer.prove_with(proofs, layer.loaders[0])
         send(identity=identify(job, card, layer.platforms))
     send(distributions=tuple(_distributions()))
     send(end=True)
+
+
+def _inspect_python(suite: PythonSuite, name: str, asked: Inspection, lab: Lab) -> None:
+    worker, arguments = suite.worker(name)
+    with tempfile.NamedTemporaryFile(prefix="leakmatrix-") as switch:
+        os.write(switch.fileno(), bytes([Mode.RUN]))
+        order = json.dumps([worker, switch.name, vars(asked)])
+        command = python_command("sites.inspected", order, *arguments)
+        with lab.launch(command, suite.job.memory) as subject:
+            subject.timeout = suite.job.timeout
+            try:
+                _watch(Watched(subject, switch.fileno(), lab.meters, asked), subject, asked)
+                lab.meters.coverage()  # which finds the OpenCL loaders in use
+            finally:
+                send(sites=tuple(Site(**site) for site in subject.told.get("sites", ())))
+                send(note=subject.told.get("note"))
 
 
 def _watch(watched: Watched, subject: Subject, asked: Inspection) -> None:

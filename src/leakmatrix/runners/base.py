@@ -18,6 +18,7 @@ from leakmatrix.runners.gpus import Gpu, showing
 from leakmatrix.runners.launch import Launcher
 from leakmatrix.runners.machine import Capacity, fitting, needs_gpu
 from leakmatrix.runners.probing import Place, Status, silent
+from leakmatrix.runners.suites import with_suites
 from leakmatrix.runners.toolkit import toolkit
 
 
@@ -57,7 +58,7 @@ def in_cell(cell: Cell, runner: Runner, status: Status = silent) -> Place:
     for package in reversed(cell.packages) if environment.overlays else ():  # dependencies first
         if not isinstance(package.source, Release):
             place = overlaid(place, package)
-    return place
+    return with_suites(place, cell)
 
 
 def bare(cell: Cell) -> Cell:

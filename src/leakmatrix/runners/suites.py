@@ -35,7 +35,7 @@ def with_suites(place: Place, cell: Cell) -> Place:
         else:
             try:
                 tree, folder = _build(place, sharing)
-                ready = using(ready, tree)
+                ready = using(ready, tree.parent)  # `../build` lies beside it
             except store.Unreachable:
                 raise
             except BuildError as error:

@@ -26,7 +26,9 @@ PROFILE = -1  # the order on which suites/go_steps.go writes its own stacks
 WINDOW = (20_000, 2.0)  # records or seconds, at most: a stack costs many times its malloc
 DEPTH = 10
 # Frames that say nothing of whose memory it is.
-SYSTEM = re.compile(r"ld-|lib(leakmatrix|c|stdc\+\+|c\+\+|pthread|OpenCL|cuda|cupti|g(test|mock))[._-]")
+SYSTEM = re.compile(
+    r"ld-|lib(leakmatrix|c|stdc\+\+|c\+\+|pthread|OpenCL|cuda|cupti|g(test|mock))[._-]"
+)
 PLUMBING = re.compile(
     rf"{ALLOCATOR.pattern}|testing(::|\.)|RUN_ALL_TESTS|_start$|_*(lib)?cudart|"
     r"runtime\.|x?_cgo_|.*\._(Cfunc_|cgo_|cgoCheck)"

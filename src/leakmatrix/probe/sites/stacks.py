@@ -89,7 +89,7 @@ def _sites(records: Iterable[Any], steps: int) -> list[Site]:
 
 def _stripped(inner: list[Frame]) -> list[str]:
     """Code without symbols has no frame to show, but its line of Python still tells."""
-    callers = (function for function, _, _ in inner if not ALLOCATOR.match(_bare(function)))
+    callers = (function for function, _, _ in inner if not ALLOCATOR.match(bare(function)))
     return [STRIPPED] if next(callers, None) == "<unknown>" else []
 
 
@@ -104,10 +104,10 @@ def _is_housekeeping(python: list[Frame]) -> bool:
 
 def _tells_whose(frame: Frame) -> bool:
     function, file, _ = frame
-    return not (PLUMBING.match(_bare(function)) or INTERPRETER.search(file) or BINDING.search(file))
+    return not (PLUMBING.match(bare(function)) or INTERPRETER.search(file) or BINDING.search(file))
 
 
-def _bare(function: str) -> str:
+def bare(function: str) -> str:
     """A C++ name without its parameters, its template arguments and its return type."""
     function = function.replace("(anonymous namespace)::", "")
     while (shorter := re.sub(r"(?<=\w)<[^<>]*>|\([^()]*\)", "", function)) != function:
@@ -119,6 +119,6 @@ def _spell(frame: Frame) -> str:
     function, file, line = frame
     if function.startswith(RELAY):
         return f"{function.removeprefix(RELAY)}, through ctypes"
-    name = f"cl{function}" if LAYER.match(function) else _bare(function)
+    name = f"cl{function}" if LAYER.match(function) else bare(function)
     at = os.path.basename(file) + f":{line}" * bool(line)
     return name if file == "<unknown>" else f"{name} at {at}"

@@ -77,7 +77,9 @@ def _look_up(library: str, offsets: list[int]) -> list[list[Frame]]:
             [
                 Frame(
                     function.strip("?"),
-                    known[0] if (known := re.match(r"[^?].*:[1-9]\d*", place)) else f"{name}+{offset:#x}",
+                    known[0]
+                    if (known := re.match(r"[^?].*:[1-9]\d*", place))
+                    else f"{name}+{offset:#x}",
                     name,
                 )
                 for function, place in zip(lines[::2], lines[1::2])

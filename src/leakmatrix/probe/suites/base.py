@@ -40,6 +40,9 @@ class Suite:
         """The files that its processes have imported."""
         return set()
 
+    def close(self) -> None:
+        """After its last test."""
+
 
 class PythonSuite(Suite):
     """One that a module of the probe loads, in the cell's interpreter."""

@@ -60,7 +60,11 @@ class CTest(gtest.GoogleTest):
         counts = Counter(entry["scenario"] for _, entry in found)
         for name, entry in found:
             row = entry["scenario"]
-            yield {**entry, "scenario": f"{entry.get('binary', name)}::{row}"} if counts[row] > 1 else entry
+            yield (
+                {**entry, "scenario": f"{entry.get('binary', name)}::{row}"}
+                if counts[row] > 1
+                else entry
+            )
 
     _clean_up: list[Call] = []
 
@@ -120,7 +124,9 @@ class CTest(gtest.GoogleTest):
                 raise Unlisted("its program was not built", self.built.log)
             if not gtest.is_gtest(call.arguments[0]):
                 skips = properties.get("SKIP_RETURN_CODE")
-                return [{"scenario": name, "command": call.command, "program": True, "skips": skips}]
+                return [
+                    {"scenario": name, "command": call.command, "program": True, "skips": skips}
+                ]
             # gtest_discover_tests makes an entry of each test. Its name may hold an address.
             if one := re.search(r"\0--gtest_filter=([\w/.]+)(\0|$)", "\0".join(call.arguments)):
                 binary = os.path.basename(call.arguments[0])

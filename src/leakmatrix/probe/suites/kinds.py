@@ -20,6 +20,9 @@ NATIVE: dict[str, type[NativeSuite]] = {"gtest": GoogleTest, "ctest": CTest, "go
 
 @contextlib.contextmanager
 def open_suite(job: Job, path: str) -> Iterator[Suite]:
-    kind = Pytest if path in job.tests else ScenarioFile
-    with tempfile.TemporaryDirectory(prefix="leakmatrix-") as scratch:
-        yield kind(job, path, scratch)
+    kind: type[Suite] = Pytest if path in job.tests else ScenarioFile
+    if path in job.suites:
+        kind = NATIVE[job.suites[path].kind]
+    folder = tempfile.TemporaryDirectory(prefix="leakmatrix-")
+    with folder as scratch, contextlib.closing(kind(job, path, scratch)) as suite:
+        yield suite

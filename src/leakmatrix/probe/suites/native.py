@@ -85,7 +85,9 @@ def not_built(log: str) -> str:
             f"it does not build, since the cell has no {lacking[1]}: add its package under `apt` "
             "or `conda-with`, or use this machine's with --runner local"
         )
-    first = re.search(r"(?m)^CMake Error.*\n.*|^.*(\berror\b:? |undefined ref|\.go:\d+:\d+: ).*", log)
+    first = re.search(
+        r"(?m)^CMake Error.*\n.*|^.*(\berror\b:? |undefined ref|\.go:\d+:\d+: ).*", log
+    )
     return "it does not build: " + brief(first[0] if first else log.strip().rpartition("\n")[2])
 
 
