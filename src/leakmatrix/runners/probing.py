@@ -69,6 +69,7 @@ class Place:
                 job,
                 files=tuple(root + file for file in job.files),
                 tests={root + file: job.tests[file] for file in job.files if file in job.tests},
+                suites={root + file: job.suites[file] for file in job.files if file in job.suites},
                 notebooks={root + file: f"{root}{script}" for file, script in scripts.items()},
                 tools=job.tools and root + job.tools,
                 cupti=job.cupti and root + job.cupti,

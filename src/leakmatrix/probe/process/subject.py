@@ -127,7 +127,8 @@ class Subject:
 
     def _check_children(self) -> None:
         """A child that crashes has not done its work, so a flat reading would mean nothing."""
-        if number := self.scratch.crash():
+        number = self.scratch.crash()
+        if number and "checks_children" not in self.told:  # as a framework with death tests does
             raise Failed(f"a child process crashed ({signal.strsignal(number)})")
 
     def unfreeze(self) -> None:
