@@ -27,7 +27,7 @@ WINDOW = (20_000, 2.0)  # records or seconds, at most: a stack costs many times 
 DEPTH = 10
 # Frames that say nothing of whose memory it is.
 SYSTEM = re.compile(
-    r"ld-|lib(leakmatrix|c|stdc\+\+|c\+\+|pthread|OpenCL|cuda|cupti|g(test|mock))[._-]"
+    r"ld-|lib(leakmatrix|c|(std)?c\+\+|pthread|OpenCL|cuda|cupti|gtest|gmock)(\.so|-\d|_main)"
 )
 PLUMBING = re.compile(
     rf"{ALLOCATOR.pattern}|testing(::|\.)|RUN_ALL_TESTS|_start$|_*(lib)?cudart|"

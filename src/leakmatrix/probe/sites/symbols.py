@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from leakmatrix.probe.process.outlet import keep_alive
@@ -70,19 +70,12 @@ def _look_up(library: str, offsets: list[int]) -> list[list[Frame]]:
         asked = "".join(f"{offset:#x}\n" for offset in offsets).encode()
         done = subprocess.run([tool, "-aCfie", library], input=asked, capture_output=True)
         answers = re.split(r"(?m)^0x[0-9a-f]+\n", done.stdout.decode(errors="replace"))[1:]
-    name, found = os.path.basename(library), []
-    for offset, answer in zip(offsets, answers + ["??\n??"] * len(offsets)):
-        lines = answer.splitlines()
-        found.append(
-            [
-                Frame(
-                    function.strip("?"),
-                    known[0]
-                    if (known := re.match(r"[^?].*:[1-9]\d*", place))
-                    else f"{name}+{offset:#x}",
-                    name,
-                )
-                for function, place in zip(lines[::2], lines[1::2])
-            ]
-        )
-    return found
+    answers += ["??\n??"] * (len(offsets) - len(answers))
+    return [[*_frames(answer, library, offset)] for offset, answer in zip(offsets, answers)]
+
+
+def _frames(answer: str, library: str, offset: int) -> Iterator[Frame]:
+    lines, name = answer.splitlines(), os.path.basename(library)
+    for function, place in zip(lines[::2], lines[1::2]):
+        known = re.match(r"[^?].*:[1-9]\d*", place)
+        yield Frame(function.strip("?"), known[0] if known else f"{name}+{offset:#x}", name)

@@ -8,7 +8,7 @@ import os
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,6 +40,8 @@ class Test(NamedTuple):
 
 
 class CTest(gtest.GoogleTest):
+    _clean_up: Sequence[Call] = ()
+
     @staticmethod
     def after_build(path: str) -> str:
         """Tests that are discovered late are written into the folder, which is read-only later."""
@@ -59,14 +61,8 @@ class CTest(gtest.GoogleTest):
         found = [(test.name, entry) for test in tests for entry in self._entries_of(test, broken)]
         counts = Counter(entry["scenario"] for _, entry in found)
         for name, entry in found:
-            row = entry["scenario"]
-            yield (
-                {**entry, "scenario": f"{entry.get('binary', name)}::{row}"}
-                if counts[row] > 1
-                else entry
-            )
-
-    _clean_up: list[Call] = []
+            whose = f"{entry.get('binary', name)}::" * (counts[entry["scenario"]] > 1)
+            yield {**entry, "scenario": whose + entry["scenario"]}
 
     def close(self) -> None:
         for call in self._clean_up:
@@ -82,9 +78,10 @@ class CTest(gtest.GoogleTest):
                 self.built.log,
             )
         ctest = "ctest"
-        with contextlib.suppress(OSError, IndexError):
+        with contextlib.suppress(OSError):  # the build's own need not be on the cell's PATH
             cache = (folder / "CMakeCache.txt").read_text(errors="replace")
-            ctest = [*filter(os.path.exists, re.findall(r"CMAKE_CTEST_COMMAND:\w+=(.+)", cache))][0]
+            named = re.findall(r"CMAKE_CTEST_COMMAND:\w+=(.+)", cache)
+            ctest = next(filter(os.path.exists, named), ctest)
         # From a folder of our own, since ctest writes its logs where it starts.
         Path(self.scratch, "CTestTestfile.cmake").write_text(f"subdirs([=[{folder}]=])\n")
         text = Call([ctest, "--show-only=json-v1"], self.scratch).output(self.job.timeout)
@@ -123,10 +120,8 @@ class CTest(gtest.GoogleTest):
             if not call.arguments:
                 raise Unlisted("its program was not built", self.built.log)
             if not gtest.is_gtest(call.arguments[0]):
-                skips = properties.get("SKIP_RETURN_CODE")
-                return [
-                    {"scenario": name, "command": call.command, "program": True, "skips": skips}
-                ]
+                entry = {"scenario": name, "command": call.command, "program": True}
+                return [{**entry, "skips": properties.get("SKIP_RETURN_CODE")}]
             # gtest_discover_tests makes an entry of each test. Its name may hold an address.
             if one := re.search(r"\0--gtest_filter=([\w/.]+)(\0|$)", "\0".join(call.arguments)):
                 binary = os.path.basename(call.arguments[0])

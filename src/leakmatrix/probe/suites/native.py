@@ -23,6 +23,7 @@ from leakmatrix.probe.suites.base import Entry, Suite
 REPEATS = 2_000_000_000  # never reached; GoogleTest would set everything up anew for "for ever"
 LARGE = 4 << 20  # bytes; a larger file is linked, not copied
 PT_INTERP = 3
+_ERROR = re.compile(r"(?m)^CMake Error.*\n.*|^.*(\berror: |undefined reference|\.go:\d+:\d+: ).*")
 
 
 class Unlisted(Exception):
@@ -85,9 +86,7 @@ def not_built(log: str) -> str:
             f"it does not build, since the cell has no {lacking[1]}: add its package under `apt` "
             "or `conda-with`, or use this machine's with --runner local"
         )
-    first = re.search(
-        r"(?m)^CMake Error.*\n.*|^.*(\berror\b:? |undefined ref|\.go:\d+:\d+: ).*", log
-    )
+    first = _ERROR.search(log)
     return "it does not build: " + brief(first[0] if first else log.strip().rpartition("\n")[2])
 
 
