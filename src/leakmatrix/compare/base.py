@@ -164,11 +164,11 @@ class BaseCell:
         self._look(own, [(file, None) for file in _files(own.scenarios_of(self._cell))], quick)
 
     def try_changed(self, outcomes: Iterable[Outcome], quick: bool) -> None:
-        """A new or changed scenario may show an old leak: run it on the base's library."""
+        """A new or changed scenario may show an old leak or peak: run it on the base's library."""
         mixed = self._base.mixed
         tried = {outcome.scenario for outcome in self._looks[mixed]}
-        leaks = (o for o in outcomes if o.findings and o.scenario not in tried)
-        self._look(mixed, [(self._file(o), o.scenario) for o in leaks if self.is_changed(o)], quick)
+        new = (o for o in outcomes if o.scenario not in tried)
+        self._look(mixed, [(self._file(o), o.scenario) for o in new if self.is_changed(o)], quick)
 
     def look_again(self, outcomes: Sequence[Outcome]) -> None:
         """One more full look at each of these scenarios of the branch."""

@@ -62,7 +62,7 @@ def _entry(row: ComparedScenario | None) -> str:
     if row is None:
         return ""
     look, *details = map(_text, in_words(row))
-    return "<br>".join([f"**{look}**" if row.difference.kind in RED else look, *details])
+    return "<br>".join([f"**{look}**" if row.kinds & set(RED) else look, *details])
 
 
 def _folded(title: str, blocks: Sequence[str]) -> str:

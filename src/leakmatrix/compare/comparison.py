@@ -20,6 +20,7 @@ from leakmatrix.compare.difference import (
     next_side,
     ran,
 )
+from leakmatrix.compare.peaks import next_peak_side, peak_difference
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.model.records import Outcome
 from leakmatrix.results.store import WHOLE_CELL, CellResult, Known
@@ -35,6 +36,11 @@ class ComparedScenario:
     outcome: Outcome  # the branch's; the base's for a scenario that was removed
     difference: Difference
     revealed: bool = False  # an old leak, which a new or changed scenario is the first to show
+    peak: Difference | None = None
+
+    @property
+    def kinds(self) -> set[Relation]:
+        return {each.kind for each in (self.difference, self.peak) if each}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,13 +75,27 @@ class Gate:
             refuse_own_copy(self.base.branch, self.base.own.top, result.identity.packages)
         base = BaseCell(self.base, cell, result.identity, self.ground, on_base, self.fresh)
         base.look_at_all(self.quick)
-        base.try_changed(result.outcomes, self.quick)
 
-        def kind(name: str) -> Relation:
-            return difference(branch[name], base.looks(branch[name][0])).kind
+        def both(name: str) -> tuple[list[Outcome], list[Outcome]]:
+            return branch[name], base.looks(branch[name][0])
+
+        def needs_more(name: str) -> bool:
+            peak = peak_difference(*both(name), cell.peak_limit)
+            return peak is not None and peak.kind in RED
+
+        def is_red(name: str) -> bool:
+            return difference(*both(name)).kind in RED or needs_more(name)
+
+        def try_changed(outcomes: Iterable[Outcome]) -> None:
+            known = (o for o in outcomes if o.scenario in branch)
+            base.try_changed([o for o in known if o.findings or needs_more(o.scenario)], self.quick)
 
         def wanted(names: Iterable[str], *sides: str) -> list[str]:
-            return [n for n in names if next_side(branch[n], base.looks(branch[n][0])) in sides]
+            return [
+                name
+                for name in names
+                if (next_side(*both(name)) or next_peak_side(*both(name), cell.peak_limit)) in sides
+            ]
 
         def look_again(names: Sequence[str]) -> None:
             base.look_again([branch[name][0] for name in wanted(names, "base")])
@@ -85,17 +105,18 @@ class Gate:
             found = on_branch(cell, folder, options).outcomes
             for first in firsts:
                 branch[first.scenario].append(outcome_for(first, found))
-            base.try_changed(found, self.quick)
+            try_changed(found)
 
-        waiting = sorted(wanted(branch, "branch", "base"), key=lambda name: kind(name) not in RED)
+        try_changed(result.outcomes)
+        waiting = sorted(wanted(branch, "branch", "base"), key=lambda name: not is_red(name))
         size = 1
         while waiting:
             batch, waiting, size = waiting[:size], waiting[size:], AT_A_TIME
             while wanted(batch, "branch", "base"):
                 look_again(batch)
-            if any(kind(name) in RED for name in batch):
+            if any(map(is_red, batch)):
                 break
-        rows = _rows(branch, base, waiting)
+        rows = _rows(branch, base, waiting, cell.peak_limit)
         return ComparedCell(
             cell=cell,
             result=_judged(result, rows),
@@ -106,7 +127,7 @@ class Gate:
 
 
 def _rows(
-    branch: Mapping[str, Sequence[Outcome]], base: BaseCell, unconfirmed: Sequence[str]
+    branch: Mapping[str, Sequence[Outcome]], base: BaseCell, unconfirmed: Sequence[str], limit: float | None
 ) -> dict[str, ComparedScenario]:
     own: dict[str, list[Outcome]] = defaultdict(list)
     for outcome in base.own_outcomes:
@@ -116,9 +137,14 @@ def _rows(
         now, found = deciding(looks), difference(looks, base.looks(looks[0]))
         if found.kind in RED and name in unconfirmed:
             found = replace(found, kind="suspect")
+        peak = peak_difference(looks, base.looks(looks[0]), limit)
+        if peak and peak.kind in RED and name in unconfirmed:
+            peak = replace(peak, kind="suspect")
+        # A changed scenario that needs as much with the base's library fails nothing.
+        peak = peak or peak_difference(looks, own.get(name, ()), None)
         leaked = any(look.findings for look in evidence(own.get(name, ())))
         revealed = found.kind in OLD and base.is_changed(now) and not leaked
-        rows[name] = ComparedScenario(outcome=now, difference=found, revealed=revealed)
+        rows[name] = ComparedScenario(outcome=now, difference=found, revealed=revealed, peak=peak)
     here = [row.outcome for row in rows.values()]
     failed = {outcome.file for outcome in here if outcome.verdict == "error"}
     for name, looks in own.items():
@@ -152,7 +178,11 @@ def _why_skipped(gone: Outcome, beside: Sequence[Outcome], old: Container[str], 
 def _judged(result: CellResult, rows: Mapping[str, ComparedScenario]) -> CellResult:
     """The result from which the usual report draws the same exit code."""
 
-    def judged(outcome: Outcome, found: Difference) -> Outcome:
+    def judged(outcome: Outcome, found: Difference, peak: Difference | None) -> Outcome:
+        if peak and found.kind not in (*RED, "suspect"):
+            if peak.kind in RED:
+                return replace(outcome, reason=peak.branch, over_peak_limit=True)
+            found = peak if peak.kind in UNDECIDED else found
         if found.kind in UNDECIDED and outcome.verdict in ("leak", "clean", "skipped"):
             reason = found.branch + f" (the base: {found.base})" * bool(found.base)
             return replace(outcome, verdict="inconclusive", reason=reason, reach={})
@@ -163,7 +193,7 @@ def _judged(result: CellResult, rows: Mapping[str, ComparedScenario]) -> CellRes
     here = [row for row in rows.values() if row.difference.kind != "removed"]
     return replace(
         result,
-        outcomes=tuple(judged(row.outcome, row.difference) for row in here),
+        outcomes=tuple(judged(row.outcome, row.difference, row.peak) for row in here),
         known={name: Known() for name, row in rows.items() if row.difference.kind in OLD},
     )
 

@@ -26,9 +26,13 @@ Relation = Literal[
     "removed",
     "skipped",  # and it did not run on the base either
     "clean",
+    "larger",  # a peak, by more than the limit
+    "rose",  # a peak, with no limit or within it
+    "fell",
+    "uncompared",  # a peak that has a limit
 ]
 Side = Literal["branch", "base"]
-RED: tuple[Relation, ...] = ("new", "worse")
+RED: tuple[Relation, ...] = ("new", "worse", "larger")
 OLD: tuple[Relation, ...] = ("same", "smaller")
 UNDECIDED: tuple[Relation, ...] = ("unsure", "unmeasured")
 

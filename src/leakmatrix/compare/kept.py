@@ -42,7 +42,7 @@ def environment_key(cell: Cell, checkout: Path, ground: object, seen: Identity) 
     own = {canonicalize_name(p.name) for p in cell.packages if isinstance(p.source, LocalPath)}
     others = {k: v for k, v in seen.packages.items() if canonicalize_name(k) not in own}
     asked = msgspec.json.encode(
-        replace(cell, scenarios=(), tests={}),
+        replace(cell, scenarios=(), tests={}, peak_limit=None),
         enc_hook=secret.reveal,
         order="sorted",
     )

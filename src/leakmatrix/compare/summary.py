@@ -33,6 +33,16 @@ LOOKS: dict[Relation, str] = {
     "removed": "· removed",
     "skipped": "· skipped",
     "clean": "✓ no leak",
+    "larger": "▲ larger peak",
+    "rose": "△ larger peak",
+    "fell": "▽ smaller peak",
+    "uncompared": "? peak",
+}
+_ALSO: dict[Relation, str] = {  # in a green headline
+    "rose": "the peak rose in {}",
+    "uncompared": "the peak was not compared in {}",
+    "fixed": "fixed in {}",
+    "removed": "{} no longer measured",
 }
 
 
@@ -45,6 +55,8 @@ class Section:
     revealed: bool = False
 
     def holds(self, row: ComparedScenario) -> bool:
+        if row.peak and row.peak.kind in self.kinds:
+            return True
         return row.difference.kind in self.kinds and self.revealed == row.revealed
 
 
@@ -53,10 +65,12 @@ SECTIONS = (
     Section(
         "Probably worse too",
         ("suspect",),
-        "These got no second look, since a leak in their cell was confirmed already.",
+        "These got no second look, since their cell had failed already.",
         folded=True,
     ),
     Section("Could not tell", UNDECIDED),
+    Section("Larger peaks", ("rose",), "Only a rise over the matrix's peak-limit fails."),
+    Section("Peaks that could not be held to the limit", ("uncompared",)),
     Section("Fixed", ("fixed", "smaller")),
     Section(
         "Shown by new or changed scenarios",
@@ -65,6 +79,7 @@ SECTIONS = (
         revealed=True,
     ),
     Section("Measured on the base, and removed here", ("removed",)),
+    Section("Smaller peaks", ("fell",), folded=True),
     Section("Leaks that the base has too", ("same",), folded=True),
 )
 
@@ -84,7 +99,7 @@ class Summary:
         groups = defaultdict(list)
         rows = (pair for cell in self.cells for pair in cell.rows.items())
         for name in dict.fromkeys(name for name, row in rows if section.holds(row)):
-            said = tuple((row := c.rows.get(name)) and row.difference for c in self.cells)
+            said = tuple((row := c.rows.get(name)) and (row.difference, row.peak) for c in self.cells)
             groups[name if section.kinds == RED else said].append(name)
         return list(groups.values())
 
@@ -95,14 +110,18 @@ class Summary:
 
     @property
     def headline(self) -> str:
-        if self.code == ExitCode.LEAK:
-            return f"▲ This change leaks more than {self.against}"
-        if self.code != ExitCode.OK:
-            return f"? Could not tell whether this change leaks more than {self.against}"
-        parts = [f"✓ Nothing leaks more than in {self.against}"]
         rows = [pair for cell in self.cells for pair in cell.rows.items()]
-        for kind, words in (("fixed", "fixed in {}"), ("removed", "{} no longer measured")):
-            if names := {name for name, row in rows if row.difference.kind == kind}:
+        if self.code == ExitCode.LEAK:
+            red = {kind for _, row in rows for kind in row.kinds if kind in RED}
+            does = "needs more memory" if red == {"larger"} else "leaks more"
+            return f"▲ This change {does} than {self.against}"
+        if self.code != ExitCode.OK:
+            of_peaks = any(row.peak and row.peak.kind in UNDECIDED for _, row in rows)
+            does = "leaks or needs more" if of_peaks else "leaks more"
+            return f"? Could not tell whether this change {does} than {self.against}"
+        parts = [f"✓ Nothing leaks more than in {self.against}"]
+        for kind, words in _ALSO.items():
+            if names := {name for name, row in rows if kind in row.kinds}:
                 parts.append(words.format(count(len(names), "scenario")))
         return "; ".join(parts)
 
@@ -140,7 +159,7 @@ class Summary:
         cell, row = next(
             (cell.cell, row)
             for cell in self.cells
-            if (row := cell.rows.get(scenario)) and row.difference.kind in RED
+            if (row := cell.rows.get(scenario)) and row.kinds & set(RED)
         )
         matrix, commit = self.base.branch.path, self.base.commit
         where = ["-f", _relative(matrix), "--only", f"cell={cell.axes.id}"]
@@ -200,7 +219,12 @@ class Summary:
 
 
 def in_words(row: ComparedScenario) -> list[str]:
-    found = row.difference
+    if row.peak and row.difference.kind == "clean":
+        return _in_words(row.peak)
+    return [part for found in (row.difference, row.peak) if found for part in _in_words(found)]
+
+
+def _in_words(found: Difference) -> list[str]:
     now = "" if found.kind == "fixed" else found.branch
     before = "" if found.base in ("", found.branch) else f"base: {found.base}"
     return [one_line(part, 200) for part in (LOOKS[found.kind], now, before) if part]

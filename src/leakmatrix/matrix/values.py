@@ -66,6 +66,13 @@ def must_see(text: str) -> float:
     return per_step
 
 
+def peak_limit(text: str) -> float:
+    """The sign is required, since 0.1 could mean a tenth or a thousandth."""
+    if not (found := re.fullmatch(rf"\+?{_NUMBER}\s*%", text, re.ASCII)):
+        raise UsageError(f"{quoted(text)} is not a percentage such as 10%")
+    return float(found[1]) / 100
+
+
 def timeout(text: str) -> float:
     if not (seconds := number(text.removesuffix("s").strip())):
         raise UsageError("the timeout must be more than 0 seconds")

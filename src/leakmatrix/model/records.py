@@ -97,3 +97,4 @@ class Outcome:
     # What a step needs beyond that. The start may have needed more than both, for a moment.
     on_top: dict[Meter, int] = field(default_factory=dict)
     sampled: tuple[Meter, ...] = ()  # peaks that come from samples, and so are lower bounds
+    over_peak_limit: bool = False  # in a comparison; the reason has the figures

@@ -51,6 +51,8 @@ MEASURED: frozenset[Status] = frozenset(
 
 
 def status_of(outcome: Outcome, known: Known | None = None) -> Status:
+    if outcome.over_peak_limit:
+        return "failed"
     if not known or outcome.verdict not in ("leak", "inconclusive"):
         return outcome.verdict
     if outcome.verdict == "leak" and known.exceeded:
