@@ -127,7 +127,10 @@ class Gate:
 
 
 def _rows(
-    branch: Mapping[str, Sequence[Outcome]], base: BaseCell, unconfirmed: Sequence[str], limit: float | None
+    branch: Mapping[str, Sequence[Outcome]],
+    base: BaseCell,
+    unconfirmed: Sequence[str],
+    limit: float | None,
 ) -> dict[str, ComparedScenario]:
     own: dict[str, list[Outcome]] = defaultdict(list)
     for outcome in base.own_outcomes:

@@ -12,7 +12,7 @@ from leakmatrix import console
 from leakmatrix.compare.base import BaseCommit
 from leakmatrix.compare.cells import own_packages
 from leakmatrix.compare.comparison import ComparedCell, ComparedScenario
-from leakmatrix.compare.difference import OLD, RED, UNDECIDED, Relation
+from leakmatrix.compare.difference import OLD, RED, UNDECIDED, Difference, Relation
 from leakmatrix.errors import ExitCode
 from leakmatrix.git import Repository
 from leakmatrix.matrix.cells import LocalPath
@@ -99,7 +99,9 @@ class Summary:
         groups = defaultdict(list)
         rows = (pair for cell in self.cells for pair in cell.rows.items())
         for name in dict.fromkeys(name for name, row in rows if section.holds(row)):
-            said = tuple((row := c.rows.get(name)) and (row.difference, row.peak) for c in self.cells)
+            said = tuple(
+                (row := c.rows.get(name)) and (row.difference, row.peak) for c in self.cells
+            )
             groups[name if section.kinds == RED else said].append(name)
         return list(groups.values())
 

@@ -20,10 +20,12 @@ from leakmatrix.text import one_line
 KEPT_RUNS = 50
 KEPT_CHANGES = 200  # of each earlier run
 KEPT_RATES = 30_000  # in all earlier runs together, the newest first
+KEPT_PEAKS = 60_000  # likewise
 
 Kind = Literal["new", "worse", "fixed"]
 Rate = tuple[str, float, float, float]  # a meter, its growth per step, and the interval
 Rates = dict[str, dict[str, list[Rate]]]  # by cell and scenario; none is clean
+Peaks = dict[str, dict[str, dict[str, int]]]  # by cell, scenario and meter
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +47,7 @@ class Published:
     counts: dict[Status, int]
     changes: tuple[Change, ...]
     rates: Rates = field(default_factory=dict)  # of what has leaked in any run that is kept
+    peaks: Peaks = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +111,7 @@ def advance(history: History, table: Table) -> History:
     followed = {(c, s) for run in history.runs for c, r in run.rates.items() for s in r if r[s]}
     changes: list[Change] = []
     rates: Rates = {}
+    peaks: Peaks = {}
     were_clean = []
     for (cell, scenario), own in _by_key(history, table).items():
         scenarios = last.setdefault(cell, {})
@@ -126,6 +130,8 @@ def advance(history: History, table: Table) -> History:
         recalled = now and entry.verdict == "clean"  # which gives no rate, and is no fix
         if not recalled and (now or before or (cell, scenario) in followed):
             rates.setdefault(cell, {})[scenario] = rates_of(now) if now else []
+        if latest := own[-1][1].outcome.peaks:
+            peaks.setdefault(cell, {})[scenario] = latest
         scenarios[scenario], seen[cell] = now, column.seen
     newest = max((entry.result for _, entry in entries), key=lambda result: result.date)
     runs = list(history.runs)
@@ -143,6 +149,7 @@ def advance(history: History, table: Table) -> History:
         counts=table.counts,
         changes=tuple(changes),
         rates=rates,
+        peaks=peaks,
     )
     return History(runs=(*_trimmed(runs[1 - KEPT_RUNS :]), this), last=last, seen=seen)
 
@@ -190,9 +197,11 @@ def rates_of(outcome: Outcome) -> list[Rate]:
 
 
 def _trimmed(runs: list[Published]) -> list[Published]:
-    kept, total = [], 0
+    kept, total, total_peaks = [], 0, 0
     for run in reversed(runs):
         total += sum(len(rates) or 1 for cell in run.rates.values() for rates in cell.values())
         rates = run.rates if total <= KEPT_RATES else {}
-        kept.append(replace(run, rates=rates, changes=run.changes[:KEPT_CHANGES]))
+        total_peaks += sum(len(peaks) for cell in run.peaks.values() for peaks in cell.values())
+        peaks = run.peaks if total_peaks <= KEPT_PEAKS else {}
+        kept.append(replace(run, rates=rates, peaks=peaks, changes=run.changes[:KEPT_CHANGES]))
     return kept[::-1]
