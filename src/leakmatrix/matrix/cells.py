@@ -121,6 +121,7 @@ class Cell:
     timeout: float = Job.timeout
     memory: int = Job.memory
     must_see: float = Job.must_see
+    peak_limit: float | None = None  # the share by which `compare` lets a peak rise
 
     @property
     def vendor(self) -> str | None:

@@ -41,6 +41,9 @@ class SharedKeys(Keys):
     must_see: Annotated[
         float, values.must_see, "A run that could have missed this much per step is not clean."
     ] = Job.must_see
+    peak_limit: Annotated[
+        float | None, values.peak_limit, "`compare` fails when a peak rises by more, such as 10%."
+    ] = None
 
 
 class SuiteKeys(Keys):

@@ -129,6 +129,7 @@ def _common(keys: LibraryKeys) -> Cell:
         timeout=keys.timeout,
         memory=keys.memory,
         must_see=keys.must_see,
+        peak_limit=keys.peak_limit,
     )
 
 
