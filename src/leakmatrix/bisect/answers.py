@@ -19,7 +19,8 @@ _PRIVATE = re.compile(
 
 def _path(file: Path, scenario: str) -> Path:
     """By the file's contents, so that an edited scenario has no answer."""
-    key = store.digest("bisect", FORMAT, store.file_digest(file), scenario)
+    contents = store.file_digest(file) if file.is_file() else str(file)  # a suite is yet to be built
+    key = store.digest("bisect", FORMAT, contents, scenario)
     return store.entry("answers", f"{key}.json")
 
 

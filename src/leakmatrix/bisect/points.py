@@ -55,6 +55,10 @@ class SearchPoint:
         if self.source is None:
             return replace(base, icd=replace(base.icd, pin=self.name))
         own = next((each for each in base.packages if each.name == package), None)
+        if base.suites and isinstance(self.source, GitRef):
+            base = replace(base, suites=tuple(replace(s, source=self.source) for s in base.suites))
+            if not own:
+                return base
         new = replace(own, source=self.source) if own else Package(name=package, source=self.source)
         cell = replace(base, packages=(new, *(each for each in base.packages if each is not own)))
         if not (dated and self.needs.day):

@@ -1,12 +1,14 @@
 """What `explain` and `bisect` are asked about: FILE, FILE::NAME, or a name alone."""
 
+import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 from leakmatrix.errors import UsageError
-from leakmatrix.matrix.cells import Cell
+from leakmatrix.matrix.cells import Cell, Suite
 from leakmatrix.matrix.scenario_names import names_in
 from leakmatrix.model.names import selects
 from leakmatrix.model.protocol import Job
@@ -19,13 +21,14 @@ class Target:
     file: Path | None  # as it was given
     name: str | None  # of a scenario; for a test, what follows the file in its id
     is_test: bool = False
+    suite: str | None = None  # the name of the GoogleTest, CTest or Go suite that `file` is
 
     @classmethod
     def parse(cls, text: str, scenario: str | None) -> Self:
         first, _, name = text.partition("::")
         file = Path(first)
-        if file.suffix not in (".py", ".ipynb") and not file.is_file():
-            return cls(file=None, name=text)
+        if file.suffix not in (".py", ".ipynb") and not _is_script(file):
+            return cls(file=None, name=f"{text}::{scenario}" if scenario and not name else text)
         name = name or (scenario or "").removeprefix(f"{file.name}::")
         # A file's name tells only with a test's id: FILE alone is a scenario file, as in `check`.
         by_file = "::" in text and bool(re.fullmatch(r"test_.*|.*_test", file.stem))
@@ -33,7 +36,7 @@ class Target:
         return cls(file=file, name=name or None, is_test=is_test)
 
     def existing(self) -> Self:
-        if self.file is None or not self.file.is_file():
+        if self.file is None or not (self.suite or self.file.is_file()):
             raise UsageError(f"{self.file or self.name} does not exist")
         return replace(self, file=self.file.absolute())
 
@@ -50,25 +53,51 @@ class Target:
         """The target in each of the cell's files that may hold it."""
         files = {file: False for entry in cell.scenarios for file in scenario_files(entry)}
         files |= dict.fromkeys(cell.tests, True)
-        return [
+        found = [
             replace(self, file=file, is_test=is_test)
             for file, is_test in files.items()
             if (_is_same(self.file, file) if self.file else _holds(file, self.name or ""))
+        ]
+        return found if found or self.file else self._in_suites(cell.suites)
+
+    def _in_suites(self, suites: Sequence[Suite]) -> list[Self]:
+        """A suite's path, with or without `::TEST`. Only a build could tell who has a bare name."""
+        path, _, test = (self.name or "").partition("::")
+        named = [
+            suite
+            for suite in suites
+            if os.path.normpath(path) == suite.spelling or os.path.abspath(path) == str(suite.path)
+        ]
+        names = [(suite, test and suite.prefix + test.removeprefix(suite.prefix)) for suite in named]
+        return [
+            replace(self, file=suite.path, name=name or None, suite=suite.name)
+            for suite, name in names or [(suite, self.name or "") for suite in suites]
         ]
 
     def cell(self, cell: Cell) -> Cell:
         """The cell with nothing else to run. A test file with no name keeps the cell's choice."""
         assert self.file
+        if self.suite:
+            return replace(cell, scenarios=(), tests={})
+        cell = replace(cell, suites=())
         if not self.is_test:
             return replace(cell, scenarios=(*cell.scenarios, self.file), tests={})
         names = (self.name,) if self.name else cell.tests.get(self.file, ("",))
         return replace(cell, scenarios=(), tests={self.file: names})
 
     def job(self, job: Job) -> Job:
-        file = str(self.file)
+        # Each version's suite lies in that version's tree.
+        file = next((f for f, it in job.suites.items() if it.name == self.suite), str(self.file))
         if self.is_test:
             return replace(job, files=(file,), tests=job.tests or {file: (self.name or "",)})
         return replace(job, files=(file,), scenario=self.name)
+
+
+def _is_script(file: Path) -> bool:
+    if not file.is_file():
+        return False
+    with file.open("rb") as opened:
+        return opened.read(4) != b"\x7fELF"
 
 
 def _is_same(given: Path, file: Path) -> bool:

@@ -33,6 +33,7 @@ from leakmatrix.text import printable
 
 # Over years the imports alone move a peak again and again, and each move would cost builds.
 DOUBLED = 1.0
+MATRIX = Path("matrix.yaml")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_script_arguments(parser, axes=False)
     add("-f", "--file", type=Path, help="a matrix, to start from its first cell of the library")
     add("--only", action="append", default=[], metavar="AXIS=VALUE", help="chooses that cell")
-    add_runner_arguments(parser, existing=False)
+    add_runner_arguments(parser, overlays=True)
     add(
         "--out", type=Path, metavar="DIR", help="where `explain` wrote the bug report, if elsewhere"
     )
@@ -65,13 +66,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> ExitCode:
-    matrix = load(args.file or "matrix.yaml") if args.file or args.only else None
-    target = _target(Target.parse(args.path, args.scenario), matrix)
+    target = Target.parse(args.path, args.scenario)
+    is_in_matrix = args.file or args.only or (not target.file and MATRIX.exists())
+    matrix = load(args.file or MATRIX) if is_in_matrix else None
+    target = _target(target, matrix)
     base, package, points = _range(args, target, matrix)
     assert target.file
+    if (args.python or args.image) and not isinstance(points[0].source, GitRef):
+        raise UsageError("--python and --image install no release: give commits, as git+URL@REF")
     pythons = [base.python] if matrix else allowed(str(python_of(target.file)))
     asked = given(args).get("python")
-    python = asked[-1] if asked else best_python(points, pythons)
+    python = asked[-1] if asked else base.python if target.suite else best_python(points, pythons)
     base = replace(target.cell(replace(base, scenarios=())), python=values.python(python))
     console.say(
         f"{package}: {len(points):,} to search, from {points[0].label} to {points[-1].label}; "
@@ -87,8 +92,13 @@ def run(args: argparse.Namespace) -> ExitCode:
         return replace(own, scenario=scenario or own.scenario)
 
     # No lock knows these versions.
-    with closing(choose_runner(args.runner, matrix and replace(matrix, locked=False))) as runner:
-        bisection = Bisection(base, package, points, runner, job, any_python=not asked)
+    unlocked = matrix and replace(matrix, locked=False)
+    runner = choose_runner(
+        args.runner, unlocked, python=args.python, image=args.image, overlays=True
+    )
+    with closing(runner):
+        any_python = bool(base.packages or not base.suites) and not asked
+        bisection = Bisection(base, package, points, runner, job, any_python=any_python)
         limit = growth.PEAK_CHANGE
         found = bisection.run(
             every=args.all, peak_limit=limit, beside_leak=limit if args.start else DOUBLED
@@ -133,11 +143,14 @@ def _range(
     if matrix:
         terms = [f"icd={row.name}" for row in rows] or [f"library={package}"]
         cell = _cell_of(matrix, args.only, terms, target)
-        if not rows:
-            if not cell.packages:
-                raise UsageError(
-                    f"the library {package} installs no package, so it has no versions"
-                )
+        is_package = cell.packages and (cell.axes.version or not target.suite)
+        has_commits = target.suite and "git+" in f"{args.start}{args.end}"
+        if not (rows or is_package or has_commits):
+            raise UsageError(
+                f"the library {package} installs no package, so it has no versions"
+                + ": give commits, as --from git+.@REF --to HEAD" * bool(target.suite)
+            )
+        if is_package and not rows:
             own = cell.packages[0]
             package, from_conda = own.name, isinstance(own.source, Release) and own.source.conda
         cell = _changed(cell, keys, known)

@@ -86,6 +86,10 @@ class Suite:
         is_found = self.build is None and not self.path.is_relative_to(self.folder)
         return str(self.path) if is_found else os.path.relpath(self.path, self.folder)
 
+    @property
+    def name(self) -> str:
+        return f"{self.kind} {self.spelling}"
+
     def moved(self, to: Callable[[Path], Path]) -> Self:
         """The same suite in another folder. A build may spell the old one's path."""
         folder = to(self.folder)

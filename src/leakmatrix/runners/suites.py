@@ -44,7 +44,7 @@ def with_suites(place: Place, cell: Cell) -> Place:
         for suite in sharing:
             found[str(suite.path)] = Built(
                 kind=suite.kind,
-                name=f"{suite.kind} {suite.spelling}",
+                name=suite.name,
                 path=root + os.path.normpath(folder / suite.spelling),
                 folder=f"{root}{folder}",
                 tree=tree and f"{root}{tree}",
