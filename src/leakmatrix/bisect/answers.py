@@ -19,7 +19,9 @@ _PRIVATE = re.compile(
 
 def _path(file: Path, scenario: str) -> Path:
     """By the file's contents, so that an edited scenario has no answer."""
-    contents = store.file_digest(file) if file.is_file() else str(file)  # a suite is yet to be built
+    contents = (
+        store.file_digest(file) if file.is_file() else str(file)
+    )  # a suite is yet to be built
     key = store.digest("bisect", FORMAT, contents, scenario)
     return store.entry("answers", f"{key}.json")
 

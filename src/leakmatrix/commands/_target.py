@@ -68,7 +68,9 @@ class Target:
             for suite in suites
             if os.path.normpath(path) == suite.spelling or os.path.abspath(path) == str(suite.path)
         ]
-        names = [(suite, test and suite.prefix + test.removeprefix(suite.prefix)) for suite in named]
+        names = [
+            (suite, test and suite.prefix + test.removeprefix(suite.prefix)) for suite in named
+        ]
         return [
             replace(self, file=suite.path, name=name or None, suite=suite.name)
             for suite, name in names or [(suite, self.name or "") for suite in suites]

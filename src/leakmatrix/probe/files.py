@@ -37,6 +37,7 @@ class File:
         with open_suite(self._job, self._path) as suite, closing(self._template):
             self._entries, start = suite.entries(), first
             self._announces = self._entries is None
+            self._complete_name()
             if self._announces:
                 outcome, start = self._judge(suite, first), first + stride
                 if self._entries is None or self._is_wanted(first):
@@ -50,6 +51,13 @@ class File:
         if names and self._job.scenario and self._job.scenario not in names and not first:
             reason = f"the file has no such scenario, only {', '.join(names)}"
             yield Outcome(self._job.scenario, "error", reason=reason)
+
+    def _complete_name(self) -> None:
+        """A test may be asked for without its package or binary, where only one has it."""
+        names = [entry["scenario"] for entry in self._entries or ()]
+        fitting = [name for name in names if f"::{name}".endswith(f"::{self._job.scenario}")]
+        if len(fitting) == 1:
+            self._job = replace(self._job, scenario=fitting[0])
 
     def _is_wanted(self, index: int) -> bool:
         entries = self._entries or []
