@@ -19,7 +19,7 @@ from leakmatrix.environments.recipe import project_of
 from leakmatrix.errors import ExitCode, UsageError
 from leakmatrix.explain.write_up import REPORT, add_since, default_folder
 from leakmatrix.matrix import icds, values
-from leakmatrix.matrix.cells import Cell, Release
+from leakmatrix.matrix.cells import Cell, GitRef, Release
 from leakmatrix.matrix.icds import Icd
 from leakmatrix.matrix.loader import Matrix, load
 from leakmatrix.matrix.matcher import Filter

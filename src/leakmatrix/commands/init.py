@@ -84,7 +84,7 @@ def _starter(origin: Origin) -> dict[str, str]:
 
 def _for_library(library: Seen, origin: Origin) -> dict[str, str]:
     texts = {MATRIX: files.render("library.yaml.j2", library=library, origin=origin)}
-    if not library.tests:
+    if not (library.tests or library.native):
         texts[FIRST_SCENARIO] = files.render("first.py.j2", library=library)
     return texts | {".gitignore": files.text("gitignore")}
 
@@ -99,7 +99,10 @@ def _uses_lfs(folder: Path) -> bool:
 def _described(library: Seen) -> str:
     apis = listed(list(library.apis)) or "neither OpenCL nor CUDA"
     tests = f"tests in {listed(list(library.tests))}" if library.tests else "no tests"
-    return f"found {library.name}, with {tests}; it uses {apis}"
+    if library.native:
+        tests = "Go tests" if library.native.kind == "go" else "CTest's tests"
+    needs = f". Its tests need {listed(list(library.requirements))}" * bool(library.requirements)
+    return f"found {library.name}, with {tests}; it uses {apis}{needs}"
 
 
 def _check_free(folder: Path, name: str) -> None:

@@ -10,23 +10,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from leakmatrix.errors import UsageError
 from leakmatrix.model.names import TEST_FILES
-from leakmatrix.starter import metadata
+from leakmatrix.starter import metadata, pytest_needs
 from leakmatrix.starter.metadata import at
+from leakmatrix.starter.native import Native, native_in
+from leakmatrix.starter.pytest_needs import TEST_GROUPS, by_name
 from leakmatrix.text import decode
 
-_TEST_GROUPS = ("test", "tests", "testing")
 _TEST_FOLDERS = ("tests", "test", "testing")
 _NOT_THE_LIBRARY = {
     *("doc", "docs", "examples", "benchmarks", "contrib", "build", "dist", "node_modules"),
     *("__pycache__", "site-packages"),
 }
-_NATIVE = {".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".pyx", ".pxd", ".rs"}
+_NATIVE = {".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".pyx", ".pxd", ".rs", ".go"}
 _PYTHONS = ("3.12", "3.13", "3.14", "3.11", "3.10", "3.9")  # the first that it allows
 _LARGEST = 1 << 20  # bytes read of one file
 
@@ -68,25 +68,45 @@ class Seen:
     requirements: tuple[str, ...]  # what they need, where that is no extra
     python: str
     apis: tuple[str, ...]
+    native: Native | None  # a CMake project or a Go module, where there is no Python to test
 
     @classmethod
     def in_folder(cls, folder: Path) -> Self | None:
-        project = _pyproject(folder)
-        if not (name := name_in(folder)):
+        project, name = _pyproject(folder), name_in(folder)
+        if not (name or any((folder / file).is_file() for file in ("CMakeLists.txt", "go.mod"))):
             return None
         sources = list(_sources(folder))
-        needs = _names(at(project, "project", "dependencies") or []) | {canonicalize_name(name)}
+        keys = pytest_needs.configuration(partial(_read, folder), project)
+        tests = _tests(folder, keys.get("testpaths", []), sources) if name else ()
+        native = None if tests else native_in(folder, sources, _start_of)
+        if not (name := native.name if native else name):
+            return None
+        needs = {*by_name(at(project, "project", "dependencies") or []), canonicalize_name(name)}
         extras = at(project, "project", "optional-dependencies") or {}
-        groups = at(project, "dependency-groups") or {}
-        group: list[Any] = next((groups[key] for key in _TEST_GROUPS if key in groups), [])
+        lists = [
+            f
+            for f in sources
+            if f.suffix == ".txt" and "requirements" in str(f.relative_to(folder))
+        ]
+        suite = [
+            file
+            for file in sources
+            if file.name == "conftest.py"
+            or (file.suffix == ".py" and any(file.is_relative_to(folder / path) for path in tests))
+        ]
+        lines = [line for file in lists for line in _read(file.parent, file.name).splitlines()]
+        wanted = pytest_needs.requirements(project, keys, lines, "\n".join(map(_start_of, suite)))
         return cls(
             name=name,
-            tests=_tests(folder, project, sources),
+            tests=tests,
             module=_module(folder, name),
-            extra=next((key for key in _TEST_GROUPS if key in extras), None),
-            requirements=tuple(each for each in group if _names([each])),
+            extra=next((key for key in TEST_GROUPS if key in extras and not native), None),
+            requirements=tuple(
+                t for n, t in by_name(wanted).items() if n not in needs and not native
+            ),
             python=_python(metadata.required_python(partial(_read, folder))),
             apis=tuple(api for api, signs in APIS.items() if _uses(signs, needs, sources)),
+            native=native,
         )
 
 
@@ -113,14 +133,6 @@ def _python(required: str | None) -> str:
     return _PYTHONS[0]
 
 
-def _names(requirements: list[object]) -> set[str]:
-    names: set[str] = set()
-    for text in requirements:
-        with suppress(InvalidRequirement):
-            names |= {canonicalize_name(Requirement(text).name)} if isinstance(text, str) else set()
-    return names
-
-
 def _sources(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
         here = Path(parent)
@@ -140,12 +152,10 @@ def _uses(signs: Signs, requirements: set[str], sources: list[Path]) -> bool:
     )
 
 
-def _tests(folder: Path, project: dict[str, Any], sources: list[Path]) -> tuple[str, ...]:
+def _tests(folder: Path, named: list[str], sources: list[Path]) -> tuple[str, ...]:
     """The paths that pytest is set to, or else each folder of tests and each test outside one."""
     found = [f for f in sources if any(map(f.match, TEST_FILES))]
-    pytest = at(project, "tool", "pytest")
-    named = at(pytest, "ini_options", "testpaths") or at(pytest, "testpaths") or []
-    paths = [folder / path for path in (named.split() if isinstance(named, str) else named)]
+    paths = [folder / path for path in named]
     paths = [path for path in paths if any(file.is_relative_to(path) for file in found)]
     for file in () if paths else found:
         above = [each for each in file.relative_to(folder).parents if each.name in _TEST_FOLDERS]
