@@ -93,7 +93,7 @@ def best_python(along: Sequence[SearchPoint], among: Sequence[str] = PYTHONS) ->
 
     def served(python: str) -> tuple[int, int]:
         has = [python in point.needs.pythons for point in along]
-        return has[0] + has[-1], sum(has)
+        return has[0] and has[-1], sum(has)
 
     return max(among or PYTHONS, key=served)
 

@@ -99,7 +99,7 @@ def run(args: argparse.Namespace) -> ExitCode:
     with closing(runner):
         any_python = bool(base.packages or not base.suites) and not asked
         bisection = Bisection(base, package, points, runner, job, any_python=any_python)
-        limit = growth.PEAK_CHANGE
+        limit = min(base.peak_limit or growth.PEAK_CHANGE, growth.PEAK_CHANGE)
         found = bisection.run(
             every=args.all, peak_limit=limit, beside_leak=limit if args.start else DOUBLED
         )
