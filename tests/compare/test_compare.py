@@ -80,6 +80,7 @@ def reader(top, tmp_path, monkeypatch):
     monkeypatch.setenv("LEAKMATRIX_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(kept, "toolkit", lambda: SimpleNamespace(name="toolkit"))
     monkeypatch.setattr(compare, "measure", reader := Reader(top))
+    monkeypatch.setattr(compare, "with_causes", lambda compared, *_: compared)
     return reader
 
 

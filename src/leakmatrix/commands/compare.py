@@ -23,7 +23,8 @@ from leakmatrix.commands._running import (
 from leakmatrix.commands.run import environment_options
 from leakmatrix.compare import comment, repository
 from leakmatrix.compare.base import BaseCommit, Ground, Measure
-from leakmatrix.compare.cells import compared
+from leakmatrix.compare.causes import with_causes
+from leakmatrix.compare.cells import compared, refuse_prebuilt
 from leakmatrix.compare.comparison import ComparedCell, Gate
 from leakmatrix.compare.summary import LOOKS, Summary
 from leakmatrix.environments import lockfile
@@ -58,6 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> ExitCode:
     matrix, cells = select(args, lambda matrix: compared(matrix, repository.top_of(matrix.path)))
     top = repository.top_of(matrix.path)
+    refuse_prebuilt(cells, top)
     needed = required(args, replace(matrix, cells=compared(matrix, top)), cells)
     commit = repository.commit_of(top, args.base)
     out = args.out or matrix.path.parent / OUT
@@ -125,7 +127,8 @@ def _compare_all(
     def work(cell: Cell) -> None:
         with progress.task(cell.axes.id) as status:
             sides = side("branch", ours, status), side("base", theirs, status)
-            done[cell.axes.id] = found = gate.compare(cell, *sides)
+            found = gate.compare(cell, *sides)
+            done[cell.axes.id] = with_causes(found, base, ours, status)
         counts = Counter(LOOKS[row.difference.kind] for row in found.rows.values())
         progress.done(cell.axes.id, ", ".join(f"{look}: {n}" for look, n in counts.items()))
 

@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from leakmatrix import console
 from leakmatrix.commands._options import matching
 from leakmatrix.commands._target import Target
 from leakmatrix.errors import BuildError, ExitCode, LeakmatrixError, UsageError
-from leakmatrix.explain import causes, other_cells
+from leakmatrix.explain import causes, other_cells, verdicts
 from leakmatrix.explain.explanation import explain
 from leakmatrix.explain.other_cells import Measured
 from leakmatrix.explain.shown import shown, shown_name
@@ -19,15 +20,19 @@ from leakmatrix.explain.write_up import check_folder, default_folder, write_up
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.loader import load
 from leakmatrix.matrix.matcher import Filter
+from leakmatrix.model.names import selects
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count
 from leakmatrix.reports.outcome import describe
 from leakmatrix.results.status import exit_code
-from leakmatrix.runners.base import Runner, in_cell
 from leakmatrix.runners.choice import add_locked_argument, add_runner_arguments, choose_runner
 from leakmatrix.runners.machine import why_not
 from leakmatrix.runners.probing import Judged, Place, Status, gather, in_environment
+from leakmatrix.text import listed
+
+if TYPE_CHECKING:
+    from leakmatrix.runners.base import Runner
 
 MATRIX = Path("matrix.yaml")
 
@@ -39,7 +44,7 @@ class Suspect:
     place: Place
     target: Target
     cell: Cell | None = None
-    runner: Runner | None = None
+    runner: "Runner | None" = None
     others: Sequence[Cell] = ()  # all that have the file and can be built here
 
 
@@ -60,6 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_runner_arguments(parser)
     add("--overlay", action="store_true", help="build the sources on top of those, as compare does")
     add_locked_argument(parser)
+    add("--fresh", action="store_true", help="judge again what `compare` has confirmed")
     add("--out", type=Path, metavar="DIR", help="default: reports/explain/SCENARIO")
 
 
@@ -75,7 +81,7 @@ def run(args: argparse.Namespace) -> ExitCode:
         for suspect in _suspects(args, measured, stack, status):
             only = Filter.parse(args.only).scenarios
             job = replace(suspect.target.job(suspect.place.job), only=only)
-            judged = _judge(suspect.place, job)
+            judged = _judge(suspect.place, job) if args.fresh else _verdicts(suspect, job)
             own = [outcome for outcome in judged.outcomes if outcome.control_of is None]
             outcomes += own
             leaks = [outcome for outcome in own if outcome.verdict == "leak"]
@@ -101,8 +107,33 @@ def run(args: argparse.Namespace) -> ExitCode:
     return code
 
 
+def _in_cell(cell: Cell, runner: "Runner", status: Status) -> Place:
+    from leakmatrix.runners.base import in_cell  # slow to import, and only a matrix needs it
+
+    return in_cell(cell, runner, status)
+
+
 def _judge(place: Place, job: Job) -> Judged:
     return gather(place.records(job), lambda text: place.status(shown_name(text)))
+
+
+def _verdicts(suspect: Suspect, job: Job) -> Judged:
+    """Judge only what `compare` has not: the other scenarios, and the controls."""
+    target = suspect.target
+    kept = suspect.cell and target.file and verdicts.recall(suspect.place, Path(job.files[0]))
+    leaks = [
+        leak
+        for leak in (kept.outcomes if kept else ())
+        if target.covers(leak) and any(selects(each, leak.scenario) for each in job.only or "*")
+    ]
+    if not (kept and leaks):
+        return _judge(suspect.place, job)
+    names = tuple(leak.scenario for leak in leaks)
+    console.say(f"taking the verdict on {listed([*map(shown_name, names)])} from `compare`")
+    is_test = job.files[0] in (*job.tests, *job.suites)  # which has no controls
+    is_all = is_test and target.narrowed(names[0]) == target
+    rest = () if is_all else _judge(suspect.place, replace(job, judged=names)).outcomes
+    return replace(kept, outcomes=(*leaks, *rest))
 
 
 def _suspects(
@@ -134,8 +165,8 @@ def _suspects(
 
     def promise(pair: tuple[Cell, Target]) -> int:
         earlier = measured.get(pair[0].axes, {}).values()
-        verdicts = {outcome.verdict for outcome in earlier if pair[1].covers(outcome)}
-        return 0 if "leak" in verdicts else 2 if verdicts else 1
+        found = {outcome.verdict for outcome in earlier if pair[1].covers(outcome)}
+        return 0 if "leak" in found else 2 if found else 1
 
     runner = choose_runner(
         args.runner,
@@ -149,7 +180,7 @@ def _suspects(
     for cell, each in sorted(here, key=promise):
         status(f"trying {cell.axes.id}")
         try:
-            place = in_cell(each.cell(cell), runner, status)
+            place = _in_cell(each.cell(cell), runner, status)
         except BuildError as error:
             console.show_log(f"the log of {cell.axes.id} ends:", error.log)
             raise
@@ -199,7 +230,7 @@ def _nearest(suspect: Suspect, leak: Outcome, measured: Measured, most: int) -> 
         assert suspect.runner
         status(f"trying {cell.axes.id}, in case it is clean")
         try:
-            place = in_cell(target.cell(cell), suspect.runner, status)
+            place = _in_cell(target.cell(cell), suspect.runner, status)
             job = replace(target.job(place.job), controls=False, known=(("*", {}),))
             return _judge(place, job).outcomes
         except LeakmatrixError as error:

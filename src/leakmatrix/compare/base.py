@@ -120,6 +120,7 @@ def _listed(matrix: Matrix) -> set[str]:
     ids = {(file, name) for c in matrix.cells for file, names in c.tests.items() for name in names}
     entries = {entry for cell in matrix.cells for entry in cell.scenarios}
     ids |= {(file, "") for entry in entries for file in files.scenario_files(entry)}
+    ids |= {(suite.path, "") for cell in matrix.cells for suite in cell.suites}
     return {
         f"{os.path.relpath(file, matrix.path.parent)}::{name}".removesuffix("::")
         for file, name in ids
@@ -152,6 +153,9 @@ class BaseCell:
         self._builds = bool(own_packages(cell, base.own.top))
         before = base.matrix.cells if base.matrix else ()
         self._cell = base.own.environment_of(as_built_before(cell, base.branch.cells, before))
+        # By their paths on the branch, which may lie beside the repository, as `../build` does.
+        pairs = zip(cell.suites, self._cell.suites, strict=True)
+        self._suites = {ours.path: theirs.path for ours, theirs in pairs}
         self._key = kept.environment_key(self._cell, base.own.folder, ground, seen)
         self._looks: dict[Checkout, list[Outcome]] = {base.own: [], base.mixed: []}
 
@@ -161,7 +165,8 @@ class BaseCell:
 
     def look_at_all(self, quick: bool) -> None:
         own = self._base.own
-        self._look(own, [(file, None) for file in _files(own.scenarios_of(self._cell))], quick)
+        listed = (*_files(own.scenarios_of(self._cell)), *self._suites)
+        self._look(own, [(file, None) for file in listed], quick)
 
     def try_changed(self, outcomes: Iterable[Outcome], quick: bool) -> None:
         """A new or changed scenario may show an old leak or peak: run it on the base's library."""
@@ -205,7 +210,8 @@ class BaseCell:
         """Add outcomes for these files, each whole or for one scenario."""
         folder, looks = checkout.path(self._base.branch.path.parent), self._looks[checkout]
         missing: dict[str, tuple[str, str | None]] = {}
-        for file, scenario in ((checkout.path(file), scenario) for file, scenario in wanted):
+        for ours, scenario in wanted:
+            file = self._suites.get(ours) or checkout.path(ours)
             key = self._key_of(checkout, file, scenario, quick)
             if (found := None if self._fresh else kept.load(key)) is not None:
                 looks += found
@@ -219,8 +225,8 @@ class BaseCell:
         if missing and not self.fault:
             options = replace(first_look(quick), scenarios=names)
             result = self._measure(checkout.scenarios_of(self._cell), folder, options)
-            if self._ground.existing and (file := self._of_branch(result, folder)):
-                why = f"the environment imports {file} from the working tree, also for the base"
+            if self._ground.existing and (module := self._of_branch(result, folder)):
+                why = f"the environment imports {module} from the working tree, also for the base"
                 result = replace(
                     result, outcomes=(Outcome(WHOLE_CELL, "error", reason=why),), inputs={}
                 )
@@ -235,7 +241,9 @@ class BaseCell:
                 found = (outcome_for(Outcome(scenario, "error", file=name), outcomes),)
             looks += found
             # An error may be the machine's. Where a verdict hangs on it, the next run tries again.
-            if name in finished and (not scenario or evidence(found)):
+            # So may a suite's, such as a failed build.
+            is_suite = Path(os.path.normpath(folder / name)) in self._suites.values()
+            if name in finished and (evidence(found) or not (scenario or is_suite)):
                 kept.save(key, self._base.commit, found)
 
     def _of_branch(self, result: CellResult, folder: Path) -> str | None:
@@ -250,8 +258,8 @@ class BaseCell:
         name = os.path.relpath(file, checkout.path(self._base.branch.path.parent))
         number = sum(outcome.scenario == scenario for outcome in self._looks[checkout])
         texts: list[object] = [_text(file)]
-        if not file.is_relative_to(checkout.folder):  # no commit pins what lies beside it
-            texts.append(files.digests([file])[file])
+        if not (file.is_relative_to(checkout.folder) or file in self._suites.values()):
+            texts.append(files.digests([file])[file])  # no commit pins what lies beside it
         elif checkout == self._base.mixed:  # nor the helpers that the branch has added
             own = Checkout(checkout.folder, self._base.own.folder)
             near = files.neighbours(file.parent) or ()

@@ -31,15 +31,28 @@ def own_packages(cell: Cell, top: Path) -> list[Package]:
     ]
 
 
+def builds_tree(cell: Cell, top: Path) -> bool:
+    suites = (suite for suite in cell.suites if not (suite.source or cell.packages))
+    return bool(own_packages(cell, top)) or any(suites)
+
+
 def compared(matrix: Matrix, top: Path) -> tuple[Cell, ...]:
     """Of each library the cells that install the working tree, or all if none does."""
-    building = {cell.axes.library for cell in matrix.cells if own_packages(cell, top)}
+    building = {cell.axes.library for cell in matrix.cells if builds_tree(cell, top)}
     refuse_own_copy(matrix, top, (each.name for cell in matrix.cells for each in cell.packages))
     return tuple(
-        cell
-        for cell in matrix.cells
-        if cell.axes.library not in building or own_packages(cell, top)
+        cell for cell in matrix.cells if cell.axes.library not in building or builds_tree(cell, top)
     )
+
+
+def refuse_prebuilt(cells: Iterable[Cell], top: Path) -> None:
+    for suite in (suite for cell in cells for suite in cell.suites if not suite.source):
+        is_source = suite.kind == "go" and suite.path.is_relative_to(top)
+        if not (suite.folder.is_relative_to(top) and (suite.build or is_source)):
+            raise UsageError(
+                f"both sides would run the same {suite.spelling}, so no change could show: give"
+                " the suite a `build` that makes it from this repository"
+            )
 
 
 def refuse_own_copy(matrix: Matrix, top: Path, installed: Iterable[str]) -> None:
@@ -65,7 +78,12 @@ def as_built_before(cell: Cell, now: Sequence[Cell], before: Sequence[Cell]) -> 
         if each.axes.id not in ids and _but_for_versions(each) == _but_for_versions(cell)
     )
     if twin := twin or next(replaced, None):
-        return replace(cell, **{name: getattr(twin, name) for name in _BUILT_FROM})
+        builds = {(suite.kind, suite.spelling): suite.build for suite in twin.suites}
+        suites = (
+            replace(s, build=builds.get((s.kind, s.spelling)) or s.build) for s in cell.suites
+        )
+        built_from = {name: getattr(twin, name) for name in _BUILT_FROM}
+        return replace(cell, suites=tuple(suites), **built_from)
     return cell
 
 
@@ -105,6 +123,7 @@ class Checkout:
         return replace(
             cell,
             packages=tuple(map(package, cell.packages)),
+            suites=tuple(suite.moved(self.path) for suite in cell.suites),
             script=cell.script and self.path(cell.script),
             env={name: value(name, text) for name, text in cell.env.items()},
         )

@@ -36,6 +36,9 @@ def _section(summary: Summary, section: Section) -> Iterator[str]:
         return
     yield from (f"### {section.title}", *blocks)
     if section.kinds == RED:
+        for name, *_ in shown:
+            if cause := summary.cause(name):
+                yield f"The cause in {_text(name)}:\n\n{_code(cause, 'text')}"
         code = [_code(summary.commands(names[0])) for names in shown]
         yield "To look into " + ("the first:" if code[1:] else "it:")
         yield code[0]
@@ -69,8 +72,8 @@ def _folded(title: str, blocks: Sequence[str]) -> str:
     return "\n\n".join([f"<details><summary>{title}</summary>", *blocks, "</details>"])
 
 
-def _code(lines: Sequence[str]) -> str:
-    return fenced(printable("\n".join(lines)), "sh")
+def _code(lines: Sequence[str], language: str = "sh") -> str:
+    return fenced(printable("\n".join(lines)), language)
 
 
 def _text(text: str) -> str:

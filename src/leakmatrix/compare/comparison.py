@@ -13,6 +13,7 @@ from leakmatrix.compare.difference import (
     UNDECIDED,
     Difference,
     Relation,
+    Side,
     deciding,
     describe,
     difference,
@@ -62,61 +63,41 @@ class Gate:
     def compare(self, cell: Cell, on_branch: Measure, on_base: Measure) -> ComparedCell:
         folder = self.base.branch.path.parent
         result = on_branch(cell, folder, first_look(self.quick))
-        branch = {outcome.scenario: [outcome] for outcome in result.outcomes}
-        if result.identity is None or WHOLE_CELL in branch:
+        if result.identity is None or any(o.scenario == WHOLE_CELL for o in result.outcomes):
             unmeasured = [Outcome("", "not-run")]
             rows = {
-                n: ComparedScenario(outcome=o[0], difference=difference(o, unmeasured))
-                for n, o in branch.items()
+                o.scenario: ComparedScenario(outcome=o, difference=difference([o], unmeasured))
+                for o in result.outcomes
             }
             return ComparedCell(cell=cell, result=_judged(result, rows), rows=rows)
-
-        if self.ground.existing:
+        if self.ground.existing and (cell.scenarios or cell.tests):
             refuse_own_copy(self.base.branch, self.base.own.top, result.identity.packages)
         base = BaseCell(self.base, cell, result.identity, self.ground, on_base, self.fresh)
         base.look_at_all(self.quick)
+        pairs = {o.scenario: Pair([o], base, cell.peak_limit) for o in result.outcomes}
 
-        def both(name: str) -> tuple[list[Outcome], list[Outcome]]:
-            return branch[name], base.looks(branch[name][0])
+        def try_changed(these: Iterable[Pair]) -> None:
+            suspects = [p.branch[-1] for p in these if p.branch[-1].findings or p.needs_more]
+            base.try_changed(suspects, self.quick)
 
-        def needs_more(name: str) -> bool:
-            peak = peak_difference(*both(name), cell.peak_limit)
-            return peak is not None and peak.kind in RED
+        def look_again(batch: Sequence[Pair]) -> None:
+            base.look_again([pair.first for pair in batch if pair.next_side == "base"])
+            if ours := [pair for pair in batch if pair.next_side == "branch"]:
+                options = Options(controls=False, scenarios=_by_file(pair.first for pair in ours))
+                found = on_branch(cell, folder, options).outcomes
+                for pair in ours:
+                    pair.branch.append(outcome_for(pair.first, found))
+                try_changed(ours)
 
-        def is_red(name: str) -> bool:
-            return difference(*both(name)).kind in RED or needs_more(name)
-
-        def try_changed(outcomes: Iterable[Outcome]) -> None:
-            known = (o for o in outcomes if o.scenario in branch)
-            base.try_changed([o for o in known if o.findings or needs_more(o.scenario)], self.quick)
-
-        def wanted(names: Iterable[str], *sides: str) -> list[str]:
-            return [
-                name
-                for name in names
-                if (next_side(*both(name)) or next_peak_side(*both(name), cell.peak_limit)) in sides
-            ]
-
-        def look_again(names: Sequence[str]) -> None:
-            base.look_again([branch[name][0] for name in wanted(names, "base")])
-            if not (firsts := [branch[name][0] for name in wanted(names, "branch")]):
-                return
-            options = Options(controls=False, scenarios=_by_file(firsts))
-            found = on_branch(cell, folder, options).outcomes
-            for first in firsts:
-                branch[first.scenario].append(outcome_for(first, found))
-            try_changed(found)
-
-        try_changed(result.outcomes)
-        waiting = sorted(wanted(branch, "branch", "base"), key=lambda name: not is_red(name))
-        size = 1
-        while waiting:
-            batch, waiting, size = waiting[:size], waiting[size:], AT_A_TIME
-            while wanted(batch, "branch", "base"):
+        try_changed(pairs.values())
+        waiting = sorted((p for p in pairs.values() if p.next_side), key=lambda p: not p.is_red)
+        for start in range(1 - AT_A_TIME, len(waiting), AT_A_TIME):
+            batch = waiting[max(0, start) : start + AT_A_TIME]
+            while any(pair.next_side for pair in batch):
                 look_again(batch)
-            if any(map(is_red, batch)):
+            if any(pair.is_red for pair in batch):
                 break
-        rows = _rows(branch, base, waiting, cell.peak_limit)
+        rows = _rows(pairs, base)
         return ComparedCell(
             cell=cell,
             result=_judged(result, rows),
@@ -126,32 +107,61 @@ class Gate:
         )
 
 
-def _rows(
-    branch: Mapping[str, Sequence[Outcome]],
-    base: BaseCell,
-    unconfirmed: Sequence[str],
-    limit: float | None,
-) -> dict[str, ComparedScenario]:
+@dataclass(frozen=True)
+class Pair:
+    """One scenario's outcomes so far, on both sides."""
+
+    branch: list[Outcome]
+    base: BaseCell
+    limit: float | None  # of a rise of its peak
+
+    @property
+    def first(self) -> Outcome:
+        return self.branch[0]
+
+    @property
+    def both(self) -> tuple[Sequence[Outcome], Sequence[Outcome]]:
+        return self.branch, self.base.looks(self.first)
+
+    @property
+    def next_side(self) -> Side | None:
+        return next_side(*self.both) or next_peak_side(*self.both, self.limit)
+
+    @property
+    def needs_more(self) -> bool:
+        return (peak := peak_difference(*self.both, self.limit)) is not None and peak.kind in RED
+
+    @property
+    def is_red(self) -> bool:
+        return difference(*self.both).kind in RED or self.needs_more
+
+    def row(self, own: Sequence[Outcome]) -> ComparedScenario:
+        """`own` are the outcomes of the base's own text of the scenario."""
+
+        def so_far(found: Difference) -> Difference:
+            return replace(found, kind="suspect") if found.kind in RED and self.next_side else found
+
+        now, found = deciding(self.branch), so_far(difference(*self.both))
+        peak = peak_difference(*self.both, self.limit)
+        leaked = any(look.findings for look in evidence(own))
+        return ComparedScenario(
+            outcome=now,
+            difference=found,
+            revealed=found.kind in OLD and self.base.is_changed(now) and not leaked,
+            # A changed scenario that needs as much with the base's library fails nothing.
+            peak=so_far(peak) if peak else peak_difference(self.branch, own, None),
+        )
+
+
+def _rows(pairs: Mapping[str, Pair], base: BaseCell) -> dict[str, ComparedScenario]:
     own: dict[str, list[Outcome]] = defaultdict(list)
     for outcome in base.own_outcomes:
         own[outcome.scenario].append(outcome)
-    rows = {}
-    for name, looks in branch.items():
-        now, found = deciding(looks), difference(looks, base.looks(looks[0]))
-        if found.kind in RED and name in unconfirmed:
-            found = replace(found, kind="suspect")
-        peak = peak_difference(looks, base.looks(looks[0]), limit)
-        if peak and peak.kind in RED and name in unconfirmed:
-            peak = replace(peak, kind="suspect")
-        # A changed scenario that needs as much with the base's library fails nothing.
-        peak = peak or peak_difference(looks, own.get(name, ()), None)
-        leaked = any(look.findings for look in evidence(own.get(name, ())))
-        revealed = found.kind in OLD and base.is_changed(now) and not leaked
-        rows[name] = ComparedScenario(outcome=now, difference=found, revealed=revealed, peak=peak)
+    rows = {name: pair.row(own.get(name, ())) for name, pair in pairs.items()}
     here = [row.outcome for row in rows.values()]
     failed = {outcome.file for outcome in here if outcome.verdict == "error"}
     for name, looks in own.items():
-        if name in branch or not ran(looks) or looks[0].file in failed:
+        if name in pairs or not ran(looks) or looks[0].file in failed:
             continue
         beside = [outcome for outcome in here if outcome.file == looks[0].file]
         if reason := _why_skipped(looks[0], beside, own, base.branch_text(looks[0])):

@@ -11,6 +11,7 @@ from pathlib import Path
 from leakmatrix import console
 from leakmatrix.compare.base import BaseCommit
 from leakmatrix.compare.cells import own_packages
+from leakmatrix.compare.changes import Changes
 from leakmatrix.compare.comparison import ComparedCell, ComparedScenario
 from leakmatrix.compare.difference import OLD, RED, UNDECIDED, Difference, Relation
 from leakmatrix.errors import ExitCode
@@ -139,7 +140,7 @@ class Summary:
             yield f"Where nothing leaks, one lost object or {reach} per step would have shown."
         if dropped := self.base.dropped():
             yield f"This change takes {listed(dropped)} out of the matrix."
-        built = any(own_packages(cell.cell, self.base.own.top) for cell in ran)
+        built = any(own_packages(c.cell, self.base.own.top) or c.cell.suites for c in ran)
         if self.environment and ran and not built:
             yield "Nothing was built from the repository, so only the scenarios differ."
         if ran and not any(cell.base_measured for cell in ran):
@@ -156,6 +157,26 @@ class Summary:
         shown = varying or [axis for axis in AXES if values[axis] not in (".", "none")]
         return ", ".join(value for axis in shown if (value := values[axis])) or cell.cell.axes.id
 
+    def cause(self, scenario: str) -> list[str]:
+        """A confirmed leak's holder and stack, in the first cell where either was found."""
+        rows = (row for cell in self.cells if (row := cell.rows.get(scenario)))
+        findings = [f for row in rows if row.difference.kind in RED for f in row.outcome.findings]
+        if not (found := next((f for f in findings if f.stack or f.holder), None)):
+            return ["no stack was found"] * bool(findings)
+        lines = [f"held by {found.holder}"] * bool(found.holder) + [
+            "made here, the innermost call first:"
+        ] * bool(found.stack)
+        for frame in found.stack:
+            mark = self._changes.mark(frame)
+            lines.append(
+                f"> {one_line(frame, 200)}  <- {mark}" if mark else f"  {one_line(frame, 200)}"
+            )
+        return lines
+
+    @cached_property
+    def _changes(self) -> Changes:
+        return Changes(self.base.own)
+
     def commands(self, scenario: str) -> list[str]:
         """To rerun, explain and bisect a scenario, in the first cell where it is red."""
         cell, row = next(
@@ -169,6 +190,8 @@ class Summary:
         where += self.environment
         file, test = _relative(matrix.parent / row.outcome.file), scenario.partition("::")[2]
         target = [f"{file}::{test}"] if test else [file, f"--scenario={scenario}"]
+        if any(_relative(suite.path) == file for suite in cell.suites):
+            target = [f"{file}::{scenario}"]
         locked = ["--locked"] * self.locked
         commands = [
             ["compare", commit, *where, *locked, "--only", f"scenario={scenario}"],
@@ -203,6 +226,7 @@ class Summary:
             for names in shown:
                 yield f"  {one_line(listed(names, 2))}"
                 yield from self._by_cell(section, names[0])
+                yield from (f"    {line}" for line in self.cause(names[0]) if section.kinds == RED)
                 if section.kinds == RED and names is groups[0]:
                     yield from (f"    $ {command}" for command in self.commands(names[0]))
             if shown and (rest := groups[len(shown) :]):

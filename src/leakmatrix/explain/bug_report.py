@@ -1,6 +1,7 @@
 """An explanation as a report for the library's maintainers."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -25,13 +26,17 @@ SINCE = re.compile(r"^<!-- since -->\n.*?^<!-- /since -->\n", re.M | re.S)
 
 
 def bug_report(
-    explanation: Explanation, cell: Cell | None, reproducer: Reproducer, nearest: str, others: str
+    explanation: Explanation,
+    cell: Cell | None,
+    reproducer: Reproducer | None,
+    nearest: str,
+    others: str,
 ) -> str:
-    """`others` are the scenarios with the same cause."""
+    """`others` are the scenarios with the same cause. A suite's test has no reproducer."""
     leak, identity = explanation.shown, explanation.identity
     tested = [project_of(package.name) for package in cell.packages] if cell else []
     library = library_of(explanation) or next(iter(tested), None)
-    modules = sorted(imported(Path(explanation.outcome.file))[0])
+    modules = sorted(imported(Path(explanation.outcome.file))[0]) if reproducer else []
     names = [*filter(None, [library]), *tested]
     names += [name for module in modules for name in explanation.providers(module)]
     names += [project_of(str(each)) for each in cell.pip] if cell else []
@@ -40,7 +45,9 @@ def bug_report(
         for name in (*names, *explanation.commits)
         if (commit := explanation.built_from(name)) or name in identity.packages
     }
-    script = reproducer.files[NAME]
+    script = reproducer.files[NAME] if reproducer else ""
+    rerun = ["leakmatrix", "run", f"--only=cell={cell and cell.axes.id}"]
+    commands = [shlex.join([*rerun, f"--only=scenario={leak.scenario}"])]
     machine = {
         "Python": identity.python,
         "OpenCL platform": identity.platform,
@@ -66,7 +73,7 @@ def bug_report(
         effects=[*explanation.effects()],
         nearest=nearest,
         same_cause=others,
-        commands="\n".join(setup_commands(explanation, cell, versions)),
+        commands="\n".join(setup_commands(explanation, cell, versions) if reproducer else commands),
         script=script if len(script) <= LARGEST_INLINE else None,
         reproducer=reproducer,
         version=__version__,

@@ -32,6 +32,13 @@ def library_of(explanation: Explanation) -> str | None:
     return min(named, key=lambda name: name == "numpy", default=None)  # it allocates for others
 
 
+def origins(explanation: Explanation) -> list[tuple[str, ...]]:
+    """The stacks that make what leaks, the most telling first, each from its innermost call."""
+    sites = [*_main_sites(explanation).values(), *explanation.sites]
+    stacks = ((site.what, *site.stack) for site in sites if site.kind in (*TELLING[1:], "thread"))
+    return [frames for frames in dict.fromkeys(stacks) if frames != ("in all",)]
+
+
 def _main_sites(explanation: Explanation) -> dict[SiteKind, Site]:
     """The largest of each kind. One with a small share of a leak of host memory is a bystander."""
     largest = {site.kind: site for site in reversed(explanation.sites)}

@@ -1,7 +1,11 @@
 """Reruns one leak, and gathers all that can be said of it."""
 
+import functools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import Path
 
 from leakmatrix.environments.environment import Environment
 from leakmatrix.environments.recipe import project_of
@@ -10,7 +14,7 @@ from leakmatrix.errors import BuildError
 from leakmatrix.explain.shown import shown, shown_name
 from leakmatrix.model.meters import HOST_MEMORY, row_of
 from leakmatrix.model.protocol import Job
-from leakmatrix.model.records import Identity, Outcome
+from leakmatrix.model.records import Curve, Identity, Outcome
 from leakmatrix.model.sites import Distribution, Inspection, Site, SiteKind
 from leakmatrix.model.units import format_bytes, format_number, format_rate
 from leakmatrix.results.status import control_effect
@@ -18,6 +22,8 @@ from leakmatrix.runners.probing import Judged, Place
 
 # Shares of the verdict's steps. With the tools' overhead they keep within twice its time.
 WARM_UP, WINDOW, REPRODUCER = 1 / 2, 1 / 50, 1 / 5
+LEAST_WARM_UP = 1 / 20
+STEADY = 0.2  # how far a stretch's rate may be from the verdict's
 WINDOW_STEPS = (3, 2000)
 SMALLEST_BLOCK = 32  # bytes that malloc takes, however few are asked for
 COLLECTOR = "the collector"
@@ -93,12 +99,10 @@ class Explanation:
 def explain(place: Place, job: Job, judged: Judged, leak: Outcome, is_built: bool) -> Explanation:
     """`job` is the one that gave the verdict."""
     asked = _plan(leak)
-    try:
-        memray = tool_folder(MEMRAY, judged.identity.python)
+    in_suite = leak.file in job.suites  # whose stacks the probe takes itself
+    if memray := not in_suite and _memray(judged.identity.python):
         place = replace(place, folders=(*place.folders, memray))
         asked = replace(asked, memray=f"{place.launcher.root}{memray}")
-    except BuildError as error:
-        place.status(str(error))  # the environment may have it; if not, the probe says so
     place.status(f"looking for the places that make {shown_name(leak.scenario)} leak")
     timeout = max(job.timeout, 4 * leak.seconds)  # the scenario may have a longer one of its own
     job = replace(job, scenario=leak.scenario, inspection=asked, timeout=timeout)
@@ -110,7 +114,7 @@ def explain(place: Place, job: Job, judged: Judged, leak: Outcome, is_built: boo
     if in_program:
         notes.append("The scenario is a program of its own, so there are no stacks.")
     elif not deferred:
-        notes += _unaccounted(leak, sites)
+        notes += _unaccounted(leak, sites, in_suite)
     return Explanation(
         outcome=leak,
         controls=tuple(each for each in judged.outcomes if each.control_of == leak.scenario),
@@ -125,6 +129,15 @@ def explain(place: Place, job: Job, judged: Judged, leak: Outcome, is_built: boo
     )
 
 
+@functools.cache
+def _memray(python: str) -> Path | None:
+    """With no network, the environment may have it. If not, the probe says so."""
+    try:
+        return tool_folder(MEMRAY, python)
+    except BuildError:
+        return None
+
+
 def steps_to_show(leak: Outcome, share: float = REPRODUCER) -> int:
     """A share of the steps that were run, or as many as keep every meter within its limit."""
     most = leak.steps * share
@@ -137,6 +150,32 @@ def steps_to_show(leak: Outcome, share: float = REPRODUCER) -> int:
     return max(1, round(min(to_peak or [most])))
 
 
+def _steady_from(leak: Outcome) -> int:
+    """The first step from which each meter that leaks rose at its final rate, so no cache filled.
+
+    Every later step only adds to the objects that must be walked.
+    """
+    first = leak.findings[0]
+    rates = {f.meter: f.per_step for f in leak.findings if f is first or not row_of(f.meter).coarse}
+    curves = [curve for curve in leak.curves if curve.meter in rates]
+    if len(curves) < len(rates) or first.per_step <= 0:
+        return leak.steps
+    # What a deferred free gives back must stand out of the meter's noise.
+    least = max(leak.steps * LEAST_WARM_UP, 8 * row_of(first.meter).floor.total / first.per_step)
+
+    def is_steady(curve: Curve, start: int) -> bool:
+        points = [
+            p for p in zip(curve.steps, curve.values, strict=True) if start <= p[0] <= 2 * start
+        ]
+        return len(points) > 1 and all(
+            math.isclose((b - a) / (end - at), rates[curve.meter], rel_tol=STEADY)
+            for (at, a), (end, b) in pairwise(points)
+        )
+
+    starts = (s for s in curves[0].steps if s >= max(least, *(f.onset for f in leak.findings)))
+    return next((s for s in starts if all(is_steady(curve, s) for curve in curves)), leak.steps)
+
+
 def _plan(leak: Outcome) -> Inspection:
     """Warm up to where the verdict saw the growth, so that a cache that filled is not blamed."""
     rising = [finding for finding in leak.findings if finding.per_step > 0]
@@ -147,7 +186,7 @@ def _plan(leak: Outcome) -> Inspection:
     first = leak.findings[0]
     collect = first.kind == "growth"
     return Inspection(
-        warm_up=steps_to_show(leak, WARM_UP) if collect else 1,
+        warm_up=min(steps_to_show(leak, WARM_UP), _steady_from(leak)) if collect else 1,
         window=max(WINDOW_STEPS[0], round(min([wanted, *within_limits]))),
         collect=collect,
         meters=tuple(finding.meter for finding in leak.findings),
@@ -155,7 +194,7 @@ def _plan(leak: Outcome) -> Inspection:
     )
 
 
-def _unaccounted(leak: Outcome, sites: Sequence[Site]) -> list[str]:
+def _unaccounted(leak: Outcome, sites: Sequence[Site], in_suite: bool) -> list[str]:
     rates = {finding.meter: finding.per_step for finding in leak.findings}
     heap = rates.get("heap") or rates.get("blocks", 0) * SMALLEST_BLOCK
     made = [site for site in sites if site.kind in ("native", "line")]
@@ -167,7 +206,9 @@ def _unaccounted(leak: Outcome, sites: Sequence[Site]) -> list[str]:
         return ["No place was found."]
     note = (
         f"These stacks hold {seen / heap:.0%} of what the heap gains. The rest is spread thin, or "
-        "in a child process, or from a malloc that was looked up at run time (as by cffi), which "
-        "memray cannot see."
+        "in a child process"
     )
-    return [note]
+    unseen = (
+        ", or from a malloc that was looked up at run time (as by cffi), which memray cannot see"
+    )
+    return [f"{note}{'' if in_suite else unseen}."]

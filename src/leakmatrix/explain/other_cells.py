@@ -6,7 +6,6 @@ from pathlib import Path
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.model.axes import AXES, Axes
 from leakmatrix.model.records import Outcome
-from leakmatrix.results import inputs
 from leakmatrix.results.status import control_effect
 from leakmatrix.results.store import SUFFIX
 from leakmatrix.text import listed
@@ -16,6 +15,8 @@ Measured = dict[Axes, dict[str, Outcome]]  # by cell and scenario
 
 def measured_in(folder: Path) -> Measured:
     """The newest measurement of each scenario in each cell."""
+    from leakmatrix.results import inputs  # slow to import
+
     found, _ = inputs.read([*folder.rglob(f"*{SUFFIX}")])
     measured: Measured = {}
     for result in sorted((result for result, _ in found), key=lambda result: result.date):

@@ -58,22 +58,26 @@ def write_up(
             f"The free is only deferred: the memory is given back by {first.deferred}, so no bug "
             "report was written.\n"
             + (
-                f"Break the cycle, or free it explicitly. {out / NAME} shows the peak."
+                "Break the cycle, or free it explicitly."
+                + f" {out / NAME} shows the peak." * (first.outcome.file not in place.job.suites)
                 if first.deferred == COLLECTOR
                 else "To do that before each reading, give the scenario a leakmatrix.drain()."
             )
         )
     if first.deferred in (None, COLLECTOR):
-        place.status("trying the reproducer")
-        reproducer = Reproducer.tried(place, first, is_test=is_test)
-        files |= reproducer.files
+        reproducer = None  # a native test is its own
+        if first.outcome.file not in place.job.suites:
+            place.status("trying the reproducer")
+            reproducer = Reproducer.tried(place, first, is_test=is_test)
+            files |= reproducer.files
         if not first.deferred:
             files[REPORT] = printable(bug_report(first, cell, reproducer, nearest, others))
             if since := answers.recall(file, first.outcome.scenario):
                 files[REPORT] = with_since(files[REPORT], printable(since))
                 parts.append(since)
-            parts.append(f"The bug report is {out / REPORT}, and the reproducer {out / NAME}")
-        parts.append(_advice(reproducer, "" if is_test else file.name))
+            also = f", and the reproducer {out / NAME}" if reproducer else ""
+            parts.append(f"The bug report is {out / REPORT}{also}")
+        parts.append(_advice(reproducer, "" if is_test else file.name) if reproducer else "")
     ownership.write({out / name: text.encode() for name, text in files.items()})
     ownership.remove(out / name for name in {REPORT, NAME, POOLS} - files.keys())  # now outdated
     return "\n\n".join(filter(None, parts))

@@ -52,6 +52,7 @@ class Job:
     quick: bool = False
     must_see: float = 256 * KIB  # bytes per step; a coarser run is not clean
     controls: bool = True
+    judged: tuple[str, ...] = ()  # scenarios that have a verdict, and need only their controls'
     tests: dict[str, tuple[str, ...]] = field(default_factory=dict)  # pytest's files: which tests
     suites: dict[str, Built] = field(default_factory=dict)  # by their entries in `files`
     notebooks: dict[str, str] = field(default_factory=dict)  # the script that each has become

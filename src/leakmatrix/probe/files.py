@@ -72,7 +72,7 @@ class File:
         return (
             job.scenario in (None, name)
             and (not job.only or any(selects(pattern, name) for pattern in job.only))
-            and (job.controls or entry.get("control") is None)
+            and (name not in job.judged if entry.get("control") is None else job.controls)
         )
 
     def _judge(self, suite: Suite, index: int) -> Outcome:

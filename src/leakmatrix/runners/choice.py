@@ -1,20 +1,18 @@
 """Which runner to use, and the options that say so."""
 
+from __future__ import annotations
+
 import argparse
 import os
-
-from docker.context.config import get_current_context_name
+from typing import TYPE_CHECKING
 
 from leakmatrix import console
-from leakmatrix.environments.builders import FolderBuilder, ImageBuilder
-from leakmatrix.environments.engine import connect
 from leakmatrix.errors import Unavailable, UsageError
 from leakmatrix.matrix.cells import LocalPath
 from leakmatrix.matrix.loader import Matrix
-from leakmatrix.runners.base import Runner
-from leakmatrix.runners.container import ROOT, ContainerRunner
-from leakmatrix.runners.existing import ExistingImage, ExistingPython
-from leakmatrix.runners.local import LocalRunner
+
+if TYPE_CHECKING:
+    from leakmatrix.runners.base import Runner
 
 
 def add_runner_arguments(
@@ -71,6 +69,13 @@ def _make(
     locked: bool,
     overlays: bool,
 ) -> Runner:
+    # The engine's client takes longer to import than a quick verdict does to run.
+    from leakmatrix.environments.builders import FolderBuilder, ImageBuilder
+    from leakmatrix.environments.engine import connect
+    from leakmatrix.runners.container import ROOT, ContainerRunner
+    from leakmatrix.runners.existing import ExistingImage, ExistingPython
+    from leakmatrix.runners.local import LocalRunner
+
     if image:
         if kind == "local":
             raise UsageError("--image needs containers: leave out --runner local")
@@ -101,6 +106,8 @@ def _make(
 
 def _engine_setting() -> str | None:
     """What names an engine other than the default one, if anything does."""
+    from docker.context.config import get_current_context_name
+
     if os.environ.get("DOCKER_HOST"):
         return "DOCKER_HOST"
     context = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()

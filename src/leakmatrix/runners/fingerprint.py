@@ -30,7 +30,7 @@ def of(python: Path, trees: Collection[Path]) -> str:
     skipped = [tree.resolve() for tree in trees]
     own = [path for path in paths if not any(_is_source(path, tree, prefix) for tree in skipped)]
     libraries = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
-    flat = (file for each in (prefix / "lib", *libraries) for file in Path(each).glob("*.so*"))
+    flat = (file for each in (f"{prefix}/lib", *libraries) for file in Path(each).glob("*.so*"))
     files = {*_SYSTEM, *map(str, flat), *(file for path in own for file in _files(path, skipped))}
     variables = {name: text for name, text in os.environ.items() if _FOR_BUILDS.fullmatch(name)}
     return private_digest([_state(file) for file in sorted(files)], variables)

@@ -8,6 +8,8 @@ case, and a full cache whose items come and go is none.
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import re
 import types
 from collections import Counter, defaultdict
@@ -251,9 +253,24 @@ def find(step: object, advance: Callable[[int], object], steps: int, garbage: bo
     """With `garbage`, objects that only wait for the collector count too."""
     shapes: list[Shape] = []
     for _ in range(2):
-        shapes.append(Heap(step, shapes, garbage).shape)
+        with _uncollected():
+            shapes.append(Heap(step, shapes, garbage).shape)
         advance(steps)
-    heap = Heap(step, shapes, garbage)
+    with _uncollected():
+        return _compared(Heap(step, shapes, garbage), shapes, steps)
+
+
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """A walk makes a list for each object, and the collector would go over them again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    yield
+    if was_on:
+        gc.enable()
+
+
+def _compared(heap: Heap, shapes: Sequence[Shape], steps: int) -> list[Site]:
     comparison = Comparison(heap, [*shapes, heap.shape], steps)
     held = [*comparison.holders()]
     # Native objects hide their references from the collector, so those that pile up explain them.

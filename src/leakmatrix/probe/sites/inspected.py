@@ -109,19 +109,27 @@ def _look(step: Step, asked: Inspection) -> None:
         found.extend(sites)
         loop.tell(sites=[vars(site) for site in found])
 
-    if "threads" in asked.meters:
-        tell(growing(_threads, advance, asked.window))
-    tell(pools.find(advance, asked.window))
-    tell(lines.find(advance, asked.window))
-    gc.unfreeze()  # frozen objects are in no list
-    tell(holders.find(step, advance, asked.window, garbage=not asked.collect))
-    gc.freeze()
-    if not _python_explains(found, asked):
+    def native() -> bool:
         sys.path += filter(None, [asked.memray])
         try:
             tell(stacks.find(advance, asked.window))
         except ImportError:
             loop.tell(note="There are no native stacks, since memray cannot be imported.")
+        return any(site.kind == "native" for site in found)
+
+    if "threads" in asked.meters:
+        tell(growing(_threads, advance, asked.window))
+    tell(pools.find(advance, asked.window))
+    tell(lines.find(advance, asked.window))
+    # The walks cost more than all the rest, and find no holder where Python allocates nothing.
+    is_native = "references" not in asked.meters and not any(s.kind == "line" for s in found)
+    if is_native and native():
+        return
+    gc.unfreeze()  # frozen objects are in no list
+    tell(holders.find(step, advance, asked.window, garbage=not asked.collect))
+    gc.freeze()
+    if not (is_native or _python_explains(found, asked)):
+        native()
 
 
 def main() -> None:

@@ -1,0 +1,72 @@
+"""Finds where each confirmed leak is made. The verdicts stand, whatever happens here."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from leakmatrix import console, secret
+from leakmatrix.compare.base import BaseCommit
+from leakmatrix.compare.changes import Changes
+from leakmatrix.compare.comparison import ComparedCell
+from leakmatrix.compare.difference import RED
+from leakmatrix.explain import verdicts
+from leakmatrix.explain.causes import origins
+from leakmatrix.explain.explanation import Explanation, explain
+from leakmatrix.explain.shown import shown_name
+from leakmatrix.model.records import Identity, Outcome
+from leakmatrix.runners.base import Runner, in_cell
+from leakmatrix.runners.probing import Judged, Status
+
+MOST = 8  # leaks of one cell: a new file may bring dozens, and each costs a process
+
+
+def with_causes(
+    compared: ComparedCell, base: BaseCommit, runner: Runner, status: Status
+) -> ComparedCell:
+    """Gives the new and worse leaks a stack and a holder, and keeps all verdicts for `explain`."""
+    result, rows, folder = compared.result, dict(compared.rows), base.branch.path.parent
+    leaks = [outcome for outcome in result.outcomes if outcome.findings and not outcome.quick]
+    red = [
+        name for name, row in rows.items() if row.difference.kind in RED and row.outcome.findings
+    ]
+    if not (leaks or red):
+        return compared
+    judged, changes = Judged(identity=result.identity or Identity(), outcomes=()), Changes(base.own)
+    with _trying(compared.cell.axes.id, runner):
+        place = in_cell(compared.cell, runner, status)
+        verdicts.keep(place, result, leaks, folder)
+        for name in red[:MOST]:
+            with _trying(shown_name(name), runner):
+                leak = rows[name].outcome
+                file = os.path.normpath(folder / leak.file)
+                job = replace(place.job, files=(file,))
+                found = explain(place, job, judged, replace(leak, file=file), is_built=False)
+                rows[name] = replace(rows[name], outcome=_caused(leak, found, changes))
+    outcomes = (
+        replace(each, findings=rows[each.scenario].outcome.findings) for each in result.outcomes
+    )
+    return replace(compared, rows=rows, result=replace(result, outcomes=tuple(outcomes)))
+
+
+@contextmanager
+def _trying(name: str, runner: Runner) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        runner.watch.check()
+        console.warn(f"no stack was found for {name}: {error}")
+
+
+def _caused(leak: Outcome, explanation: Explanation, changes: Changes) -> Outcome:
+    """Beside a larger, older leak, the site that the change has touched tells the cause."""
+    stacks = [
+        tuple(secret.mask(changes.named(f)) for f in frames) for frames in origins(explanation)
+    ] or [()]
+    stack = max(stacks, key=lambda frames: any(map(changes.mark, frames)))
+    holders = (site.holder for site in explanation.sites if site.holder and stack == stacks[0])
+    first, *rest = leak.findings
+    holder = first.holder or secret.mask(next(holders, "")) or None
+    return replace(
+        leak, findings=(replace(first, stack=stack or first.stack, holder=holder), *rest)
+    )
