@@ -142,6 +142,53 @@ def test_what_the_tests_need_and_where_pytest_looks_are_taken_over(tmp_path):
     assert list(cell.tests) == [tmp_path / "my checks/a_test.py"]
 
 
+@pytest.mark.parametrize(
+    ("tree", "needs"),
+    [
+        (
+            {"pytest.ini": "[pytest]\naddopts = -n auto --cov\ntimeout = 5"},
+            ["pytest-timeout", "pytest-xdist"],
+        ),
+        ({"setup.cfg": "[tool:pytest]\nrequired_plugins = pytest-own>=2"}, ["pytest-own>=2"]),
+        ({"tests/test_it.py": "def test_it(tmp_path, mocker): ..."}, ["pytest-mock"]),
+        (
+            {
+                "tests/conftest.py": "import mako, unknown\nimport fast",
+                "requirements-dev.txt": "-e .\nMako<2  # why\nsphinx\npytest-own\nfast",
+            },
+            ["Mako<2", "pytest-own"],
+        ),
+    ],
+)
+def test_the_plugins_and_modules_of_a_pytest_suite_are_found(tmp_path, tree, needs):
+    write(tmp_path, project() | tree)
+    assert main(["init", str(tmp_path)]) == 0
+    assert sorted(map(str, load(tmp_path / "matrix.yaml").cells[0].pip)) == needs
+
+
+def test_a_cmake_project_gets_a_build_with_its_tests_on(tmp_path):
+    options = ("FAST_BUILD_TESTS", "FAST_FUZZ_TESTS", "FAST_DOCS", "FAST_DISABLE_TESTS")
+    top = "project(Fast CXX)\n" + "".join(f'option({name} "")\n' for name in options)
+    write(tmp_path, {"CMakeLists.txt": top, "t/CMakeLists.txt": "gtest_discover_tests(t)"})
+    assert main(["init", str(tmp_path)]) == 0
+    [cell] = load(tmp_path / "matrix.yaml").cells
+    assert (cell.axes.library, cell.packages, cell.suites[0].name) == ("Fast", (), "ctest build")
+    assert (
+        "=ON -DFAST_BUILD_TESTS=ON -DFAST_DOCS=OFF -DFAST_DISABLE_TESTS=OFF\n"
+        in cell.suites[0].build
+    )
+    assert "libgtest-dev" in cell.apt
+
+
+def test_a_go_module_gets_a_compiler_for_its_c(tmp_path):
+    write(tmp_path, {"go.mod": "module example.com/fast/v2\r\n", "a.go": 'import "C"\r\n'})
+    assert main(["init", str(tmp_path)]) == 0
+    [cell] = load(tmp_path / "matrix.yaml").cells
+    assert (cell.axes.library, cell.suites[0].name) == ("fast", "go ...")
+    assert (cell.conda, cell.env["CGO_ENABLED"]) == (("go-nocgo", "gcc"), "1")
+    assert (tmp_path / init.GATE).exists()
+
+
 def test_a_copy_from_github_names_its_action_and_schema(tmp_path, monkeypatch):
     install_from(monkeypatch, {"url": "https://github.com/owner/lm.git", "vcs_info": COMMIT})
     write(tmp_path, project())
