@@ -58,7 +58,7 @@ def test_a_mistake_has_its_line(tmp_path, suites, message):
         ("out/t", None, [("gtest out/t", None)]),
         ("./out/t::A.B", None, [("gtest out/t", "out/t::A.B")]),
         ("out/t", "out/t::A.B", [("gtest out/t", "out/t::A.B")]),
-        ("A.B", None, [("gtest out/t", "A.B"), ("go ...", "A.B")]),
+        ("A.B", None, [("gtest out/t", "A.B"), ("go ./...", "A.B")]),
         ("s", None, [(None, "s")]),
     ],
 )

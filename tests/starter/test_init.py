@@ -184,7 +184,7 @@ def test_a_go_module_gets_a_compiler_for_its_c(tmp_path):
     write(tmp_path, {"go.mod": "module example.com/fast/v2\r\n", "a.go": 'import "C"\r\n'})
     assert main(["init", str(tmp_path)]) == 0
     [cell] = load(tmp_path / "matrix.yaml").cells
-    assert (cell.axes.library, cell.suites[0].name) == ("fast", "go ...")
+    assert (cell.axes.library, cell.suites[0].name) == ("fast", "go ./...")
     assert (cell.conda, cell.env["CGO_ENABLED"]) == (("go-nocgo", "gcc"), "1")
     assert (tmp_path / init.GATE).exists()
 

@@ -88,7 +88,7 @@ class Suite:
 
     @property
     def name(self) -> str:
-        return f"{self.kind} {self.spelling}"
+        return f"{self.kind} {'./...' if self.spelling == '...' else self.spelling}"
 
     def moved(self, to: Callable[[Path], Path]) -> Self:
         """The same suite in another folder. A build may spell the old one's path."""
