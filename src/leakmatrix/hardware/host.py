@@ -22,9 +22,9 @@ def read(file: Path) -> str:
         return ""
 
 
-def _control_groups(controller: str) -> Iterator[Path]:
-    """The folders of this process's control group and of those around it, in v2 and in v1."""
-    for line in ["0::/", f"0:{controller}:/", *read(path("/proc/self/cgroup")).splitlines()]:
+def _control_groups(controller: str, pid: int | str = "self") -> Iterator[Path]:
+    """The folders of a process's control group and of those around it, in v2 and in v1."""
+    for line in ["0::/", f"0:{controller}:/", *read(path(f"/proc/{pid}/cgroup")).splitlines()]:
         _, controllers, name = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             top = path("/sys/fs/cgroup") / (controller if controllers else "")
@@ -44,6 +44,19 @@ def available_memory() -> int:
     for group in _control_groups("memory"):
         limits += _numbers(group, "memory.max", "memory.limit_in_bytes")
     return min(limits, default=0)
+
+
+def memory_left(pid: int) -> tuple[int, str]:
+    """The bytes that a process can still take, and whose limit it then meets."""
+    free = re.findall(r"MemAvailable:\s*(\d+)", read(path("/proc/meminfo")))
+    left = [(int(kib) << 10, "the machine's memory") for kib in free]
+    for group in _control_groups("memory", pid):
+        for limit in _numbers(group, "memory.max", "memory.limit_in_bytes"):
+            # Cached files give way.
+            kept = r"(?m)^(?:anon|shmem|total_rss|total_shmem) (\d+)"
+            used = sum(map(int, re.findall(kept, read(group / "memory.stat"))))
+            left.append((limit - used, "the container's memory limit"))
+    return min(left, default=(1 << 62, "the machine's memory"))
 
 
 def available_cores() -> int:

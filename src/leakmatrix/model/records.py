@@ -98,3 +98,5 @@ class Outcome:
     on_top: dict[Meter, int] = field(default_factory=dict)
     sampled: tuple[Meter, ...] = ()  # peaks that come from samples, and so are lower bounds
     over_peak_limit: bool = False  # in a comparison; the reason has the figures
+    # Of a watched program: the line whose rounds are its steps. With none, a step is a second.
+    loop: str | None = None

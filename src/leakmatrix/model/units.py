@@ -34,12 +34,14 @@ def format_size(finding: Finding) -> str:
     """A finding as short as a table needs it: `2 MiB heap`, `18 fds`, `244 MiB peak`."""
     if finding.kind == "uncollected" and finding.peak is not None:
         return f"{format_amount(finding.peak, finding.unit)} peak"
-    return f"{format_amount(finding.per_step, finding.unit)} {_meter(finding)}"
+    size = format_amount(finding.per_step, finding.unit)
+    return f"{size}{'/s' * finding.timed} {_meter(finding)}"
 
 
 def format_rate(finding: Finding) -> str:
     """A finding in full: `2 MiB heap per step`."""
-    rate = f"{format_amount(finding.per_step, finding.unit)} {_meter(finding)} per step"
+    step = "second" if finding.timed else "step"
+    rate = f"{format_amount(finding.per_step, finding.unit)} {_meter(finding)} per {step}"
     if finding.kind == "growth":
         return rate
     peak = "" if finding.peak is None else f" (peak {format_amount(finding.peak, finding.unit)})"
@@ -89,6 +91,13 @@ def _rounded_up(size: float) -> float:
     unit = 1024 ** sum(size > 990 * 1024**power for power in range(4))
     step = 10.0 ** (math.floor(math.log10(max(size / unit, 0.01))) - 1)
     return float(math.ceil(round(size / unit / step, 6)) * step * unit)
+
+
+def format_time(seconds: float) -> str:
+    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * size:
+            return count(round(seconds / size), unit)
+    return f"{seconds:.{0 if seconds >= 10 else 1}f} s"
 
 
 def count(number: int, noun: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import resource
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from leakmatrix.hardware.host import available_memory
 from leakmatrix.model.protocol import Job
@@ -55,11 +55,15 @@ class Lab:
 
     @contextlib.contextmanager
     def launch(
-        self, command: Sequence[str], memory: int | None = None, template: Template | None = None
+        self,
+        command: Sequence[str],
+        memory: int | None = None,
+        template: Template | None = None,
+        more: Mapping[str, str] | None = None,
     ) -> Iterator[Subject]:
         """Start a subject, and turn the meters on it."""
         limit = min(memory or self.memory, self.memory)
-        variables = {**self.variables, **self.meters.variables()}
+        variables = {**self.variables, **self.meters.variables(), **(more or {})}
         start = template.launch if template else launch
         with start(command, variables, self.meters.tree, limit) as subject:
             self.meters.watch(subject)

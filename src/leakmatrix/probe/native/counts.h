@@ -1,4 +1,5 @@
 /* What the OpenCL layer and the CUDA counts keep in the ledger, and the gauge reads. */
+#include <stddef.h>
 #include <stdint.h>
 
 #define HIDDEN __attribute__((visibility("hidden")))
@@ -24,6 +25,8 @@ HIDDEN extern struct mark marks[MARKED];
 HIDDEN void move_level(enum marked which, int64_t bytes);
 HIDDEN void count_heap(int blocks, int64_t bytes);
 HIDDEN struct live live_heap(void);
+
+HIDDEN size_t read_gauge(void *reading); /* returns its size */
 
 /* In a process that runs Python. The first returns whether there was garbage. */
 HIDDEN int python_collect(void);

@@ -30,7 +30,7 @@ extern struct narrow mallinfo(void);
 enum { HIGH_DESCRIPTOR = 500 }; /* out of the way of programs that close and reuse low ones */
 
 static char prefix[64];
-static int channel = -1, sees_heap;
+static int channel = -1, sees_heap, is_watched;
 static int64_t started;
 
 struct reading { /* as process/gauges.py reads it */
@@ -42,18 +42,22 @@ struct reading { /* as process/gauges.py reads it */
 /* A process that measures itself calls this directly. */
 void leakmatrix_read(struct reading *reading) {
     int64_t used, held;
-    if (mallinfo2) {
+    struct live live = live_heap();
+    if (is_watched && sees_blocks) { /* to ask malloc would stop the program for a walk of its heap */
+        used = held = live.bytes + ledger_heap - object_bytes;
+    } else if (mallinfo2) {
         struct wide heap = mallinfo2();
         used = heap.uordblks + heap.hblkhd, held = heap.arena + heap.hblkhd;
     } else {
         struct narrow heap = mallinfo();
         used = (int64_t)heap.uordblks + heap.hblkhd, held = (int64_t)heap.arena + heap.hblkhd;
     }
-    struct live live = live_heap();
     *reading = (struct reading){started, used - ledger_heap + object_bytes, held, live.blocks,
                                 sees_heap, sees_blocks, cl_counts, cuda_counts, live.bytes, {0}};
     for (int which = 0; which < MARKED; which++) reading->peaks[which] = marks[which].peak;
 }
+
+size_t read_gauge(void *reading) { return leakmatrix_read(reading), sizeof(struct reading); }
 
 /* Whether the reading moves with the malloc that this program calls, which may be tcmalloc's. */
 static int prove_heap(void) {
@@ -125,6 +129,7 @@ __attribute__((constructor)) static void start(void) {
     if (!asked || !pthread_create) return;
     snprintf(prefix, sizeof prefix, "%s", asked);
     sees_heap = prove_heap();
+    is_watched = getenv("LEAKMATRIX_WATCHER") != NULL;
     start_thread();
     __register_atfork(NULL, NULL, start_thread, NULL);
 }

@@ -110,6 +110,7 @@ __attribute__((constructor)) static void start(void) {
     static struct allocator real[3];
     /* A Python that loads this library by itself has objects already. */
     if (!PyMem_GetAllocator || Py_IsInitialized() || !getenv("LEAKMATRIX_GAUGE")) return;
+    if (getenv("LEAKMATRIX_AS_IS")) return; /* a user's own job keeps its allocator */
     PyMem_GetAllocator(RAW, &real[RAW]);
     if (!_Py_DecRefShared) {
         for (int domain = MEM; domain <= OBJ; domain++) PyMem_SetAllocator(domain, &real[RAW]);

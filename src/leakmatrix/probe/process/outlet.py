@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import sys
 import time
 from dataclasses import asdict
@@ -20,6 +21,12 @@ def send(**fields: Any) -> None:
     line = json.dumps(asdict(Record(STREAM_FORMAT, **fields)), ensure_ascii=False)
     sys.stdout.buffer.write(line.encode(errors="replace") + b"\n")
     sys.stdout.buffer.flush()
+
+
+def close() -> None:
+    """No host listens: standard output is a watched program's own."""
+    global _last_sent
+    _last_sent = math.inf
 
 
 def keep_alive() -> None:

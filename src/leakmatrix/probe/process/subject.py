@@ -122,6 +122,17 @@ class Subject:
         while time.monotonic() < until and self._wait():
             pass
 
+    def attend(self, wait: Callable[[list[int]], object]) -> int | None:
+        """For a program that takes no orders: keep its log and limits. Gives its exit code, if any.
+
+        `wait` is given the descriptor on which its output comes.
+        """
+        wait([self._output] if self._drain() else [])
+        if any(descriptor == sys.stdout.fileno() for descriptor, _ in self._poll.poll(0)):
+            raise SystemExit("the host has gone")
+        self._watch()
+        return self._process.poll()
+
     def _children(self) -> list[int]:
         return [pid for pid in self._tree.pids() if pid != self.pid]
 

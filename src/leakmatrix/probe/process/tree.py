@@ -35,10 +35,11 @@ def field(text: bytes, name: bytes) -> int:
 
 
 class Tree:
-    def __init__(self) -> None:
+    def __init__(self, root: int | None = None) -> None:
+        """With a root, it is that process and those that descend from it."""
         # Orphans now come to this process and not to init, so none leaves the tree.
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        self._ours = {str(os.getpid()): True}
+        self._ours = {str(os.getpid()): False, str(root or os.getpid()): True}
         self._listing: list[str] = []
         self._pids: list[int] = []
 
@@ -55,8 +56,8 @@ class Tree:
 
         self._ours = {name: is_ours(name) for name in listing if name.isdigit()}
         self._listing = listing
-        self._pids = [int(name) for name, ours in self._ours.items() if ours]
-        self._pids.remove(os.getpid())
+        pids = (int(name) for name, ours in self._ours.items() if ours)
+        self._pids = [pid for pid in pids if pid != os.getpid()]
         return self._pids
 
     def spare(self, pid: int) -> None:
@@ -72,12 +73,15 @@ class Tree:
                 signals.append(os.waitpid(dead.si_pid, 0)[1] & 0x7F)
         return signals
 
+    def signal(self, number: int) -> None:
+        for pid in self.pids():
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, number)
+
     def kill(self) -> None:
         give_up = time.monotonic() + 30  # a process stuck in a driver may never die
-        while (pids := self.pids()) and time.monotonic() < give_up:
-            for pid in pids:
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.kill(pid, signal.SIGKILL)
+        while self.pids() and time.monotonic() < give_up:
+            self.signal(signal.SIGKILL)
             time.sleep(0.001)
             self.reap()
 

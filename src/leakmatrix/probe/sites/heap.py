@@ -6,9 +6,9 @@ order: the step, modules and running threads; native code; weak tables; garbage.
 
 from __future__ import annotations
 
+import _thread  # and not threading, which a watched program must be the first to import
 import gc
 import sys
-import threading
 import types
 import weakref
 from array import array
@@ -58,12 +58,12 @@ def items_of(container: Any) -> list[object] | None:
     return [*base.__iter__(container)] if base else None
 
 
-def _size(found: object) -> int:
+def size_of(found: object) -> int:
     try:
         return _sizers[id(type(found))](found)
     except KeyError:
         _sizers[id(type(found))] = _sizer(type(found))
-        return _size(found)
+        return size_of(found)
     except Exception:  # such as a closed file's
         return 0
 
@@ -103,7 +103,7 @@ def _named_roots(step: object) -> list[Root]:
     roots.append(Root("step", None, [step]))
     for thread, top in sys._current_frames().items():
         frame: types.FrameType | None = top
-        while frame and thread != threading.get_ident():
+        while frame and thread != _thread.get_ident():
             if frame.f_locals is not frame.f_globals and not is_ours(frame.f_code.co_filename):
                 function, variables = frame.f_code.co_name, [*frame.f_locals.items()]
                 roots += [Root("thread", (function, name), [value]) for name, value in variables]
@@ -175,7 +175,7 @@ class Heap:
                 below[at] = self._strong(level[at], [*below[at]], len(objects) + at)
             objects += level
             shape.widths.extend(map(len, below))
-            shape.sizes.extend(map(_size, level))
+            shape.sizes.extend(map(size_of, level))
             shape.types.extend(map(id, kinds))
 
     def _adopt(self, below: Sequence[Sequence[object]]) -> list[object]:

@@ -69,7 +69,7 @@ class Paths:
             return ""
         if above not in self._labels:
             owner = self._objects[self._parents[above]]
-            self._labels[above] = {id(part): label for label, part in _labelled(owner, parent)}
+            self._labels[above] = {id(part): label for label, part in labelled(owner, parent)}
         return str(self._labels[above].get(id(child), Link(".<{}>", type(child))))
 
 
@@ -87,7 +87,7 @@ def cycle(start: object, most: int = 10_000) -> str | None:
     waiting: deque[tuple[object, object, tuple[Link, ...]]] = deque([(None, start, ())])
     while waiting and len(seen) < most:
         owner, parent, way = waiting.popleft()
-        labels = {id(part): label for label, part in _labelled(owner, parent)}
+        labels = {id(part): label for label, part in labelled(owner, parent)}
         for child in gc.get_referents(parent):
             further = (*way, labels.get(id(child), Link(".<{}>", type(child))))
             if child is start:
@@ -110,7 +110,7 @@ def _namespace(owner: object) -> object:
         return None
 
 
-def _labelled(owner: Any, parent: Any) -> Iterator[tuple[Link, object]]:
+def labelled(owner: Any, parent: Any) -> Iterator[tuple[Link, object]]:
     """What `parent`, which `owner` holds, refers to. Of two names for one object the last wins."""
     kind = type(parent)
     if issubclass(kind, dict):

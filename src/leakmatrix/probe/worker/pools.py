@@ -470,6 +470,18 @@ class Pools:
                     found[pool.name] = mark
         return found
 
+    def blind(self) -> dict[str, str]:
+        """The pools that are in use and do not tell how much, each with the reason."""
+        found = {}
+        for pool in self._adapters:
+            with contextlib.suppress(Exception):
+                try:
+                    if pool.name not in self._used and (library := pool.library()) is not None:
+                        pool.used(library)
+                except BlindPool as error:
+                    found[pool.name] = str(error)
+        return found
+
     def reserved(self) -> int:
         return self._total(lambda pool: pool.reserved)
 

@@ -1,0 +1,1 @@
+"""A program that was not written for us, and that we only watch."""

@@ -1,0 +1,140 @@
+"""Decides when to search for a holder: only while memory keeps reaching new heights.
+
+The process decides by itself, since a short program ends before the watcher could ask. A search
+compares two walks. It takes in the program's own variables first, and the libraries' only if those
+do not account for the growth. This runs from the start, so it imports only built-in modules.
+"""
+
+from __future__ import annotations
+
+import sys
+import time
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from leakmatrix.probe.program.inside.agent import Agent
+
+Levels = dict[str, int]
+
+MIB = 1 << 20
+RISE = {"heap": 8 << 10, "pool": 2 << 10, "resident": MIB, "fds": 2}  # that counts as one
+RISES_BEFORE, RISES_BETWEEN, RISES_COUNTED = 3, 2, 14  # the first walk, the second, and in all
+AGAIN = 1.6  # times the program's age at the last search
+SECONDS_A_MODULE = 0.003  # that two walks over everything take
+MOST_CLIMBS = 64
+
+
+class Climb:
+    """The readings from one place. Its lowest in each stretch of time may reach a new height."""
+
+    def __init__(self, now: float, levels: Levels) -> None:
+        self.began = self.rose = self._opened = now
+        self.rises, self.pause = 0, 0.0  # the seconds between the last two
+        self.first = self._marks = levels
+        self._lows: Levels | None = None
+
+    def note(self, now: float, levels: Levels, longest: float) -> int:
+        """By how many bytes or descriptors it rose, if this reading ends a stretch."""
+        lows = self._lows = {m: min(levels[m], (self._lows or levels)[m]) for m in RISE}
+        if now - self._opened < min(longest, (now - self.began) / 16):
+            return 0
+        self._opened, self._lows = now, None
+        risen = {m: low for m, low in lows.items() if low >= self._marks[m] + RISE[m]}
+        rise = max((low - self._marks[m] for m, low in risen.items()), default=0)
+        if risen:
+            self.rises, self.pause, self.rose = self.rises + 1, now - self.rose, now
+            self._marks = {**self._marks, **risen}
+        elif now - self.rose > 3 * (self.rose - self.began) + 1:  # a leak may start below the top
+            self.rises, self.rose, self._marks = 0, now, lows
+        return rise
+
+
+class Hunt:
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._climbs: dict[int, Climb] = {}
+        self._hunted: Climb | None = None
+        self._first: tuple[Any, float, Levels] | None = None  # a walk, its time and levels
+        self._is_deep = self._went_deep = self._is_plain = False
+        self._not_before = 0.0
+        self._counted: Climb | None = None  # for whose sake rounds are counted at any cost
+        self._rises_left, self._counted_for, self._since = 0, 0.0, 0.0
+
+    def wants_rounds(self) -> bool:
+        """A rate per round needs some rounds counted while memory grows."""
+        now, climb = time.monotonic(), self._counted
+        if climb:
+            is_done = self._rises_left <= 0 and now - self._since > 0.1
+            has_stopped = self._clock() - climb.rose > 3 * climb.pause + 0.1
+            if is_done or has_stopped or self._is_plain or now - self._since > 30:
+                self._counted, self._counted_for = None, self._counted_for + now - self._since
+        return self._counted is not None
+
+    def _clock(self) -> float:
+        return time.monotonic() - self._agent.lost
+
+    def note(self, place: int, levels: Levels, importing: bool) -> bool:
+        """Take in a reading. Returns whether it shows a large rise."""
+        now = self._clock()
+        if importing and not place:
+            self._climbs.pop(place, None)
+            return False
+        climb = self._climbs[place] = self._climbs.pop(place, None) or Climb(now, levels)
+        if len(self._climbs) > MOST_CLIMBS:
+            del self._climbs[next(iter(self._climbs))]
+        if not (rise := climb.note(now, levels, 0.2 if self._hunted or self._counted else 30)):
+            return False
+        if self._counted and (place or climb is self._counted):
+            self._counted, self._rises_left = climb, self._rises_left - 1
+        hunted = self._hunted
+        if hunted and hunted is not climb and now - hunted.rose > 4 * hunted.pause + 0.05:
+            self._hunted = self._first = None  # that growth has stopped
+        if climb is self._hunted and climb.rises >= RISES_BETWEEN:
+            self._walk(levels)
+        elif not self._hunted and climb.rises >= RISES_BEFORE and now >= self._not_before:
+            self._hunted, self._is_deep, self._is_plain = climb, False, False
+            if not self._counted and self._counted_for < 0.3 + 0.03 * (now - self._agent.began):
+                self._counted, self._rises_left = climb, RISES_COUNTED
+                self._since = time.monotonic()
+            self._walk(levels)
+        return rise >= MIB and climb.rises < RISES_COUNTED
+
+    def finish(self, levels: Levels) -> None:
+        if self._first and not self._is_deep:
+            self._walk(levels)
+
+    def _walk(self, levels: Levels) -> None:
+        agent, climb, at = self._agent, self._hunted, time.monotonic()
+        assert climb
+        climb.rises, lost = 0, agent.lost
+        is_explained = agent.aside("program.inside.search", lambda m: self._search(m, at, levels))
+        if self._first:
+            return
+        age = self._clock() - agent.began
+        grown = max(levels[meter] - climb.first[meter] for meter in ("heap", "pool", "resident"))
+        allowed = 15 if grown > 64 * MIB or agent.is_driven else 2 + 0.02 * age
+        affordable = SECONDS_A_MODULE * len(sys.modules) < allowed
+        if is_explained is False and not self._is_deep and not self._went_deep and affordable:
+            self._is_deep = True
+            return
+        # Growth that even the libraries' variables do not account for is not in Python's objects.
+        self._went_deep |= self._is_deep and not is_explained and grown > MIB
+        self._hunted = None
+        self._not_before = self._clock() + max((AGAIN - 1) * age, 50 * (agent.lost - lost))
+
+    def _search(self, search: Any, at: float, levels: Levels) -> bool | None:
+        """The first walk or the second. After that, whether it accounts for the growth."""
+        first, self._first = self._first, None
+        if not first:
+            self._first = search.survey(self._is_deep), at, levels
+            return None
+        earlier, since, before = first
+        rises = {meter: levels[meter] - before[meter] for meter in levels}
+        found = search.compare(earlier, self._is_deep)
+        self._agent.send({"search": {**found, "since": since, "at": at, "rises": rises}})
+        holders, half = found["holders"], max(rises["heap"], rises["pool"], 1) / 2
+        self._is_plain = sum(each["size"] for each in holders if each["is_plain"]) >= half
+        held = sum(each["size"] for each in holders) + max(found["garbage"], found["old_garbage"])
+        return held >= half or any(each["has_graphs"] and each["items"] for each in holders)
