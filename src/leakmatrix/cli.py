@@ -7,6 +7,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NoReturn
 
 from leakmatrix import __version__, console
@@ -17,6 +18,7 @@ from leakmatrix.streams import guarded_output
 from leakmatrix.text import printable
 
 COMMANDS = {
+    "watch": "run any command unchanged, and say whether its memory grows and who holds it",
     "run": "build every cell, run its scenarios and merge the results",
     "compare": "judge the working tree against a git ref, and fail only for what got worse",
     "plan": "list the cells, and why any cannot run here",
@@ -53,7 +55,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
             command.add_argument(
                 "-v", "--verbose", action="store_true", help="print every step and every detail"
             )
-            command.set_defaults(handler=module.run)
+            command.set_defaults(
+                handler=module.run, handles_signals=hasattr(module, "HANDLES_SIGNALS")
+            )
     return parser.parse_args(argv)
 
 
@@ -65,7 +69,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(args: argparse.Namespace) -> int:
     console.verbose = args.verbose
     try:
-        with stoppable():
+        with nullcontext() if args.handles_signals else stoppable():
             return int(args.handler(args))
     except KeyboardInterrupt:
         print("leakmatrix: stopped", file=sys.stderr)

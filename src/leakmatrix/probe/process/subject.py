@@ -122,6 +122,10 @@ class Subject:
         while time.monotonic() < until and self._wait():
             pass
 
+    def release(self) -> None:
+        """Let a command go on that waits for a line on its channel."""
+        self._channel.sendall(b"\n")
+
     def attend(self, wait: Callable[[list[int]], object]) -> int | None:
         """For a program that takes no orders: keep its log and limits. Gives its exit code, if any.
 

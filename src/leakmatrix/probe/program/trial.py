@@ -1,0 +1,116 @@
+"""A program in a cell, which we may stop once the answer is firm and run again to confirm it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+from leakmatrix.model.limits import excess
+from leakmatrix.model.meters import GIB, row_of
+from leakmatrix.model.names import spelled
+from leakmatrix.model.protocol import Job
+from leakmatrix.model.records import Outcome
+from leakmatrix.probe.lab import Lab
+from leakmatrix.probe.process.subject import Failed, OutOfResources, Subject
+from leakmatrix.probe.program.conclusion import conclude, with_blind
+from leakmatrix.probe.program.ending import Ending, kills_for_memory
+from leakmatrix.probe.program.watcher import Listener, Watcher
+from leakmatrix.probe.proofs import Proofs
+from leakmatrix.probe.verdict.numbers import BUDGET, HORIZON, PATIENCE
+
+QUICK = 1 / 4  # of the budget
+LARGE = 2 * GIB  # of growth is not left to level off
+LOOK_EVERY = 1.25  # times its age
+
+
+def judge_program(
+    job: Job,
+    lab: Lab,
+    proofs: Proofs,
+    name: str,
+    command: Sequence[str],
+    *,
+    cwd: str | None = None,
+    variables: Mapping[str, str] | None = None,
+    prepare: Callable[[str], None] | None = None,
+) -> Outcome:
+    """`prepare` is given the fresh scratch folder, in which it runs unless there is a `cwd`."""
+
+    def run(quick: bool) -> Outcome:
+        outcome = _run(replace(job, quick=quick), lab, name, command, cwd, variables or {}, prepare)
+        failed = {m: why for m, why in proofs.failed.items() if not row_of(m).optional}
+        if outcome.reach.get("device") == 0:  # a card that it never touched need not be readable
+            failed.pop("device", None)
+        return with_blind(outcome, failed)
+
+    first = run(job.quick)
+    if first.verdict != "leak":
+        return first
+    doubts = [reader.doubt(first) for reader in lab.meters.readers]
+    limits = [up_to for known, up_to in job.known if spelled(known.casefold(), name.casefold())]
+    if not any(doubts) and any(not excess(first.findings, each) for each in limits):
+        return first
+    second = run(False)
+    second = replace(second, seconds=round(first.seconds + second.seconds, 2))
+    if second.verdict == "clean" and not any(doubts) and not first.quick:
+        reason = "memory grew in one run and not in the next"
+        return replace(second, verdict="inconclusive", reason=reason, reach={})
+    return second
+
+
+def _run(
+    job: Job,
+    lab: Lab,
+    name: str,
+    command: Sequence[str],
+    cwd: str | None,
+    variables: Mapping[str, str],
+    prepare: Callable[[str], None] | None,
+) -> Outcome:
+    listener, kills = Listener(lab.meters.setting.toolkit), kills_for_memory()
+    # The shell waits for a line on our channel, so that the folder can be prepared first.
+    script = 'read -r _ <&3 && cd "$1" && shift && exec "$@" 3<&-'
+    started = ["/bin/sh", "-c", script, "sh", cwd or ".", *command]
+    more = {**variables, **listener.variables, "LEAKMATRIX_BOARD": ""}
+    with listener.socket, lab.launch(started, job.memory, more=more) as subject:
+        subject.timeout = job.timeout
+        if prepare:
+            prepare(subject.scratch.work)
+        meters = lab.meters
+        watcher = Watcher(listener, meters.tree, meters.setting, meters.readers, subject.scratch)
+        subject.release()
+        try:
+            code = _follow(job, subject, watcher)
+            ending = Ending() if code is None else Ending.of(code, kills)
+        except Failed as failure:
+            code, ending = None, Ending(str(failure), isinstance(failure, OutOfResources))
+        watcher.close(has_ended=code is not None)
+        with contextlib.suppress(OSError):
+            subject.send_inputs()
+        outcome = conclude(name, watcher, ending, job.must_see)
+        return replace(outcome, log=subject.log, quick=job.quick and code is None)
+
+
+def _follow(job: Job, subject: Subject, watcher: Watcher) -> int | None:
+    """Its exit code, or None if it has shown enough. Its end tells most, so it gets some time."""
+    budget, due = BUDGET * (QUICK if job.quick else 1), 0.5
+    while (code := subject.attend(watcher.attend)) is None:
+        age = watcher.age
+        if age >= 0.9 * job.timeout:
+            break
+        if age < due:
+            continue
+        due = min(LOOK_EVERY * age, age + 2)
+        so_far = conclude("", watcher, Ending(), job.must_see)
+        worked = age - max((each.timeline.ready for each in watcher.living.values()), default=0)
+        is_due = worked >= budget or (worked >= budget / 2 and so_far.steps >= HORIZON)
+        if so_far.verdict == "inconclusive":
+            is_due = worked >= PATIENCE * BUDGET and (so_far.steps > 16 or bool(so_far.blind))
+        for finding in so_far.findings:
+            grown = (finding.per_second or 0) * worked
+            large = row_of(finding.meter).large if finding.unit == "count" else LARGE
+            is_due |= grown >= min(large or LARGE, subject.memory / 2)
+        if is_due:
+            break
+    return code

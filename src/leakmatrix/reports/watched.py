@@ -1,0 +1,61 @@
+"""The answer on a watched program, in a few lines."""
+
+import textwrap
+from collections.abc import Iterator
+
+from leakmatrix.model.records import Finding, Outcome
+from leakmatrix.model.units import count, format_amount, format_bytes, format_reach, format_time
+
+MOST_FINDINGS = 4
+
+
+def describe(outcome: Outcome) -> str:
+    heading = f"{outcome.scenario}: {outcome.verdict} after {format_time(outcome.seconds)}"
+    if outcome.loop:
+        heading += f"; {count(outcome.steps, 'round')} were counted at {outcome.loop}"
+    return "\n".join([heading, *(f"  {line}" for line in _details(outcome))])
+
+
+def _details(outcome: Outcome) -> Iterator[str]:
+    if outcome.reason:
+        yield outcome.reason
+    holders: set[str | None] = {None}
+    for finding in outcome.findings[:MOST_FINDINGS]:
+        yield f"{growth(finding)} in {finding.process}"
+        if finding.holder not in holders:
+            lines = f", added to at {', '.join(finding.stack)}" if finding.stack else ""
+            yield f"held by {finding.holder}{lines}"
+            holders.add(finding.holder)
+    if more := outcome.findings[MOST_FINDINGS:]:
+        yield f"and {len(more)} more on the page"
+    yield from outcome.notes
+    if outcome.verdict == "clean":
+        step = "round" if outcome.loop else "second"
+        yield from textwrap.wrap(f"would have seen, per {step}: {format_reach(outcome.reach)}", 96)
+    if peaks := [f"{format_bytes(size)} {meter}" for meter, size in outcome.peaks.items()]:
+        yield f"peak: {'at least ' * (len(outcome.sampled) == len(peaks))}{', '.join(peaks)}"
+    yield from (f"not seen: {what}: {why}" for what, why in outcome.unseen.items())
+    if outcome.findings:
+        yield from (f"the {meter} meter is blind: {why}" for meter, why in outcome.blind.items())
+
+
+def growth(finding: Finding) -> str:
+    """`heap grows by 8 MiB a round (76 MiB a second)`."""
+    what = f"{finding.pool}'s pool" if finding.pool else finding.meter
+    what = f"garbage on the {what}" if finding.kind == "uncollected" else what
+    rate = f"{format_amount(finding.per_second or 0, finding.unit)} a second"
+    if not finding.timed:
+        rate = f"{format_amount(finding.per_step, finding.unit)} a round ({rate})"
+    return f"{what} {'grow' if finding.unit == 'count' else 'grows'} by {rate}"
+
+
+def status(outcome: Outcome) -> str:
+    """For the live line."""
+    parts = [f"leakmatrix {format_time(outcome.seconds)}"]
+    parts += [count(outcome.steps, "round")] if outcome.loop else []
+    levels = {c.meter: c.base + c.values[-1] for c in reversed(outcome.curves)}
+    parts += [f"{format_bytes(levels[m])} {m}" for m in ("pool", "resident") if m in levels]
+    if outcome.findings:
+        first = outcome.findings[0]
+        return " | ".join([*parts, growth(first) + (f" in {first.holder}" if first.holder else "")])
+    return " | ".join([*parts, "level" if outcome.verdict == "clean" else "no answer yet"])
