@@ -29,4 +29,8 @@ def shown(outcome: Outcome, *, pools: bool = False) -> Outcome:
         curves=outcome.curves,
         link=outcome.link,
         model=outcome.model,
+        peaks=outcome.peaks,
+        held=outcome.held,
+        on_top=outcome.on_top,
+        sampled=outcome.sampled,
     )

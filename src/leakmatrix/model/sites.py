@@ -9,7 +9,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Inspection:
-    """How to watch a known leak for the places that make it."""
+    """How to watch a known leak, or a peak, for the places that make it."""
 
     warm_up: int  # steps, at most
     window: int
@@ -17,6 +17,9 @@ class Inspection:
     meters: tuple[str, ...] = ()  # that show the leak, the first one best
     rate: float = 0  # per step, on the first of them
     memray: str | None = None  # its folder, as seen inside the cell
+    # With these it lists what is alive at the peak, and not what grows.
+    seconds: float = 0  # for the window's steps, at most
+    lift: int = 0  # bytes by which the start's peak may pass the steps', and yet be passed over
 
 
 SiteKind = Literal[
@@ -40,8 +43,8 @@ class Site:
 
     kind: SiteKind
     what: str
-    count: float  # per step
-    size: float = 0  # bytes per step
+    count: float  # per step, or at the peak
+    size: float = 0  # bytes, likewise
     stack: tuple[str, ...] = ()  # the innermost call first
     holder: str | None = None  # the path alone, such as `_store.SEEN`
 

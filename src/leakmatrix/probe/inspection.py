@@ -31,6 +31,7 @@ from leakmatrix.probe.sites.outside import take_census
 from leakmatrix.probe.suites.base import PythonSuite
 from leakmatrix.probe.suites.kinds import open_suite
 from leakmatrix.probe.suites.native import NativeSuite
+from leakmatrix.probe.suites.script import Script
 
 PAUSE, LONGEST_WAIT = 0.3, 20  # seconds, for work that frees memory in the background
 GIVEN_BACK = 0.25  # of the growth that the verdict's rate predicts; less is a step's own memory
@@ -131,6 +132,8 @@ def inspect(job: Job, asked: Inspection, lab: Lab) -> None:
         try:
             if isinstance(suite, NativeSuite):
                 send(sites=tuple(sites_of(suite, name, asked, lab)))
+            elif isinstance(suite, PythonSuite) and asked.seconds:
+                _inspect_peak(suite, name, asked, lab)
             elif isinstance(suite, PythonSuite):
                 _inspect_python(suite, name, asked, lab)
         except Failed as failure:
@@ -158,6 +161,18 @@ def _inspect_python(suite: PythonSuite, name: str, asked: Inspection, lab: Lab) 
             finally:
                 send(sites=tuple(Site(**site) for site in subject.told.get("sites", ())))
                 send(note=subject.told.get("note"))
+
+
+def _inspect_peak(suite: PythonSuite, name: str, asked: Inspection, lab: Lab) -> None:
+    is_script = isinstance(suite, Script)  # whose peak may lie outside its loop
+    worker, arguments = ("", suite.command(name)[1:]) if is_script else suite.worker(name)
+    order = json.dumps([worker, arguments[0] if is_script else suite.path, vars(asked)])
+    with lab.launch(python_command("sites.peak", order, *arguments), suite.job.memory) as subject:
+        subject.timeout = suite.job.timeout
+        suite.prepare(subject.scratch.work)
+        subject.order(1)
+        send(sites=tuple(Site(**site) for site in subject.told.get("sites", ())))
+        send(note=subject.told.get("note"))
 
 
 def _watch(watched: Watched, subject: Subject, asked: Inspection) -> None:

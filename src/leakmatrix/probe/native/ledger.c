@@ -18,6 +18,7 @@ struct entry {
 struct origins origins;
 int64_t ledger_heap;
 char leakmatrix_site[SITE_BYTES]; /* where Python is, while an inspection traces it */
+struct origin leakmatrix_at_peak[2][ORIGINS]; /* the origins at each ledger's peak, meanwhile */
 static struct entry *buckets[BUCKETS];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -33,14 +34,20 @@ static struct origin *origin_of(const char *call) {
     return origin;
 }
 
+static void move(enum marked which, int64_t bytes) {
+    move_level(which, bytes);
+    if (*leakmatrix_site && marks[which].level == marks[which].peak)
+        memcpy(leakmatrix_at_peak[which - OPENCL], origins.list, origins.used * sizeof *origins.list);
+}
+
 static void tally(struct entry *entry, int sign) {
     const struct holding *held = &entry->held;
     entry->origin->objects += sign;
     entry->origin->bytes += sign * held->bytes;
     held->counts->objects += sign * held->objects;
     held->counts->bytes += sign * held->bytes;
-    if (held->bytes && held->counts == &cl_counts) move_level(OPENCL, sign * held->bytes);
-    if (held->bytes && held->counts == &cuda_counts) move_level(CUDA, sign * held->bytes);
+    if (held->bytes && held->counts == &cl_counts) move(OPENCL, sign * held->bytes);
+    if (held->bytes && held->counts == &cuda_counts) move(CUDA, sign * held->bytes);
     int64_t own = sign * (int64_t)(malloc_usable_size(entry) + sizeof(size_t));
     ledger_heap += own;
     count_heap(-sign, -own);

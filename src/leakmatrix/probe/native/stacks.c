@@ -35,7 +35,8 @@ struct record {
 
 struct table {
     volatile int64_t pid; /* of the one process that is to fill it */
-    int64_t used;
+    int64_t used, bytes, most;
+    volatile int64_t enough; /* at so many bytes it stops, and so keeps what is alive at a peak */
     struct record records[RECORDS]; /* 0 ends a chain, so the first stays empty */
 } *stack_table;
 
@@ -83,12 +84,15 @@ void replace_stack(const void *old, const void *block, int64_t bytes, const char
     pthread_mutex_lock(&lock);
     int64_t *link = BUCKET(old), at;
     while (*link && records[*link].block != (word)old) link = &records[*link].next;
+    if (*link) stack_table->bytes -= records[*link].bytes;
     if ((at = *link)) *link = records[at].next, records[at].block = 0, records[at].next = spare, spare = at;
     if (block && (spare || stack_table->used < RECORDS - 1)) {
         at = spare ? spare : ++stack_table->used;
         if (spare) spare = records[at].next;
         new.next = *BUCKET(block), *BUCKET(block) = at;
         records[at] = new;
+        if ((stack_table->bytes += bytes) > stack_table->most) stack_table->most = stack_table->bytes;
+        if (stack_table->enough && stack_table->bytes >= stack_table->enough) stack_table->pid = 0;
     }
     pthread_mutex_unlock(&lock);
     is_inside = 0;

@@ -18,6 +18,7 @@ PREFIX = f"leakmatrix-{os.urandom(8).hex()}-"  # of each gauge's address, before
 READ, ORIGINS, COLLECT, UNFREEZE = b"r", b"o", b"c", b"u"
 SITE_BYTES = 456
 ORIGIN = f"2q40s{SITE_BYTES}s"  # native/counts.h
+ORIGINS_BYTES = 200 * struct.calcsize(ORIGIN)
 DEADLOCKED = 60  # seconds without an answer from a process that could give one
 _lines = itertools.count()
 
@@ -52,7 +53,11 @@ def read(pid: int) -> Gauge | None:
 
 def origins(pid: int) -> Iterator[tuple[str, str, int, int]]:
     """Live OpenCL and CUDA objects: the call and site that made them, how many, bytes."""
-    for objects, size, *texts in struct.iter_unpack(ORIGIN, _ask(pid, ORIGINS)):
+    return origins_in(_ask(pid, ORIGINS))
+
+
+def origins_in(data: bytes) -> Iterator[tuple[str, str, int, int]]:
+    for objects, size, *texts in struct.iter_unpack(ORIGIN, data):
         call, site = (text.partition(b"\0")[0].decode(errors="replace") for text in texts)
         yield call, site, objects, size
 

@@ -62,6 +62,23 @@ def grown(taken: Sequence[Census], steps: int) -> list[Site]:
     return largest(site for site in sites if site.count or site.size >= 1)
 
 
+def alive(census: Census) -> list[Site]:
+    """The sites that hold most of its bytes, and for each kind one for the rest."""
+    found = [
+        Site(k.kind, k.what, census.counts[k], size, k.stack) for k, size in census.sizes.items()
+    ]
+    found.sort(key=lambda site: -site.size)
+    sites = []
+    for kind in dict.fromkeys(site.kind for site in found if site.size):
+        own = [site for site in found if site.kind == kind and site.size]
+        least = LEAST_SHARE * sum(site.size for site in own)
+        sites += (top := [site for site in own[:MOST] if site.size >= least])
+        if rest := own[len(top) :]:
+            count, size = sum(s.count for s in rest), sum(s.size for s in rest)
+            sites.append(Site(kind, f"{len(rest):,} other places", count, size))
+    return sites
+
+
 def largest(sites: Iterable[Site]) -> list[Site]:
     kinds: dict[SiteKind, list[Site]] = {}
     for site in sorted(sites, key=lambda site: (-site.size, -site.count)):

@@ -14,16 +14,17 @@ from pathlib import Path
 from leakmatrix.model.sites import Inspection, Site, SiteKind
 from leakmatrix.probe.lab import Lab
 from leakmatrix.probe.process.subject import Failed, Subject
-from leakmatrix.probe.sites.census import Census, Key, growing
+from leakmatrix.probe.sites.census import Census, Key, alive, growing
 from leakmatrix.probe.sites.outside import take_census
 from leakmatrix.probe.sites.stacks import ALLOCATOR, bare
 from leakmatrix.probe.sites.symbols import Frame, Symbols
 from leakmatrix.probe.suites.native import NativeSuite
 
 # As in native/stacks.c.
-HEAD, RECORD, RECORDS = struct.Struct("2q"), struct.Struct("Q8xq40s320s"), 1 << 18
+HEAD, RECORD, RECORDS = struct.Struct("5q"), struct.Struct("Q8xq40s320s"), 1 << 18
 PROFILE = -1  # the order on which suites/go_steps.go writes its own stacks
 WINDOW = (20_000, 2.0)  # records or seconds, at most: a stack costs many times its malloc
+NEAR = 0.98  # of a peak, which a later step may miss by a little
 DEPTH = 10
 # Frames that say nothing of whose memory it is.
 SYSTEM = re.compile(
@@ -48,8 +49,15 @@ class Tracer:
     def start(self, subject: Subject) -> None:
         self._subject, self._symbols = subject, Symbols(subject.pid)
         with self._table.open("r+b") as table:
-            table.write(HEAD.pack(subject.pid, 0))
+            table.write(HEAD.pack(subject.pid, 0, 0, 0, 0))
         self.census()
+
+    def stop_at_peak(self) -> None:
+        """When the table next holds about as much as it ever has."""
+        with self._table.open("r+b") as table:
+            *_, most, _ = HEAD.unpack(table.read(HEAD.size))
+            table.seek(HEAD.size - 8)
+            table.write(struct.pack("q", int(NEAR * most)))
 
     def census(self) -> Census:
         census = Census()
@@ -62,7 +70,7 @@ class Tracer:
 
     def _of_malloc(self) -> Iterator[tuple[SiteKind, str, int, int, Iterable[Frame]]]:
         with self._table.open("rb") as table:
-            _, used = HEAD.unpack(table.read(HEAD.size))
+            _, used, *_ = HEAD.unpack(table.read(HEAD.size))
             records = RECORD.iter_unpack(table.read((used + 1) * RECORD.size))
         counts: Counter[tuple[bytes, bytes]] = Counter()
         sizes: Counter[tuple[bytes, bytes]] = Counter()
@@ -127,6 +135,20 @@ def sites_of(suite: NativeSuite, name: str, asked: Inspection, lab: Lab) -> list
                 census.add(key, outside.counts[key], outside.sizes[key])
             return census
 
+        def for_a_while() -> None:
+            until = time.monotonic() + asked.seconds / 2
+            for _ in range(max(1, asked.window)):
+                advance(1)
+                if time.monotonic() > until:
+                    break
+
+        if asked.seconds:
+            advance(0 if entry.get("program") else 1)
+            tracer.start(subject)
+            for_a_while()
+            tracer.stop_at_peak()
+            for_a_while()
+            return alive(tracer.census())
         if entry.get("program"):
             subject.idle(0.2)
             tracer.start(subject)

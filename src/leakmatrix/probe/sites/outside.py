@@ -17,14 +17,18 @@ KINDS = {stat.S_IFSOCK: "socket", stat.S_IFIFO: "pipe", stat.S_IFDIR: "folder"}
 SHARED_MEMORY = ("/dev/shm/", "/dev/zero ", "/memfd:", "/SYSV")
 
 
+def key_of(call: str, site: str) -> Key:
+    """Of an origin in the ledger."""
+    call = f"cl{call}" if call[:1].isupper() else call or "other calls"
+    kind: SiteKind = "cuda" if call.startswith("cu") else "opencl"
+    return Key(kind, call, tuple(filter(None, site.split("\n"))))
+
+
 def take_census(meters: Meters) -> Census:
     census = Census()
     for pid in meters.tree.pids():
         for call, site, objects, size in gauges.origins(pid):
-            stack = tuple(filter(None, site.split("\n")))
-            call = f"cl{call}" if call[:1].isupper() else call or "other calls"
-            kind: SiteKind = "cuda" if call.startswith("cu") else "opencl"
-            census.add(Key(kind, call, stack), objects, size)
+            census.add(key_of(call, site), objects, size)
         for line in mappings(pid):
             span, rights, _, _, _, *name = line.strip().split(maxsplit=5)
             if name and name[0].startswith("/"):

@@ -8,17 +8,21 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import takewhile
-from typing import Any
+from typing import Any, Optional
 
 from leakmatrix.model.meters import MIB
 from leakmatrix.model.sites import Site
-from leakmatrix.probe.sites.census import Census, Key, growing
+from leakmatrix.probe.sites.census import Census, Key, alive, growing
 from leakmatrix.probe.sites.names import call, is_ours
+from leakmatrix.probe.worker.pools import Jax
 
+FULLER = 1.02  # times the last list of JAX's arrays, before another is taken
 DEPTH = 4  # frames outside the framework
 
 Frame = tuple[str, str, int]  # function, file, line
-Blocks = Callable[[], Iterable[tuple[int, Iterable[Frame]]]]  # bytes, and the innermost call first
+Block = tuple[int, Iterable[Frame]]  # bytes, and the innermost call first
+Blocks = Callable[[], Iterable[Block]]
+Event = tuple[int, Optional[Block]]  # an address, and what is made there; None frees it
 
 
 def _size(block: dict[str, Any]) -> int:
@@ -42,24 +46,25 @@ def _torch(torch: Any) -> Iterator[Blocks]:
     memory._record_memory_history(None)
 
 
-@contextlib.contextmanager
-def _cupy(cupy: Any) -> Iterator[Blocks]:
-    live: dict[int, tuple[int, list[Frame]]] = {}
-
+def _hook(cupy: Any, tell: Callable[[int, Block | None], object]) -> Any:
     class Hook(cupy.cuda.MemoryHook):  # type: ignore[misc]
         name = "leakmatrix"
 
         def malloc_postprocess(self, pmem_id: int, mem_size: int, **_: object) -> None:
             stack = traceback.walk_stack(sys._getframe(1))
-            live[pmem_id] = (
-                mem_size,
-                [(f.f_code.co_name, f.f_code.co_filename, n) for f, n in stack],
-            )
+            frames = [(f.f_code.co_name, f.f_code.co_filename, n) for f, n in stack]
+            tell(pmem_id, (mem_size, frames))
 
         def free_postprocess(self, pmem_id: int, **_: object) -> None:
-            live.pop(pmem_id, None)
+            tell(pmem_id, None)
 
-    with Hook():
+    return Hook()
+
+
+@contextlib.contextmanager
+def _cupy(cupy: Any) -> Iterator[Blocks]:
+    live: dict[int, Block] = {}
+    with _hook(cupy, lambda at, block: live.update({at: block}) if block else live.pop(at, None)):
         yield lambda: list(live.values())
 
 
@@ -98,3 +103,67 @@ def _census(label: str, module: Any, blocks: Blocks) -> Census:
     for size, frames in blocks():
         census.add(Key("pool", label, _stack(f"{module.__path__[0]}/", frames)), 1, size)
     return census
+
+
+def _fullest(events: list[Event]) -> list[Block]:
+    """The blocks that were alive when these events had added up to the most."""
+    sizes: dict[int, int] = {}
+    total = most = end = 0
+    for number, (address, block) in enumerate(events, 1):
+        total -= sizes.pop(address, 0)
+        if block:
+            sizes[address] = block[0]
+            total += block[0]
+        if total >= most:
+            most, end = total, number
+    return [block for block in dict(events[:end]).values() if block]
+
+
+def _torch_events(torch: Any) -> list[Event]:
+    traces = torch.cuda.memory._snapshot()["device_traces"] if torch.cuda.is_initialized() else ()
+    return [
+        (each["addr"], (each["size"], frames) if each["action"] == "alloc" else None)
+        for trace in traces
+        for each in trace
+        if each["action"] in ("alloc", "free_requested")
+        for frames in [((f["name"], f["filename"], f["line"]) for f in each.get("frames", ()))]
+    ]
+
+
+class AtPeak:
+    """torch and CuPy tell of each block. JAX is asked whenever Python calls or returns."""
+
+    def __init__(self) -> None:
+        self._blocks: dict[str, Blocks] = {}
+        self._jax, self._most, self._arrays = Jax(), 0, list[Block]()
+
+    def look(self) -> None:
+        """Call it as often as may be, and never while a framework is being imported."""
+        with contextlib.suppress(AttributeError, TypeError, KeyError):
+            for name in (FRAMEWORKS.keys() & sys.modules.keys()) - self._blocks.keys():
+                self._blocks[name] = list
+                self._blocks[name] = self._record(name, sys.modules[name])
+            if (jax := self._jax.library()) and (used := self._jax.used(jax) or 0) > self._most:
+                with _jax(jax) as blocks:
+                    self._arrays = [(size, [*frames]) for size, frames in blocks()]
+                self._most = round(FULLER * used)
+
+    def _record(self, name: str, module: Any) -> Blocks:
+        if name == "torch":
+
+            def record() -> None:
+                with contextlib.suppress(Exception):  # else it would fail the program's own call
+                    module.cuda.memory._record_memory_history("all", "alloc", "python")
+
+            module.cuda._lazy_call(record)  # which waits until the program starts CUDA
+            return lambda: _fullest(_torch_events(module))
+        if name == "cupy":
+            events: list[Event] = []
+            _hook(module, lambda at, block: events.append((at, block))).__enter__()
+            return lambda: _fullest(events)
+        return lambda: self._arrays
+
+    def sites(self) -> Iterator[Site]:
+        for name, blocks in self._blocks.items():
+            with contextlib.suppress(AttributeError, TypeError, KeyError):
+                yield from alive(_census(FRAMEWORKS[name][0], sys.modules[name], blocks))
