@@ -96,6 +96,8 @@ class File:
                 return outcome_of(entry, "error", quick, entry["lacks"])
         if not self._announces:
             send(started=name_of(entry))
+            if entry.get("program"):
+                return self._trial.watch(suite.command(index), entry, suite.prepare)
             outcome = self._trial.run(suite.command(index), entry, None)
         else:
             # Tests come in numbers. Most files of scenarios hold one, which is spared the copy.

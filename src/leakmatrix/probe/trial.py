@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,6 +18,7 @@ from leakmatrix.probe.lab import Lab
 from leakmatrix.probe.meters.base import Coverage
 from leakmatrix.probe.process.subject import Failed, Skipped, Subject
 from leakmatrix.probe.process.template import Template
+from leakmatrix.probe.program.trial import judge_program
 from leakmatrix.probe.proofs import Proofs
 from leakmatrix.probe.sources.scenario import LiveSource
 from leakmatrix.probe.suites.base import Entry
@@ -77,6 +79,13 @@ class Trial:
 
     def __init__(self, job: Job, lab: Lab, proofs: Proofs) -> None:
         self._job, self._lab, self._proofs = job, lab, proofs
+
+    def watch(
+        self, command: Sequence[str], entry: Entry, prepare: Callable[[str], None] | None = None
+    ) -> Outcome:
+        """For a program, which speaks no protocol. Its entry may give it fewer `seconds`."""
+        job = replace(self._job, timeout=min(self._job.timeout, entry.get("seconds", math.inf)))
+        return judge_program(job, self._lab, self._proofs, name_of(entry), command, prepare=prepare)
 
     def run(
         self,

@@ -230,6 +230,8 @@ class Subject:
                 return False
         elif self._process.poll() is not None:  # a child may still hold the channel open
             return bool(select.select([self._channel], [], [], 0)[0])
+        elif events:  # to wake for each line that a quick step prints would cost more than the step
+            select.select([self._channel], [], [], 0.001)
         self._watch()
         return True
 

@@ -34,7 +34,7 @@ PLUMBING = re.compile(
     rf"{ALLOCATOR.pattern}|testing(::|\.)|RUN_ALL_TESTS|_start$|_*(lib)?cudart|"
     r"runtime\.|x?_cgo_|.*\._(Cfunc_|cgo_|cgoCheck)"
 )
-SYSTEM_HEADER = re.compile(r"/include/(c\+\+|gtest|gmock)/")
+SYSTEM_FILE = re.compile(r"/include/(c\+\+|gtest|gmock)/|_cgo_gotypes")
 OURS = re.compile(r"0leakmatrix_test\.go")
 
 
@@ -110,7 +110,7 @@ def _name(frame: Frame) -> str:
 
 
 def _tells_whose(frame: Frame) -> bool:
-    is_system = SYSTEM.match(frame.library) or SYSTEM_HEADER.search(frame.place)
+    is_system = SYSTEM.match(frame.library) or SYSTEM_FILE.search(frame.place)
     return not (is_system or PLUMBING.match(_name(frame)))
 
 

@@ -67,9 +67,10 @@ def _look_up(library: str, offsets: list[int]) -> list[list[Frame]]:
     answers: list[str] = []
     keep_alive()
     if tool := shutil.which("addr2line") or shutil.which("llvm-addr2line"):
-        asked = "".join(f"{offset:#x}\n" for offset in offsets).encode()
+        # Twice, since binutils first gives an inlined function the name of the one around it.
+        asked = "".join(f"{offset:#x}\n" * 2 for offset in offsets).encode()
         done = subprocess.run([tool, "-aCfie", library], input=asked, capture_output=True)
-        answers = re.split(r"(?m)^0x[0-9a-f]+\n", done.stdout.decode(errors="replace"))[1:]
+        answers = re.split(r"(?m)^0x[0-9a-f]+\n", done.stdout.decode(errors="replace"))[2::2]
     answers += ["??\n??"] * (len(offsets) - len(answers))
     return [[*_frames(answer, library, offset)] for offset, answer in zip(offsets, answers)]
 

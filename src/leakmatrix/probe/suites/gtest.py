@@ -13,6 +13,7 @@ from leakmatrix.probe.suites.base import Entry
 from leakmatrix.probe.suites.native import REPEATS, Call, NativeSuite, Unlisted, brief, is_static
 
 REPORT = "xml:/proc/leakmatrix-step"  # as native/gtest.c expects it. No such file can be made
+STATIC_SECONDS = 6  # its heap cannot be read, so no longer watch could make it clean
 # Its own help, where it is linked in, or else what every TEST calls.
 _SIGNS = re.compile(rb"gtest_list_tests|MakeAndRegisterTestInfo")
 _LISTED = re.compile(r"(?m)^(\w[^#\n]*?\.)(?:  #.*)?\n((?:  \w.*\n)+)")
@@ -83,7 +84,8 @@ def entry_for(call: Call, name: str, by_arguments: bool = True) -> Entry:
         call = call.plus(*(f"--gtest_{flag}={value}" for flag, value in flags.items()))
     else:
         call = call.plus(**{f"GTEST_{flag.upper()}": value for flag, value in flags.items()})
-    return {"scenario": name, "command": call.plus(GTEST_BRIEF="1").command, "program": watched}
+    entry = {"scenario": name, "command": call.plus(GTEST_BRIEF="1").command}
+    return {**entry, "program": True, "seconds": STATIC_SECONDS} if watched else entry
 
 
 def _link_missing(source: str, target: str) -> None:
