@@ -25,6 +25,7 @@ WEAK extern void *PyObject_GetAttrString(void *, const char *);
 WEAK extern const char *PyUnicode_AsUTF8(void *);
 WEAK extern uint64_t PyThreadState_GetID(void *);
 WEAK extern long PyLong_AsLong(void *);
+WEAK extern int PyThreadState_SetAsyncExc(unsigned long, void *);
 WEAK extern char _Py_NoneStruct;
 
 enum { LOOP, FUNCTION, LIBRARY_LOOP, IGNORED }; /* as verdict/timeline.py ranks them */
@@ -211,6 +212,8 @@ static int trace(void *unused, void *frame, int event, void *argument);
 
 static void trace_threads_after(uint64_t known) {
     void *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Main());
+    /* Native code makes threads without the interpreter's lock. This waits until that one is whole. */
+    PyThreadState_SetAsyncExc(-1, NULL);
     for (newest_thread = PyThreadState_GetID(thread); thread; thread = PyThreadState_Next(thread))
         if (thread != agent_thread && PyThreadState_GetID(thread) > known) set_trace(thread, trace);
 }

@@ -262,9 +262,9 @@ class Look:
 
     def _too_short(self, *, is_level: bool) -> Judged:
         reason = f"it worked for {format_time(self._seconds)}, and no main loop was found"
-        wanted = "watch it for 10 s or more, or repeat its work in a loop of 16 rounds"
+        wanted = "watch a run of 10 s or more, or repeat its work in a loop of 16 rounds"
         return Judged(self._timeline, reason=f"{reason}: {wanted}", is_short=is_level)
 
     def _watch_longer(self, why: str, times: float = 4) -> str:
         seconds = max(10, times * self._timeline.track.seconds)
-        return f"{why}: watch it for {format_time(seconds)} or more"
+        return f"{why}: watch a run of {format_time(seconds)} or more"

@@ -27,8 +27,9 @@ if TYPE_CHECKING:
 TOOL = 4  # of sys.monitoring: one that no debugger, profiler or coverage tool is given
 SHARE, CREDIT = 0.006, 0.025  # of the time may go to readings, and so many seconds at once
 HANDOVER = 5e-5  # seconds that a reading costs the program beyond its own work
-IMPORTING = 0.05  # seconds after an import began
+IMPORTING = 3  # seconds that one module may take to load
 HEAP, HEAP_PEAK = 1, 13  # in a gauge's answer
+FUNCTION, LIBRARY_LOOP = 1, 2  # as native/rounds.c has them
 RELAXED = 2  # CUstreamCaptureMode
 # What our lazily loaded modules import. A file of the program's with such a name would be run.
 NEEDED = "array collections contextlib copyreg enum functools keyword mmap operator re reprlib"
@@ -115,9 +116,11 @@ class Agent:
             self._pools = self.aside("worker.pools", lambda module: module.Pools()) or False
         started = time.thread_time()
         message, levels = self._read()
+        if message["importing"] and ended and ended[2] == LIBRARY_LOOP:
+            ended = None
         if ended:
             code, born, kind, line, count, even = ended
-            line = code.co_firstlineno if kind == 1 else line
+            line = code.co_firstlineno if kind == FUNCTION else line
             message["loop"] = born, kind, code.co_filename, line, code.co_name, count, even
         self.send(message)
         cost = time.thread_time() - started + HANDOVER
@@ -192,7 +195,9 @@ class Agent:
 
 
 def _importing() -> bool:
-    return bool(time.monotonic() - NATIVE["counting"]()[1] < IMPORTING)
+    """A module whose import lasts without further imports is where the program does its work."""
+    is_locked = getattr(sys.modules.get("_frozen_importlib"), "_module_locks", None)
+    return bool(time.monotonic() - NATIVE["counting"]()[1] < (IMPORTING if is_locked else 0.02))
 
 
 def main() -> None:
