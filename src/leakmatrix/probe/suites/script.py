@@ -28,20 +28,23 @@ class Script(PythonSuite):
         return [sys.executable, *self._arguments()]
 
     def worker(self, entry: int | str) -> tuple[str, list[str]]:
-        return "worker.rounds", self._arguments()
+        loop = self.job.inspection and self.job.inspection.loop
+        return "suites.rounds", [loop or "", os.path.dirname(self.path), *self._arguments()]
 
     def _arguments(self) -> list[str]:
         script = self.job.notebooks.get(self.path)
         return [script, os.path.dirname(self.path)] if script else [self.path]
 
     def prepare(self, folder: str) -> None:
-        """It expects to run beside the files that it names. It gets copies, and so spoils none."""
-        home = os.path.dirname(self.path)
-        patterns = _names_in(parsed(self._arguments()[0]))
-        with contextlib.suppress(OSError):
-            names = os.listdir(home)
-            for name in {name for each in patterns for name in fnmatch.filter(names, each)}:
-                _lend(os.path.join(home, name), os.path.join(folder, name))
+        lend_files(self._arguments()[0], os.path.dirname(self.path), folder)
+
+
+def lend_files(script: str, home: str, folder: str) -> None:
+    """A script expects to run beside the files that it names. It gets copies, and spoils none."""
+    with contextlib.suppress(OSError):
+        names = os.listdir(home)
+        for name in {n for each in _names_in(parsed(script)) for n in fnmatch.filter(names, each)}:
+            _lend(os.path.join(home, name), os.path.join(folder, name))
 
 
 def _names_in(tree: ast.Module) -> set[str]:
