@@ -54,7 +54,7 @@ def _names_in(tree: ast.Module) -> set[str]:
         for node in ast.walk(tree)
         for parts in [node.values if isinstance(node, ast.JoinedStr) else [node]]
     }
-    paths = map(os.path.normpath, texts)
+    paths = (os.path.normpath(text).replace("[", "[[]") for text in texts)
     return {name for path in paths if re.search(r"\w", name := path.partition("/")[0])}
 
 
