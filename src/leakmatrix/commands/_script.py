@@ -10,7 +10,6 @@ from typing import Any
 from packaging.requirements import Requirement
 
 from leakmatrix import console, secret
-from leakmatrix.environments.builders import FolderBuilder
 from leakmatrix.errors import BuildError, UsageError
 from leakmatrix.matrix import icds, loader
 from leakmatrix.matrix.document import Node
@@ -110,6 +109,8 @@ def python_for(file: Path, requirements: list[str]) -> str:
         lacking.append(f"Python {needs.python}")
     if not lacking:
         return sys.executable
+    from leakmatrix.environments.builders import FolderBuilder  # slow to import
+
     console.say(f"{file.name} gets an environment of its own, for {listed(lacking)}")
     # It is used as one of the user's would be, with the machine's ICDs and card.
     matrix = matrix_of(file, None, {"with": requirements, "icds": ["none"]})

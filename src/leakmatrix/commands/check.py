@@ -65,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> ExitCode:
     job = _job(args)
-    python = interpreter(args, Path(job.files[0]))
+    python = interpreter(Path(job.files[0]), args.python, getattr(args, "with") or [])
     place = in_environment(python, console.say)
     outcomes: dict[str, Outcome] = {}
     errors: defaultdict[str, list[str]] = defaultdict(list)  # the scenarios, by their reason
@@ -93,14 +93,13 @@ def run(args: argparse.Namespace) -> ExitCode:
     return exit_code(outcomes.values())
 
 
-def interpreter(args: argparse.Namespace, file: Path) -> str:
+def interpreter(file: Path, python: str | None, requirements: list[str]) -> str:
     """The one that `--python` names is taken as it is, whatever the file asks for."""
-    requirements = getattr(args, "with") or []
-    if args.python and requirements:
+    if python and requirements:
         raise UsageError("--with builds an environment and --python names one: give one of them")
     asks = requirements or file.suffix == ".ipynb" or b"# /// script" in file.read_bytes()
-    if args.python or not asks:
-        return str(args.python or sys.executable)
+    if python or not asks:
+        return python or sys.executable
     from leakmatrix.commands._script import python_for
 
     return python_for(file, requirements)

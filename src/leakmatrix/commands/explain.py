@@ -1,7 +1,6 @@
 """`leakmatrix explain`: say what grows and who holds it, and write a bug report."""
 
 import argparse
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
@@ -10,7 +9,9 @@ from typing import TYPE_CHECKING
 
 from leakmatrix import console
 from leakmatrix.commands._options import matching
+from leakmatrix.commands._script import add_script_arguments, given, matrix_of
 from leakmatrix.commands._target import Target
+from leakmatrix.commands.check import interpreter
 from leakmatrix.errors import BuildError, ExitCode, LeakmatrixError, UsageError
 from leakmatrix.explain import causes, other_cells, verdicts
 from leakmatrix.explain.explanation import explain
@@ -50,7 +51,11 @@ class Suspect:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("target", metavar="FILE|FILE::TEST|NAME", help="a scenario file, a test, or either's name")
+    add(
+        "target",
+        metavar="FILE|FILE::TEST|NAME",
+        help="a script, a notebook, a scenario file, a test, or the name of one",
+    )
     add("--scenario", metavar="NAME", help="one of the file's (default: all that leak)")
     add("-f", "--file", type=Path, help=f"the matrix (default: {MATRIX}, if it has the target)")
     add("--only", action="append", default=[], metavar="AXIS=VALUE", help="chooses the cell")
@@ -62,6 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="how many may be judged in search of the nearest clean one (default: %(default)s)",
     )
+    add_script_arguments(parser)
     add_runner_arguments(parser)
     add("--overlay", action="store_true", help="build the sources on top of those, as compare does")
     add_locked_argument(parser)
@@ -142,18 +148,25 @@ def _suspects(
     """Where to look for the leak, the likeliest place first. Fills `measured` from earlier runs."""
     target = Target.parse(args.target, args.scenario)
     needs_matrix = args.file or args.only or args.image or args.results or args.overlay
-    needs_matrix = needs_matrix or not target.file
+    keys = given(args)
+    needs_matrix = needs_matrix or not target.file or args.library or keys.keys() - {"with"}
     is_row = target.is_test and target.file and not target.file.is_file()
     if target.file and not (is_row and (args.file or MATRIX).exists()):
         target = target.existing()
-        if not needs_matrix and (args.python or not _is_in_matrix(target)):
+        if not needs_matrix and (args.python or keys or not _is_in_matrix(target)):
             if args.runner == "docker":
                 raise UsageError("--runner docker needs a cell to build: name a matrix with -f")
-            place = in_environment(args.python or sys.executable, status)
-            yield Suspect(place=place, target=target)
+            assert target.file
+            python = interpreter(target.file, args.python, keys.get("with", []))
+            yield Suspect(place=in_environment(python, status), target=target)
             return
 
-    matrix = load(args.file or MATRIX)
+    if not (args.library or keys):
+        matrix = load(args.file or MATRIX)
+    elif target.file and not (args.file or target.is_test):
+        matrix = matrix_of(target.file, args.library, keys)
+    else:
+        raise UsageError("these options are for a script or a scenario file that has no matrix")
     if args.results and not args.results.is_dir():
         raise UsageError(f"--results {args.results} is not a folder")
     measured.update(other_cells.measured_in(args.results or matrix.path.parent / "reports"))

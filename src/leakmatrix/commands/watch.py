@@ -36,6 +36,7 @@ from leakmatrix.results.status import exit_code
 from leakmatrix.results.store import CellResult
 from leakmatrix.runners import foreground
 from leakmatrix.runners.foreground import PASSED_ON, STOPS, Job, Running, Signals
+from leakmatrix.runners.notebooks import Notebooks
 from leakmatrix.runners.toolkit import toolkit
 from leakmatrix.secret import mask
 from leakmatrix.text import printable
@@ -51,7 +52,12 @@ FROM_OUTSIDE = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [--for SECONDS] [--out DIR] (-- COMMAND... | --pid PID)"
     add = parser.add_argument
-    add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="as you would type it")
+    add(
+        "command",
+        nargs=argparse.REMAINDER,
+        metavar="COMMAND",
+        help="as you would type it, or a notebook",
+    )
     add("--pid", type=int, help="watch a process that already runs, from outside")
     add(
         "--for",
@@ -79,12 +85,14 @@ def run(args: argparse.Namespace) -> ExitCode:
     outlet.close()
     with contextlib.ExitStack() as stack:
         signals = stack.enter_context(contextlib.closing(Signals([*PASSED_ON, signal.SIGCHLD])))
+        notebooks = stack.enter_context(Notebooks(command[:1]))
         if command:
+            command = notebooks.command(command)
             session = _start(command, signals, stack)
         else:
             running = Running(args.pid)
             session = Session(running, name_of(running.command), signals, Listener(""))
-        outcome = session.watch(args.seconds or math.inf)
+        outcome = notebooks.in_cells(session.watch(args.seconds or math.inf))
     outcome = replace(outcome, scenario=mask(outcome.scenario))
     _say(f"\n{watched.describe(outcome)}")
     result = CellResult(

@@ -25,6 +25,7 @@ WARM_UP, WINDOW, REPRODUCER = 1 / 2, 1 / 50, 1 / 5
 LEAST_WARM_UP = 1 / 20
 STEADY = 0.2  # how far a stretch's rate may be from the verdict's
 WINDOW_STEPS = (3, 2000)
+LEAST_TIMEOUT = 60  # seconds
 SMALLEST_BLOCK = 32  # bytes that malloc takes, however few are asked for
 COLLECTOR = "the collector"
 
@@ -86,7 +87,7 @@ class Explanation:
     def where(self) -> Iterator[str]:
         for kind, heading in HEADINGS.items():
             if sites := [site for site in self.sites if site.kind == kind]:
-                yield f"{heading} (per step):"
+                yield f"{heading} (per {'second' if self.outcome.findings[0].timed else 'step'}):"
                 for site in sites:
                     amounts = [format_number(site.count)] * bool(site.count)
                     amounts += [format_bytes(site.size)] * bool(site.size)
@@ -105,9 +106,11 @@ def explain(place: Place, job: Job, judged: Judged, leak: Outcome, is_built: boo
         asked = replace(asked, memray=f"{place.launcher.root}{memray}")
     place.status(f"looking for the places that make {shown_name(leak.scenario)} leak")
     timeout = max(job.timeout, 4 * leak.seconds)  # the scenario may have a longer one of its own
+    if leak.is_watched:  # its loop may never come, in the process that is inspected
+        timeout = max(LEAST_TIMEOUT, 8 * leak.seconds)
     job = replace(job, scenario=leak.scenario, inspection=asked, timeout=timeout)
     records = list(place.records(job))
-    sites = [site for record in records for site in record.sites]
+    sites = _with_holders(leak, [site for record in records for site in record.sites])
     notes = [record.note for record in records if record.note]
     in_program = any(record.in_program for record in records)
     deferred = next((record.deferred for record in records if record.deferred), None)
@@ -127,6 +130,17 @@ def explain(place: Place, job: Job, judged: Judged, leak: Outcome, is_built: boo
         in_program=in_program,
         deferred=deferred if asked.collect else COLLECTOR,
     )
+
+
+def _with_holders(leak: Outcome, sites: list[Site]) -> list[Site]:
+    """The watcher's come first, since it saw every process and the line that adds to each."""
+    held = {
+        f.holder: Site("holder", f.holder, 0, f.per_step * (f.unit == "bytes"), f.stack, f.holder)
+        for f in reversed(leak.findings)
+        if f.holder
+    }
+    others = (site for site in sites if not (held and site.kind == "holder"))
+    return [*reversed(held.values()), *others]
 
 
 @functools.cache
@@ -191,6 +205,7 @@ def _plan(leak: Outcome) -> Inspection:
         collect=collect,
         meters=tuple(finding.meter for finding in leak.findings),
         rate=first.per_step,
+        loop=leak.loop,
     )
 
 

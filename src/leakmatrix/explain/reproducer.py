@@ -4,7 +4,6 @@ The script holds the scenario's source and no other file of the user's, since an
 """
 
 import ast
-import importlib.util
 import io
 import os
 import re
@@ -18,7 +17,7 @@ from leakmatrix import secret
 from leakmatrix.errors import LeakmatrixError
 from leakmatrix.explain.explanation import Explanation, steps_to_show
 from leakmatrix.explain.render import render
-from leakmatrix.matrix.imports import imported, parse
+from leakmatrix.matrix.imports import imported, parse, source_of
 from leakmatrix.matrix.suites import root_of
 from leakmatrix.model.meters import CUDA, DEVICE_MEMORY, row_of
 from leakmatrix.probe.worker import pools
@@ -34,11 +33,14 @@ LOST_BLOCKS = 200  # the script reads bytes, and malloc's caches hide the first 
 class Reproducer:
     files: dict[str, str]  # by name
     needs: list[str]  # the user's files that it reads
-    output: str  # when it was tried; empty if it failed
+    output: str | None  # when it was tried; empty if it failed. A program is not tried
 
     @classmethod
     def tried(cls, place: Place, explanation: Explanation, *, is_test: bool) -> Self:
         file, root = Path(explanation.outcome.file), place.launcher.root
+        if explanation.outcome.is_watched:
+            _, source = _source(file, explanation.outcome.scenario, is_whole=True)
+            return cls(files={NAME: f"{source}\n"}, needs=_neighbours(file), output=None)
         if place.job.tools:
             variables = {**place.variables, "PYTHONPATH": root + place.job.tools}
             place = replace(place, variables=variables)
@@ -94,11 +96,11 @@ def _in_project(file: Path) -> str:
     return str(file.relative_to(Path.cwd())) if file.is_relative_to(Path.cwd()) else file.name
 
 
-def _source(file: Path, scenario: str) -> tuple[str, str]:
+def _source(file: Path, scenario: str, *, is_whole: bool = False) -> tuple[str, str]:
     """The imports that must come first, and the rest with no `__main__` block or known secret."""
-    lines = importlib.util.decode_source(file.read_bytes()).split("\n")
+    lines = source_of(file).split("\n")
     future = ""
-    for node in reversed(parse(file).body):
+    for node in () if is_whole else reversed(parse(file).body):
         is_main = isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"
         if is_main or getattr(node, "module", None) == "__future__":
             future += "" if is_main else f"{ast.unparse(node)}\n"

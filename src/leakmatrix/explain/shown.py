@@ -23,6 +23,8 @@ def shown(outcome: Outcome, *, pools: bool = False) -> Outcome:
             for finding in outcome.findings
         ),
         steps=outcome.steps,
+        seconds=outcome.seconds,
+        loop=outcome.loop,
         reach=outcome.reach,
         blind={meter: kind_of_failure(why) for meter, why in outcome.blind.items()},
         unseen={what: kind_of_failure(why) for what, why in outcome.unseen.items()},

@@ -84,7 +84,7 @@ def write_up(
 
 
 def _advice(reproducer: Reproducer, source: str) -> str:
-    failed = "" if reproducer.output else "It failed when it was tried."
+    failed = "It failed when it was tried." * (reproducer.output == "")
     holds = source and f"The reproducer holds the source of {source}."
     needs = listed(reproducer.needs, 20)
     needs = needs and (

@@ -101,6 +101,14 @@ def in_cells(text: str, script: Path) -> str:
     return re.sub(path, place, text).replace(script.name, script.stem)
 
 
+def in_script(place: str, script: Path) -> str:
+    """The reverse, for one line."""
+    if not (found := re.fullmatch(rf"{re.escape(script.stem)}, cell (\d+), line (\d+)", place)):
+        return place
+    start = script.read_text("utf-8").split("\n").index(CELL + found[1]) + 1
+    return f"{script.name}:{start + int(found[2])}"
+
+
 def _cell(text: str, place: str) -> str:
     lines = text.replace("\r\n", "\n").split("\n")
     first = next((n for n, line in enumerate(lines) if line.strip()[:1] not in ("", "#")), 0)

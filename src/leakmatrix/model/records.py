@@ -100,3 +100,8 @@ class Outcome:
     over_peak_limit: bool = False  # in a comparison; the reason has the figures
     # Of a watched program: the line whose rounds are its steps. With none, a step is a second.
     loop: str | None = None
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether it is of a program that ran by itself."""
+        return any(curve.seconds for curve in self.curves)

@@ -17,6 +17,7 @@ class Inspection:
     meters: tuple[str, ...] = ()  # that show the leak, the first one best
     rate: float = 0  # per step, on the first of them
     memray: str | None = None  # its folder, as seen inside the cell
+    loop: str | None = None  # of a program: the line whose rounds are its steps
     # With these it lists what is alive at the peak, and not what grows.
     seconds: float = 0  # for the window's steps, at most
     lift: int = 0  # bytes by which the start's peak may pass the steps', and yet be passed over

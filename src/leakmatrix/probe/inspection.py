@@ -128,7 +128,7 @@ def inspect(job: Job, asked: Inspection, lab: Lab) -> None:
         named = [(platform.partition(", ")[0], *devices) for platform, devices in layer.platforms]
         gpu = identify(job, card, layer.platforms).gpu
         job = replace(job, devices=tuple(filter(None, [*chain(*named), gpu])))
-    with open_suite(job, job.files[0]) as suite:
+    with open_suite(replace(job, inspection=asked), job.files[0]) as suite:
         try:
             if isinstance(suite, NativeSuite):
                 send(sites=tuple(sites_of(suite, name, asked, lab)))

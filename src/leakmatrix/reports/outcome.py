@@ -5,10 +5,13 @@ import textwrap
 from leakmatrix.model.peaks import format_peak
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count, format_estimate, format_reach
+from leakmatrix.reports import watched
 from leakmatrix.results.status import control_effect
 
 
 def describe(outcome: Outcome, parent: Outcome | None) -> str:
+    if outcome.is_watched and outcome.verdict != "error":
+        return watched.describe(outcome) + "\n  this was a quick first pass" * outcome.quick
     heading = f"{outcome.scenario}{' (a model)' if outcome.model else ''}: {outcome.verdict}"
     if outcome.steps:
         heading += f" after {count(outcome.steps, 'step')}"

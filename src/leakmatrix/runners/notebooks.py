@@ -1,16 +1,21 @@
 """A job's notebooks go into a cell as scripts, and their lines come back as the cells have them."""
 
+import shutil
+import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from leakmatrix.errors import UsageError
 from leakmatrix.matrix import notebook
-from leakmatrix.model.protocol import Record
+from leakmatrix.model.protocol import Job, Record
 from leakmatrix.model.records import Outcome
+
+T = TypeVar("T", Record, Outcome)
 
 
 class Notebooks(ExitStack):
@@ -24,13 +29,32 @@ class Notebooks(ExitStack):
             except UsageError as error:
                 self._unreadable[file] = str(error)
 
+    def as_run(self, job: Job) -> Job:
+        for script in self.scripts.values():
+            if (asked := job.inspection) and asked.loop:
+                asked = replace(asked, loop=notebook.in_script(asked.loop, script))
+                job = replace(job, inspection=asked)
+        return job
+
     def as_written(self, record: Record) -> Record:
         if (outcome := record.outcome) and (why := self._unreadable.get(outcome.file)):
             failure = Outcome(outcome.scenario, "error", file=outcome.file, reason=why)
             return Record(record.format, outcome=failure)
-        if not (self.scripts and (record.outcome or record.sites)):
-            return record
-        return msgspec.convert(self._in_cells(msgspec.to_builtins(record)), Record)
+        return self.in_cells(record)
+
+    def command(self, words: list[str]) -> list[str]:
+        """A notebook runs in the Python environment that is active."""
+        if why := self._unreadable.get(words[0]):
+            raise UsageError(why)
+        if not (script := self.scripts.get(words[0])):
+            return words
+        folder, python = str(Path(words[0]).absolute().parent), shutil.which("python3")
+        return [python or sys.executable, str(script), *words[1:], folder]
+
+    def in_cells(self, value: T) -> T:
+        if not self.scripts:
+            return value
+        return msgspec.convert(self._in_cells(msgspec.to_builtins(value)), type(value))
 
     def _in_cells(self, value: Any) -> Any:
         if isinstance(value, dict):

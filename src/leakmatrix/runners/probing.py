@@ -64,7 +64,7 @@ class Place:
         with self.holding_card() as place, Notebooks(job.files) as notebooks:
             scripts = notebooks.scripts
             place = replace(place, folders=(*place.folders, *(s.parent for s in scripts.values())))
-            job = replace(job, cupti=job.cupti or place._cupti())
+            job = replace(notebooks.as_run(job), cupti=job.cupti or place._cupti())
             inside = replace(
                 job,
                 files=tuple(root + file for file in job.files),

@@ -21,6 +21,7 @@ from leakmatrix.probe.worker.loading import Serve
 from leakmatrix.probe.worker.loop import Misfit, conclude
 
 ROUND = "__leakmatrix_round__"
+LOOPS = (ast.For, ast.AsyncFor, ast.While)
 
 
 class Rounds:
@@ -32,9 +33,9 @@ class Rounds:
 
     def step(self) -> None:
         # In one line, so that a tracer of this thread says nothing while the script runs.
-        self._go.put(sys.gettrace()), self._arrived.get()  # noqa: B018
+        self._go.put(sys.gettrace()), self._arrived.get()
 
-    def wait(self) -> bool:
+    def wait(self) -> None:
         """Between two rounds. The script takes over the tracer of the step."""
         if os.getpid() == self._pid:
             if self.frame:
@@ -42,28 +43,20 @@ class Rounds:
             self.frame = sys._getframe(1)
             self.frame.f_trace = tracer = self._go.get()
             sys.settrace(tracer)
-        return True
 
 
 def marked(path: str, line: int) -> types.CodeType:
-    """The file's code, with a call of `ROUND` in the function or the innermost loop at that line."""
+    """The file's code, with a call of `ROUND` in the function or the loop of that line."""
     with open(path, "rb") as file:
         tree = ast.parse(file.read(), path)
-    call = ast.Call(ast.Name(ROUND, ast.Load()), [], [])
-    found: Any = None
+    body, at = [], 0
     for node in ast.walk(tree):  # the outer ones first
         if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
-            fits = line == min(each.lineno for each in (node, *node.decorator_list))
-        else:
-            is_loop = isinstance(node, (ast.For, ast.AsyncFor, ast.While))
-            is_loop |= hasattr(node, "generators")
-            fits = is_loop and node.lineno <= line <= node.end_lineno  # type: ignore[attr-defined]
-        found = node if fits else found
-    if hasattr(found, "generators"):
-        found.generators[-1].ifs.insert(0, call)
-    elif found:
-        has_text = isinstance(found, ast.FunctionDef) and ast.get_docstring(found) is not None
-        found.body.insert(has_text, ast.Expr(call))
+            if line == min(each.lineno for each in (node, *node.decorator_list)):
+                body, at = node.body, int(ast.get_docstring(node) is not None)
+        elif isinstance(node, LOOPS) and node.lineno <= line <= node.body[0].lineno:
+            body, at = node.body, 0
+    body.insert(at, ast.Expr(ast.Call(ast.Name(ROUND, ast.Load()), [], [])))
     return compile(ast.fix_missing_locations(tree), path, "exec", dont_inherit=True)
 
 
