@@ -178,9 +178,8 @@ def _steady_from(leak: Outcome) -> int:
     least = max(leak.steps * LEAST_WARM_UP, 8 * row_of(first.meter).floor.total / first.per_step)
 
     def is_steady(curve: Curve, start: int) -> bool:
-        points = [
-            p for p in zip(curve.steps, curve.values, strict=True) if start <= p[0] <= 2 * start
-        ]
+        levels = dict(zip(curve.steps, curve.values, strict=True))  # a round may have several
+        points = [point for point in levels.items() if start <= point[0] <= 2 * start]
         return len(points) > 1 and all(
             math.isclose((b - a) / (end - at), rates[curve.meter], rel_tol=STEADY)
             for (at, a), (end, b) in pairwise(points)
