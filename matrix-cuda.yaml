@@ -79,7 +79,7 @@ known-leaks:
 
   # docs/leaks/torch.md
   - {scenario: hooked_parameter, up-to: {pool: 600 KiB, device: 600 KiB, heap: 600 KiB}}
-  - {scenario: hook_on_any_gradient} # no limit: it grows by doubling, which can give no rate
+  - {scenario: hook_on_any_gradient, up-to: {heap: 256 B, blocks: 3}} # its dict grows by doubling
   - {scenario: offloaded_forward_pass, up-to: {heap: 300 KiB}}
   - scenario: [export_fp8, export_bits8]
     version: 2.9.1

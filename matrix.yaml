@@ -21,6 +21,13 @@ libraries:
     variants: {opencl: {DEV: CL}}
     scenarios: [scenarios/tinygrad]
 
+  tinygrad-images: # IMAGE=1 needs an extension that PoCL and NVIDIA's ICD lack
+    package: tinygrad
+    versions: [0.14.0]
+    icds: [intel-cpu]
+    env: {DEV: CL}
+    scenarios: [scenarios/tinygrad/images.py]
+
   arraycontext:
     versions: [2021.1]
     with: [pyopencl==2026.1.5]
@@ -128,7 +135,7 @@ known-leaks:
     up-to: {pool: 1.1 MiB, cl-bytes: 1.1 MiB, device: 1.1 MiB, cl-objects: 2, heap: 1.3 MiB}
   - {scenario: [frozen_layer, gradient_metadata], up-to: {heap: 4 KiB}}
   - {scenario: timed_launch, up-to: {cl-objects: 1.1, heap: 2 KiB}}
-  - {scenario: image_launch, up-to: {cl-objects: 8, cl-bytes: 128 KiB, heap: 64 KiB}}
+  - {scenario: image_launch, icd: intel-cpu, up-to: {cl-objects: 8, cl-bytes: 128 KiB, heap: 64 KiB}}
   - {scenario: failed_compile, up-to: {cl-objects: 1.1, heap: 16 KiB}}
 
   # docs/leaks/torch.md

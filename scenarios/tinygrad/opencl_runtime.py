@@ -29,13 +29,3 @@ def failed_compile():
     device = Device["CL"]
     compiler = getattr(device, "cl_compiler", None) or device.compiler
     return lambda: compiler.compile("kernel void k({")
-
-
-@scenario(controls={"no images": {"image": 0}}, budget=10)
-def image_launch(image=1):
-    """Under IMAGE=1 a kernel reads its buffers as images."""
-    extensions = getattr(Device["CL"], "device_exts", ())
-    require("cl_khr_image2d_from_buffer" in extensions, "the device makes no images of buffers")
-    matrix = Tensor.ones(64, 64).contiguous().realize()
-    with Context(IMAGE=image):
-        yield lambda: (matrix @ matrix).tolist()
