@@ -68,19 +68,23 @@ exclude:
   - {library: cutile, version: latest, dependency: torch==2.9.1}
 
 known-leaks:
-  # docs/leaks/tinygrad.md
-  - {scenario: moving_slice, up-to: {heap: 256 KiB, device: 128 KiB, cuda-objects: 6}}
+  # scenarios/tinygrad/README.md
+  - scenario: moving_slice
+    report: &slice "tinygrad: assigning to a slice"
+    up-to: {heap: 256 KiB, device: 128 KiB, cuda-objects: 6}
   - {scenario: [fed_back, generation], version: ">=0.14", up-to: {cuda-objects: 1.1, heap: 1 KiB}}
-  - {scenario: constant_slice, version: ">=0.14", up-to: {heap: 4 KiB}}
-  - {scenario: constant_slice, up-to: {heap: 1 KiB}}
-  - {scenario: constant_slice_alone, version: ">=0.13", up-to: {heap: 1 MiB}}
+  - {scenario: constant_slice, version: ">=0.14", report: *slice, up-to: {heap: 4 KiB}}
+  - {scenario: constant_slice, report: *slice, up-to: {heap: 1 KiB}}
+  - {scenario: constant_slice_alone, version: ">=0.13", report: *slice, up-to: {heap: 1 MiB}}
   - {scenario: frozen_layer, version: ">=0.13", up-to: {pool: 1.1 MiB, device: 2.2 MiB, heap: 128 KiB}}
   - {scenario: [frozen_layer, gradient_metadata], up-to: {heap: 4 KiB}}
 
-  # docs/leaks/torch.md
+  # scenarios/torch/README.md and scenarios/cutile/README.md
   - {scenario: hooked_parameter, up-to: {pool: 600 KiB, device: 600 KiB, heap: 600 KiB}}
   - {scenario: hook_on_any_gradient, up-to: {heap: 256 B, blocks: 3}} # its dict grows by doubling
-  - {scenario: offloaded_forward_pass, up-to: {heap: 300 KiB}}
+  - scenario: offloaded_forward_pass
+    link: https://github.com/pytorch/pytorch/issues/115255
+    up-to: {heap: 300 KiB}
   - scenario: [export_fp8, export_bits8]
     version: 2.9.1
     link: https://github.com/pytorch/pytorch/issues/171820
@@ -90,6 +94,6 @@ known-leaks:
     link: https://github.com/NVIDIA/cutile-python/issues/51
     up-to: *one-tensor
 
-  # Planted: see docs/hardware.md
+  # scenarios/planted/README.md
   - scenario: cublas_handle
     up-to: {device: 70 MiB, mapped: 70 MiB, heap: 128 KiB, cuda-objects: 20}

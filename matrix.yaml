@@ -75,7 +75,7 @@ exclude:
   - {library: tinygrad, version: 0.13.0, icd: pocl-pthreads} # minutes of compiling in the tier pr
 
 known-leaks:
-  # docs/leaks/pyopencl.md
+  # scenarios/arraycontext/README.md and scenarios/pyopencl/README.md
   - scenario: &new-context [context_with_kernel, context_with_operation]
     icd: [pocl-pthreads, intel-cpu]
     link: &arraycontext https://github.com/inducer/arraycontext/issues/196
@@ -112,24 +112,27 @@ known-leaks:
   - {scenario: failed_map, up-to: {heap: 1 KiB}}
   - {scenario: uncached_kernel, up-to: {heap: 4 KiB}}
 
-  # docs/leaks/pocl.md
+  # scenarios/pyopencl/README.md: PoCL
   - {scenario: [unified_migrate, unknown_built_in_kernel], icd: "pocl-*", up-to: {heap: 128 B}}
 
-  # docs/leaks/intel-cpu.md
+  # scenarios/pyopencl/README.md: Intel's runtime
   - scenario: [write_from_new_thread, replayed_commands, recorded_kernel]
     icd: intel-cpu
     up-to: {heap: 4 KiB}
   - {scenario: released_sub_device, icd: intel-cpu, up-to: {heap: 2 KiB, mapped: 16 KiB}}
 
-  # docs/leaks/islpy.md
+  # scenarios/loopy/README.md
   - {scenario: [consumed_argument, returned_string], up-to: {heap: 128 B}}
   - {scenario: [dimension_name, own_context], up-to: {heap: 2 KiB}}
 
-  # docs/leaks/tinygrad.md
-  - {scenario: moving_slice, icd: pocl-pthreads, up-to: {heap: 6 MiB, cl-objects: 6}}
-  - {scenario: moving_slice, icd: nvidia, up-to: {heap: 256 KiB, cl-objects: 6}}
-  - {scenario: constant_slice, up-to: {heap: 1 KiB}}
-  - {scenario: constant_slice_alone, version: ">=0.13", up-to: {heap: 1 MiB}}
+  # scenarios/tinygrad/README.md
+  - scenario: moving_slice
+    icd: pocl-pthreads
+    report: &slice "tinygrad: assigning to a slice"
+    up-to: {heap: 6 MiB, cl-objects: 6}
+  - {scenario: moving_slice, icd: nvidia, report: *slice, up-to: {heap: 256 KiB, cl-objects: 6}}
+  - {scenario: constant_slice, report: *slice, up-to: {heap: 1 KiB}}
+  - {scenario: constant_slice_alone, version: ">=0.13", report: *slice, up-to: {heap: 1 MiB}}
   - scenario: frozen_layer
     version: ">=0.13"
     up-to: {pool: 1.1 MiB, cl-bytes: 1.1 MiB, device: 1.1 MiB, cl-objects: 2, heap: 1.3 MiB}
@@ -138,7 +141,7 @@ known-leaks:
   - {scenario: image_launch, icd: intel-cpu, up-to: {cl-objects: 8, cl-bytes: 128 KiB, heap: 64 KiB}}
   - {scenario: failed_compile, up-to: {cl-objects: 1.1, heap: 16 KiB}}
 
-  # docs/leaks/torch.md
+  # scenarios/cutile/README.md
   - scenario: export_fp8
     version: "<2.10"
     link: &pytorch https://github.com/pytorch/pytorch/issues/171820
@@ -148,12 +151,12 @@ known-leaks:
     link: *pytorch
     up-to: {heap: 1.1 MiB}
 
-  # docs/leaks/ztensor.md
+  # scenarios/ztensor/README.md
   - scenario: ignored_destination
     link: https://github.com/zerfoo/ztensor/pull/85
     up-to: {pool: 128 KiB}
 
-  # Planted: see docs/hardware.md
+  # scenarios/planted/README.md
   - scenario: "*_leak_10kb"
     up-to: {device: 11 KiB, cl-bytes: 11 KiB, cl-objects: 1.1, cuda-objects: 1.1, heap: 13 KiB}
   - scenario: "*_leak_1mib"

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../src/leakmatrix/matrix/schema.json
-# Wide sweeps over the newest releases, outside the suite. See docs/leaks/README.md.
+# Wide sweeps over the newest releases, outside the suite. See README.md.
 python: "3.12"
 drivers:
   "580": {runs-on: [self-hosted, gpu, nvidia-580]}

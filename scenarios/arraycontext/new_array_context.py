@@ -1,4 +1,4 @@
-"""One operation in a new array context each step. See docs/leaks/pyopencl.md."""
+"""One operation in a new array context each step. See README.md."""
 
 import numpy as np
 import pyopencl as cl

@@ -1,4 +1,4 @@
-"""What the two models of ArrayFire's matmul share. See docs/leaks/arrayfire.md."""
+"""What the two models of ArrayFire's matmul share. See README.md."""
 
 import shutil
 from pathlib import Path

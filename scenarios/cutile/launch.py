@@ -1,4 +1,4 @@
-"""Pass a new 1 MiB tensor to an empty cuTile kernel. See docs/leaks/torch.md."""
+"""Pass a new 1 MiB tensor to an empty cuTile kernel. See README.md."""
 
 import os
 import sysconfig

@@ -1,4 +1,4 @@
-"""What islpy's wrapper never frees. loopy calls it for every kernel. See docs/leaks/islpy.md."""
+"""What islpy's wrapper never frees. loopy calls it for every kernel. See README.md."""
 
 import islpy as isl
 

@@ -1,4 +1,4 @@
-"""Transpose a device array. See docs/leaks/numba.md."""
+"""Transpose a device array. See README.md."""
 
 import numpy as np
 from numba import cuda

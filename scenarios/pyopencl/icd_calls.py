@@ -1,4 +1,4 @@
-"""Calls that lose memory inside an ICD. See docs/leaks/pocl.md and docs/leaks/intel-cpu.md."""
+"""Calls that lose memory inside an ICD. See README.md."""
 
 import ctypes
 import threading

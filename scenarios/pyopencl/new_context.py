@@ -1,4 +1,4 @@
-"""A new context and queue each step, as a test suite makes them. See docs/leaks/pyopencl.md."""
+"""A new context and queue each step, as a test suite makes them. See ../arraycontext/README.md."""
 
 import numpy as np
 import pyopencl as cl

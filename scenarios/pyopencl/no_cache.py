@@ -1,4 +1,4 @@
-"""Make kernels with pyopencl's disk cache switched off. See docs/leaks/pyopencl.md."""
+"""Make kernels with pyopencl's disk cache switched off. See README.md."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""References that pyopencl's wrapper takes and never gives back. See docs/leaks/pyopencl.md."""
+"""References that pyopencl's wrapper takes and never gives back. See README.md."""
 
 import pyopencl as cl
 from pyopencl.characterize import has_coarse_grain_buffer_svm as has_svm

@@ -1,4 +1,4 @@
-"""What tinygrad's users run all day, at small sizes. See docs/leaks/tinygrad.md."""
+"""What tinygrad's users run all day, at small sizes. See README.md."""
 
 import itertools
 import pickle

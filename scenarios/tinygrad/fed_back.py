@@ -1,4 +1,4 @@
-"""Feed a TinyJit its own output, as token generation does. See docs/leaks/tinygrad.md."""
+"""Feed a TinyJit its own output, as token generation does. See README.md."""
 
 from _support import batch
 from tinygrad import Device, TinyJit

@@ -1,4 +1,4 @@
-"""Train a head on top of a layer that the optimizer does not own. See docs/leaks/tinygrad.md."""
+"""Train a head on top of a layer that the optimizer does not own. See README.md."""
 
 from _support import batch, realized, training
 from tinygrad import nn

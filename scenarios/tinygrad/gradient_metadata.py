@@ -1,4 +1,4 @@
-"""Take the gradient of a tensor that outlives the step. See docs/leaks/tinygrad.md."""
+"""Take the gradient of a tensor that outlives the step. See README.md."""
 
 import _support  # noqa: F401
 from tinygrad import Context, Tensor

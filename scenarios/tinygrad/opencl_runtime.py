@@ -1,4 +1,4 @@
-"""OpenCL objects that runtime/ops_cl.py never releases. See docs/leaks/tinygrad.md."""
+"""OpenCL objects that runtime/ops_cl.py never releases. See README.md."""
 
 import contextlib
 import io

@@ -1,4 +1,4 @@
-"""Copy gathered rows into a slice of a parameter. See docs/leaks/tinygrad.md."""
+"""Copy gathered rows into a slice of a parameter. See README.md."""
 
 import random
 

@@ -1,4 +1,4 @@
-"""Hooks that keep what they were given. See docs/leaks/torch.md."""
+"""Hooks that keep what they were given. See README.md."""
 
 import os
 

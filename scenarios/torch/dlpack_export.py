@@ -1,4 +1,4 @@
-"""Export a new 1 MiB tensor through DLPack and ignore a refusal. See docs/leaks/torch.md."""
+"""Export a new 1 MiB tensor through DLPack and ignore a refusal. See ../cutile/README.md."""
 
 import contextlib
 import os

@@ -1,6 +1,6 @@
 """Call torch.cond without torch.compile, on a tensor that needs a gradient.
 
-See docs/leaks/torch.md.
+See README.md.
 """
 
 import os

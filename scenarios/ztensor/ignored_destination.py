@@ -1,4 +1,4 @@
-"""A model of ztensor's operations, in Go on OpenCL. See docs/leaks/ztensor.md."""
+"""A model of ztensor's operations, in Go on OpenCL. See README.md."""
 
 import shutil
 import sys
