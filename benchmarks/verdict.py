@@ -1,4 +1,4 @@
-"""The verdict's accuracy and time on real processes, beside psleak's. See docs/verdict.md."""
+"""The verdict's accuracy and time on real processes, beside psleak's. See docs/measurements.md."""
 
 import argparse
 import json

@@ -3,7 +3,7 @@
 The cases are the scripted ones of the tests, the traces of the labelled workloads, and a few seeds
 of verdict_rates. A condition is an operand of `and` or `or`, or a test that has neither. It is
 switched off by giving it the value that leaves the decision to the others. A number of numbers.py
-is made 8 times larger, then 8 times smaller. See docs/verdict.md.
+is made 8 times larger, then 8 times smaller. See README.md.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""The verdict's error rates, on simulated meters. See docs/verdict.md."""
+"""The verdict's error rates, on simulated meters. See docs/measurements.md."""
 
 import argparse
 import itertools

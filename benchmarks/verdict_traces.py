@@ -1,4 +1,4 @@
-"""Replays the raw traces of real runs through the verdict. See docs/verdict.md."""
+"""Replays the raw traces of real runs through the verdict. See README.md."""
 
 import argparse
 import gzip

@@ -30,7 +30,9 @@ from leakmatrix.model.meters import METERS
 
 ROOT = Path(__file__).parents[1]
 PATTERNS = ("*.md", "docs/*.md", "scenarios/**/*.md", "benchmarks/**/README.md", "*/README.md")
-PAGES = sorted({p for each in PATTERNS for p in ROOT.glob(each) if "/." not in f"/{p.relative_to(ROOT)}"})
+PAGES = sorted(
+    {p for each in PATTERNS for p in ROOT.glob(each) if "/." not in f"/{p.relative_to(ROOT)}"}
+)
 FENCE = re.compile(r"(?ms)^ *```(\w*) ?(\S*)\n(.*?)^ *```$")
 FIGURE = re.compile(r"\d[\d,]*(?:\.\d+)?(?: (?:[KMGT]i)?B\b)?")
 
@@ -92,7 +94,9 @@ def test_the_readme_leads_to_every_page():
 def commands():
     """The arguments of each call of leakmatrix, in a block or within a sentence."""
     lines = [line for b in BLOCKS if b.kind in ("sh", "console") for line in b.text.splitlines()]
-    calls = [m[1] for line in lines if (m := re.match(r" *(?:\$ |\w+=\S+ \S*)?leakmatrix (.*)", line))]
+    calls = [
+        m[1] for line in lines if (m := re.match(r" *(?:\$ |\w+=\S+ \S*)?leakmatrix (.*)", line))
+    ]
     for page in ROOT.glob("docs/*.md"):
         calls += re.findall(r"`leakmatrix ([a-z]+ [^`]*)`", prose(page))
     words = (shlex.split(call.partition(" > ")[0], comments=True) for call in calls)
@@ -170,5 +174,7 @@ def test_every_command_key_and_meter_is_documented():
     assert set(keys.IcdKeys.types()) <= set(icd_keys)
     table = prose(ROOT / "docs/method.md").partition("| meter |")[2].partition("\n\n")[0]
     rows = [row.split("|")[1:3] for row in table.splitlines()[2:]]
-    resources = {m: resource.strip() for names, resource in rows for m in re.findall("`(.*?)`", names)}
+    resources = {
+        m: resource.strip() for names, resource in rows for m in re.findall("`(.*?)`", names)
+    }
     assert resources == {meter: row.resource for meter, row in METERS.items()}

@@ -71,7 +71,7 @@ def test_a_mirror_keeps_the_suites_and_other_sources_of_an_image(monkeypatch, mi
 
 
 def test_the_manuals_settings_install_a_carried_wheel_with_no_index(tmp_path, monkeypatch):
-    manual = (Path(__file__).parents[2] / "docs/offline.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/environments.md").read_text()
     settings = re.findall(r"`(PIP_FIND_LINKS=.*?)`", manual)[0].replace("$PWD", str(tmp_path))
     for setting in settings.split():
         monkeypatch.setenv(*setting.split("="))

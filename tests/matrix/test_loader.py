@@ -1,21 +1,17 @@
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from leakmatrix.errors import UsageError
-from leakmatrix.matrix import keys, loader
+from leakmatrix.matrix import loader
 from leakmatrix.matrix.cells import Driver, GitRef, LocalPath, Package, Release
 from leakmatrix.matrix.icds import parse_icd
 from leakmatrix.matrix.ids import cell_id
 from leakmatrix.matrix.versions import parse_source
-from leakmatrix.model.meters import METERS
 from leakmatrix.secret import reveal
-
-REFERENCE = (Path(__file__).parents[2] / "docs/matrix.md").read_text()
 
 
 def one_library(*lines, top=""):
@@ -233,28 +229,3 @@ def test_any_text_gives_a_safe_id(values):
     name = cell_id(*values)
     assert re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,99}", name)
     assert name != cell_id(*values[:-1], values[-1] + "?")
-
-
-def test_the_documented_examples_load(load_text, project):
-    counts = []
-    for example in re.findall(r"```yaml\n(.*?)```", REFERENCE, re.DOTALL):
-        for folder in re.findall(r"scenarios/\w+", example):
-            (project / folder).mkdir(exist_ok=True)
-        counts.append(len(load_text(example).cells))
-    assert counts == [7, 7, 3]
-
-
-def test_every_key_is_documented():
-    kinds = keys.MatrixKeys, keys.LibraryKeys, keys.DriverKeys, keys.KnownLeakKeys
-    assert [key for kind in kinds for key in kind.types() if f"`{key}`" not in REFERENCE] == []
-
-
-def test_the_manual_gives_each_meter_its_resource_and_unit():
-    table = REFERENCE.partition("| resource |")[2].partition("\n\n")[0].splitlines()[2:]
-    documented = {
-        meter: (resource.strip(), unit)
-        for _, resource, *columns, _ in (row.split("|") for row in table)
-        for unit, column in zip(("bytes", "count"), columns, strict=True)
-        for meter in re.findall("`(.*?)`", column)
-    }
-    assert documented == {meter: (row.resource, row.unit) for meter, row in METERS.items()}

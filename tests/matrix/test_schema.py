@@ -1,7 +1,6 @@
 """The JSON schema for editors says what the loader says."""
 
 import json
-import re
 from pathlib import Path
 
 import jsonschema
@@ -13,7 +12,6 @@ from leakmatrix.errors import UsageError
 from leakmatrix.starter.origin import SCHEMA
 
 ROOT = Path(__file__).parents[2]
-EXAMPLES = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/matrix.md").read_text(), re.DOTALL)
 STORED = (ROOT / SCHEMA).read_text()
 VALIDATOR = jsonschema.Draft202012Validator(json.loads(STORED))
 
@@ -25,8 +23,8 @@ def test_the_stored_schema_is_current(capsys):
 
 
 def test_it_takes_real_matrices():
-    for text in (*EXAMPLES, *(path.read_text() for path in ROOT.glob("matrix*.yaml"))):
-        VALIDATOR.validate(yaml.safe_load(text))
+    for path in ROOT.glob("matrix*.yaml"):
+        VALIDATOR.validate(yaml.safe_load(path.read_text()))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """How one scenario on the branch differs from the base, and which side to measure next.
 
-Both are pure functions of each side's outcomes so far. docs/compare.md has the rules.
+Both are pure functions of each side's outcomes so far. docs/pull-requests.md has the rules.
 """
 
 import math

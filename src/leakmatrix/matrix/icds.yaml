@@ -1,4 +1,4 @@
-# The built-in ICDs. A project adds its own in images/icds.yaml; docs/icds.md has the keys.
+# The built-in ICDs. A project adds its own in images/icds.yaml; ours describes the keys.
 none: {}
 
 nvidia:

@@ -1,4 +1,4 @@
-"""The verdict, a pure function of the samples. docs/verdict.md has the method on one page."""
+"""The verdict, a pure function of the samples. docs/method.md has the method on one page."""
 
 from __future__ import annotations
 

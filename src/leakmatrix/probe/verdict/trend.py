@@ -1,4 +1,4 @@
-"""One meter's readings, and the bounds on their rate of growth. See docs/verdict.md."""
+"""One meter's readings, and the bounds on their rate of growth. See docs/method.md."""
 
 from __future__ import annotations
 

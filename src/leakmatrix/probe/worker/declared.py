@@ -1,4 +1,4 @@
-"""Gauges that a scenario declares. See docs/meters.md."""
+"""Gauges that a scenario declares. See docs/scenarios.md."""
 
 from __future__ import annotations
 
