@@ -3,7 +3,7 @@ description: Fail a pull request only if it leaks more than its base does
 
 inputs:
   tier:
-    description: Which cells to take; pr and pairs get a quick first pass, and all the full verdict
+    description: Which cells to take; pr and pairs take a few for a quick run, and all gives every cell a full run
     default: pr
   args:
     description: Further arguments to `leakmatrix compare`, quoted as in a shell

@@ -14,7 +14,7 @@ from leakmatrix.matrix.matcher import Filter
 
 def add_run_arguments(parser: argparse.ArgumentParser, out: str = "reports/latest") -> None:
     add = parser.add_argument
-    add("--quick", action="store_true", help="a first pass, which looks less far ahead")
+    add("--quick", action="store_true", help="take fewer steps; a late leak can be missed")
     add(
         "--require",
         action="append",

@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "is built if that lacks what the file's PEP 723 header or --with asks for)",
     )
     add("--with", action="append", metavar="SPEC", help="a Python requirement; may be repeated")
-    add("--quick", action="store_true", help="a first pass, which looks less far ahead")
+    add("--quick", action="store_true", help="take fewer steps; a late leak can be missed")
     add(
         "--must-see",
         metavar="SIZE",

@@ -223,8 +223,8 @@ def _recorded(args: argparse.Namespace, matrix: Matrix, cells: Sequence[Cell]) -
 
 def _about_tier(tier: str, taken: int, others: list[str]) -> str:
     left = f", and left out {len(others):,}" if others else ""
-    ran = f"--tier {tier} was a quick first pass over {count(taken, 'cell')}{left}."
-    return f"{ran} --tier all judges every cell in full."
+    ran = f"--tier {tier} was a quick run of {count(taken, 'cell')}{left}."
+    return f"{ran} --tier all gives every cell a full run."
 
 
 def _summary(result: CellResult, seconds: float) -> str:

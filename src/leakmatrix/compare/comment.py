@@ -40,7 +40,7 @@ def _section(summary: Summary, section: Section) -> Iterator[str]:
             if cause := summary.cause(name):
                 yield f"The cause in {_text(name)}:\n\n{_code(cause, 'text')}"
         code = [_code(summary.commands(names[0])) for names in shown]
-        yield "To look into " + ("the first:" if code[1:] else "it:")
+        yield "To investigate " + ("the first:" if code[1:] else "it:")
         yield code[0]
         yield from [_folded("The same for the others", code[1:])] if code[1:] else []
 

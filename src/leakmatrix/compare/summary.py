@@ -66,7 +66,7 @@ SECTIONS = (
     Section(
         "Probably worse too",
         ("suspect",),
-        "These got no second look, since their cell had failed already.",
+        "These were not run again, since their cell had failed already.",
         folded=True,
     ),
     Section("Could not tell", UNDECIDED),
@@ -133,7 +133,7 @@ class Summary:
         outcomes = [outcome for cell in self.cells for outcome in cell.result.outcomes]
         judged = {o.scenario for o in outcomes if o.verdict in ("clean", "leak")}
         ran = [cell for cell in self.cells if cell.result.identity]
-        quick = ", at a quick first pass" if any(o.quick for o in outcomes) else ""
+        quick = ", in a quick run" if any(o.quick for o in outcomes) else ""
         yield f"Judged {count(len(judged), 'scenario')} in {count(len(ran), 'cell')}{quick}."
         reach = format_coarsest(largest_reach(o.reach for o in outcomes if o.verdict == "clean"))
         if self.code == ExitCode.OK and reach:

@@ -80,9 +80,9 @@ def _pin(name: str, version: str | None, url: str | None) -> str:
 def _pip(pins: Mapping[str, str], indexes: Sequence[secret.Text]) -> Iterator[str]:
     for name, pin in pins.items():
         if pin.startswith("./"):
-            yield f"# {pin} stands for the local copy of {name} that was measured"
+            yield f"# {pin} means the local copy of {name} that was measured"
         elif secret.HIDDEN in pin:
-            yield f"# {secret.HIDDEN} stands for a part of {name}'s address that may be private"
+            yield f"# {secret.HIDDEN} hides a part of {name}'s address that may be private"
     if pins:
         options = ""
         for number, index in enumerate(indexes, 1):

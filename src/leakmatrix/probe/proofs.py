@@ -57,7 +57,7 @@ class Proofs:
                 subject.order(1)
                 return partial(proofs_of, before=before, after=self._lab.meters.read())
             except Failed as failure:
-                self.log, why = subject.log, f"its proof failed: {failure}"
+                self.log, why = subject.log, f"its self-test failed: {failure}"
                 return lambda known: [Proof(meter, False, why) for meter in known]
 
     @property

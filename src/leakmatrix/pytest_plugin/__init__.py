@@ -21,7 +21,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--leakmatrix-quick",
         action="store_true",
-        help="as --leakmatrix, but a first pass that looks less far ahead",
+        help="as --leakmatrix, but with fewer steps, so a late leak can be missed",
     )
     group.addoption(
         "--leakmatrix-survey",

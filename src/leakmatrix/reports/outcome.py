@@ -11,12 +11,12 @@ from leakmatrix.results.status import control_effect
 
 def describe(outcome: Outcome, parent: Outcome | None) -> str:
     if outcome.is_watched and outcome.verdict != "error":
-        return watched.describe(outcome) + "\n  this was a quick first pass" * outcome.quick
+        return watched.describe(outcome) + "\n  this was a quick run" * outcome.quick
     heading = f"{outcome.scenario}{' (a model)' if outcome.model else ''}: {outcome.verdict}"
     if outcome.steps:
         heading += f" after {count(outcome.steps, 'step')}"
     if outcome.quick:
-        heading += " (a quick first pass)"
+        heading += " (a quick run)"
     if effect := control_effect(outcome, parent):
         heading += f"; this control: {effect}"
     details = [outcome.reason] if outcome.reason else []

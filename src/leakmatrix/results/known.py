@@ -74,7 +74,7 @@ def judge(
     for names, cells in sorted(disputes.items()):
         console.warn(
             f"{names} disagree on the known leaks of {listed(sorted(cells))}, so the gravest "
-            "decision stands. To settle it for a result, name its own matrix with -f"
+            "decision counts. To settle it for a result, name its own matrix with -f"
         )
     used = {file for own, others in judges for file in (*own, *others)}
     order = sorted(used, key=lambda file: (file.parent, file.name != USUAL_MATRIX, file))

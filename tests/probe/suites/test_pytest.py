@@ -39,7 +39,7 @@ def ini(text):
     [
         (ini("addopts = --cov it --timeout=5"), "no option --timeout:"),
         (ini("required_plugins = pytest-trio"), "needs pytest-trio:"),
-        (ini("addopts = --strict-config\nasyncio_mode = auto"), "no setting asyncio_mode:"),
+        (ini("addopts = --strict-config\nasyncio_mode = auto"), "no ini option asyncio_mode:"),
         ({"conftest.py": "pytest_plugins = ['pytest_absent']"}, "the module pytest_absent:"),
         (
             ini("addopts = --strict-markers")

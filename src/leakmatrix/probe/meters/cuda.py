@@ -86,7 +86,7 @@ class Counts(Reader):
             return [Proof(meter, False, self._failure) for meter in KNOWN]
         proofs = prover.prove(KNOWN, load)
         if not all(proof.ok for proof in proofs):
-            self._works, self._failure = False, "the counts through CUPTI failed their proof"
+            self._works, self._failure = False, "the counts through CUPTI failed their self-test"
         return proofs
 
     def read(self, view: View) -> Reading:

@@ -150,7 +150,7 @@ class Look:
             is_meant = not room or full - pile < room.left
         elif holder and cause.kind == "plain":
             note = f"{holder.name}, {holder.what}, grows by {format_bytes(per_second)} a second"
-            note += ", which looks meant"
+            note += ", which seems intended"
             each = holder.size / max(1, holder.items)
             is_over = timeline.is_over and (pile <= PLAIN_TOTAL or each <= ONE_NUMBER)
             is_meant = each <= PLAIN_ROUND and (per_second <= PLAIN_SECOND or is_over)

@@ -14,7 +14,7 @@ _FIXTURE = f"pytest has no fixture {{}}: {_PLUGIN}"
 _ASYNC = "pytest cannot run async tests: add their plugin, such as pytest-asyncio, under `with:`"
 _REASONS = {
     r"unrecognized arguments: .*?(?<!\S)(-[\w-]+)": f"pytest has no option {{}}: {_PLUGIN}",
-    r"Unknown config option: (\S+)": f"pytest has no setting {{}}: {_PLUGIN}",
+    r"Unknown config option: (\S+)": f"pytest has no ini option {{}}: {_PLUGIN}",
     r"'(\w+)' not found in `markers`": f"pytest has no marker {{}}: {_PLUGIN}",
     r"Unknown pytest\.mark\.(\w+)": f"pytest has no marker {{}}: {_PLUGIN}",
     r"Missing required plugins: (.+)": "pytest needs {}: add it under `with:`",
