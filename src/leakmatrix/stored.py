@@ -4,7 +4,6 @@ import json
 import os
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -36,10 +35,11 @@ class Format(Generic[T]):
         except OSError as error:
             raise UsageError(f"cannot read {path}: {error.strerror}") from error
 
+    def is_current(self, data: bytes) -> bool:
+        """Whether it starts as we write it today, and so needs no upgrade."""
+        return data.startswith(b'{"format":%d,' % self.number)
+
     def parse(self, data: bytes, place: str) -> T:
-        if data.startswith(b'{"format":%d,' % self.number):  # as we write it: one pass will do
-            with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-                return msgspec.json.decode(data, type=self.type)
         try:
             fields = msgspec.json.decode(data.decode(json.detect_encoding(data)), type=Fields)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -17,6 +17,8 @@ def decode(data: bytes) -> str:
 
 def printable(text: str) -> str:
     """Text that is valid in XML and cannot steer a terminal."""
+    if text.isprintable():
+        return text
     plain = _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
     return _UNPRINTABLE.sub("\ufffd", plain)
 

@@ -8,10 +8,17 @@ import pytest
 from reports.made_up import axes, clean, leak, result, table_of, whole
 
 from leakmatrix.model.records import Curve
-from leakmatrix.reports.blame import blame
+from leakmatrix.reports.grid import grids
+from leakmatrix.reports.leak import Leak
 
 VERSIONS = ("0.9.2", "0.12.0", "0.13.0", "0.14.0")
 ICDS = ("nvidia", "pocl-cuda", "pocl-pthreads")
+
+
+def said(*results):
+    [grid] = grids(table_of(*results))
+    [row] = (row for row in grid.rows if row.scenario == "loop")
+    return Leak.of(grid, row).blame
 
 
 def sentence(leaks, holes=lambda cell: False, **values):
@@ -23,7 +30,7 @@ def sentence(leaks, holes=lambda cell: False, **values):
         spot = type("Spot", (), point)
         outcome = whole("not-run") if holes(spot) else leak() if leaks(spot) else clean()
         results.append(result(outcome, cell=cell, card=None if holes(spot) else point.get("card")))
-    return blame(table_of(*results).columns, "loop")
+    return said(*results)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +84,7 @@ def test_a_dependencys_releases_are_in_order():
 def test_the_driver_is_not_blamed_for_what_the_icd_explains():
     gpu = result(leak(), cell=axes(icd="nvidia", driver="580"), card="H200")
     cpu = result(clean(), cell=axes(icd="pocl-pthreads"))
-    assert blame(table_of(gpu, cpu).columns, "loop") == "Leaks only on nvidia."
+    assert said(gpu, cpu) == "Leaks only on nvidia."
 
 
 def test_cells_that_cannot_tell_name_the_one_that_would():
@@ -93,25 +100,23 @@ def test_cells_that_cannot_tell_name_the_one_that_would():
     )
 
 
-def test_a_cell_that_would_settle_it_may_lie_outside_the_matrix():
+def test_no_cell_outside_the_matrix_is_advised():
     old = result(leak(), cell=axes(icd="nvidia", driver="535"), card="Titan V")
     new = result(clean(), cell=axes(icd="nvidia", driver="580"), card="H200")
-    said = blame(table_of(old, new).columns, "loop")
-    assert said.endswith("or the card; driver 535 with H200 would settle it, if it can be run.")
+    assert said(old, new).endswith("cannot tell whether it follows the driver or the card.")
 
 
-def test_a_cell_that_would_settle_it_can_exist():
-    gpu = result(clean(), cell=axes(icd="nvidia"))
-    old = result(leak(), cell=axes(icd="pocl-pthreads@6.0"))
-    new = result(clean(), cell=axes(icd="pocl-cuda@7.1"))
-    assert "; pocl-pthreads with PoCL 7.1 would" in blame(table_of(gpu, old, new).columns, "loop")
-    plain = result(clean(), cell=axes(icd="none"))
-    assert "no OpenCL with" not in blame(table_of(plain, old, new).columns, "loop")
-    leaky = result(leak(), cell=axes(icd="pocl-cuda@6.0", driver="535"))
-    cpu = result(clean(), cell=axes(icd="pocl-pthreads@6.0"))
-    other = result(clean(), cell=axes(icd="nvidia", driver="580"))
-    said = blame(table_of(leaky, cpu, other).columns, "loop")
-    assert "; pocl-cuda with driver 580 would" in said
+def test_a_jump_in_size_is_blamed_too():
+    rates = {"0.9": 860, "0.12": 870, "0.13": 1 << 20, "0.14": 1 << 20}
+    assert said(*(result(leak(rate=rate), cell=axes(v)) for v, rate in rates.items())) == (
+        "Leaks in all 4 cells measured. It leaks 1,200 times as much from 0.13 on."
+    )
+    assert "times" not in said(result(leak(rate=900)), result(leak(rate=4000), cell=axes("2")))
+
+
+def test_a_long_list_of_versions_is_no_cause():
+    versions = [f"1.{n}" for n in range(30)]
+    assert "follows no axis" in sentence(lambda c: c.version[-1] in "147", version=versions)
 
 
 def test_holes_narrow_the_claim():
@@ -138,7 +143,7 @@ def test_a_hole_at_the_boundary_is_the_one_named():
 
 
 def test_one_cell_tells_nothing():
-    assert "cannot tell" in sentence(lambda c: True, version=["1.0"])
+    assert sentence(lambda c: True, version=["1.0"]) == "Leaks in the only cell measured."
 
 
 def test_noise_follows_no_axis():
@@ -161,10 +166,6 @@ def test_with_random_holes_the_true_axis_is_named_or_doubt_is(seed):
     )
     assert said.startswith("Leaks only on nvidia") or "cannot tell" in said
     assert not gone or "not measured" in said or "would settle it" in said
-
-
-def said(*results):
-    return blame(table_of(*results).columns, "loop")
 
 
 def test_each_requirement_is_blamed_on_its_own():
@@ -225,6 +226,6 @@ def test_a_clean_cell_too_coarse_for_the_leak_puts_no_blame_on_an_axis():
         return said(result(leak()), *others)
 
     coarse = clean(steps=30, reach={"heap": 4096})
-    assert beside(coarse).startswith("Leaks in the only cell that could show it; one cell cannot")
+    assert beside(coarse).startswith("Leaks in the only cell that could show it. The cells")
     assert beside(leak(), coarse).startswith("Leaks in both cells that could show it. The cells")
     assert beside(coarse, leak(), clean()).startswith("Leaks from 1.0 to 3.0. The cells")

@@ -2,7 +2,9 @@
 
 import os
 import shutil
+from dataclasses import replace
 from itertools import product
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
@@ -24,6 +26,7 @@ from reports.made_up import (
 
 from leakmatrix.commands._publish import publish
 from leakmatrix.matrix.matcher import Filter
+from leakmatrix.model.axes import Axes
 from leakmatrix.model.records import Outcome
 from leakmatrix.results.store import Known
 
@@ -74,19 +77,31 @@ def rows(page):
     return set(shown.evaluate_all("rows => rows.map(row => row.dataset.scenario)"))
 
 
-def answers(page):
-    return page.locator("#answer li").evaluate_all(
-        "items => items.map(item => item.innerText.split('\\n')[0])"
-    )
+def squares(page, section="overview"):
+    return [" ".join(t.split()) for t in page.locator(f"#{section} td a:visible").all_inner_texts()]
 
 
 def test_it_reads_without_javascript(visit):
     page = visit(java_script_enabled=False)
-    expect(page.locator("h1")).to_have_text("8 new leaks")
-    expect(page.locator(".grid td.leak").first).to_have_text("▲ new leak 592 B heap")
-    expect(page.locator(".grid td.known").first).to_have_text("△ known leak 2 MiB heap")
+    expect(page.locator("h1")).to_contain_text("fills a 24 GiB card in 46 steps")
+    expect(page.locator("#counts b")).to_have_text("8 new leaks")
+    expect(page.locator(".grid td.leak").first).to_have_text("▲ 110M steps, new leak 592 B heap")
+    expect(page.locator(".grid td.known").first).to_have_text("32k steps, known leak 2 MiB heap")
     expect(page.get_by_text("Leaks only on PoCL 6.0").first).to_be_visible()
     expect(page.locator("#filters")).to_be_hidden()
+
+
+def test_the_first_screen_of_the_record_holds_its_answers(visit, tmp_path):
+    publish([Path(__file__).parents[2] / "reports/recorded"], tmp_path, search=True, show=False)
+    page = visit(folder=tmp_path, viewport={"width": 1400, "height": 900})
+    for words in (
+        ("Avoid tinygrad from 0.13.0 on", "frozen_layer", "times as much"),
+        ("arraycontext #196", "on the nvidia ICD"),
+        ("arrayfire #3286", "not reproduced"),
+    ):
+        item = page.locator("#answer li", has_text=words[0])
+        expect(item).to_be_in_viewport(ratio=1)
+        assert all(word in item.inner_text() for word in words)
 
 
 def test_filters_live_in_the_address(visit):
@@ -108,40 +123,40 @@ def test_filters_live_in_the_address(visit):
 
 def test_headers_stay_over_their_columns_when_some_are_hidden(visit):
     page = visit("?library=tinygrad&icd=pocl-pthreads@7.1&q=slice")
-    cell = page.locator("td.leak:visible").first
+    cell = page.locator(".grid td.leak:visible").first
     cell.scroll_into_view_if_needed()
-    header = page.locator("th:visible", has_text="0.13.0")
+    header = page.locator(".grid th:visible", has_text="0.13.0")
     assert header.bounding_box()["x"] == cell.bounding_box()["x"]
     cell.click()
     expect(page.locator("dialog")).to_contain_text("tinygrad-0.13.0-pocl-pthreads-7.1")
 
 
-def test_the_picker_calls_clean_only_what_was_measured(visit):
+def test_a_chosen_back_end_is_outlined_among_the_others(visit):
     page = visit()
     page.select_option("[name=library]", "tinygrad")
-    assert answers(page)[:2] == ["○ 0.9.2 clean in part, the rest not measured", "✓ 0.10.0 clean"]
+    assert squares(page)[:2] == ["! 1 error", "✓ 2 clean < 16 B heap model"]
     page.select_option("[name=icd]", "pocl-pthreads@6.0")
-    assert answers(page)[::2] == ["○ 0.9.2 not measured", "✓ 0.12.0 clean", "▲ 0.14.0 leaks"]
-    expect(page.locator("#answer li").first).to_contain_text("clean on pocl-pthreads@7.1")
-    for query in ("?library=tinygrad&driver=580", "?library=tinygrad&driver=999"):
-        assert all(text.endswith("not measured") for text in answers(visit(query)))
-    on_gpu = answers(visit("?library=pyopencl&icd=nvidia&driver=580"))
-    assert on_gpu[2:] == ["○ 2025.2 not measured", "△ 2026.1.5 leaks (recorded)"]
+    assert (len(squares(page)), page.locator("td.chosen").count()) == (10, 5)
+    assert go(page, "?library=tinygrad&driver=580").locator("td.chosen").count() == 0
 
 
 def test_a_cell_that_was_not_finished_is_not_called_clean(visit, tmp_path):
     published(tmp_path, result(clean(), whole("error", "stopped")), result(clean(), cell=axes("2")))
     page = visit("?library=lib", folder=tmp_path)
-    assert answers(page) == ["○ 1.0 clean in part, the rest not measured", "✓ 2 clean"]
+    assert squares(page) == ["! 1 error", "✓ 1 clean < 16 B heap"]
     expect(page.locator("tr", has_text="whole cell")).to_contain_text("error")
 
 
 def test_a_cells_detail_by_keyboard_and_by_address(visit):
     page = visit()
-    page.focus(".grid h2 a")
-    while page.evaluate("document.activeElement.tagName") != "TD":
+    keys = ["Tab", "Tab", "Enter"]  # the link to the tables
+    for key in keys:
+        page.keyboard.press(key)
+    while not page.evaluate("document.activeElement.matches('.grid td')"):
         page.keyboard.press("Tab")
-    for key in ("ArrowDown", "ArrowRight", "Enter"):
+        keys.append("Tab")
+    assert len(keys) < 16
+    for key in ("ArrowRight", "Enter"):
         page.keyboard.press(key)
     dialog = page.locator("dialog")
     for words in (
@@ -163,18 +178,18 @@ def test_no_serious_accessibility_finding(visit, scheme, width):
     assert page.evaluate("document.documentElement.scrollWidth") == width
     page.add_style_tag(content=".scroll { content-visibility: visible }")
     found = Axe().run(page).response["violations"]
-    page.locator("#attention a", has_text="slice").first.click()
+    page.locator("#advice a", has_text="slice").first.click()
     found += Axe().run(page, "dialog").response["violations"]
     page.locator("dialog .cells a").last.click()
     found += Axe().run(page, "dialog").response["violations"]
-    assert [(v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] != "minor"] == []
+    assert [(v["id"], v["nodes"][0]["html"]) for v in found] == []
 
 
 def test_markup_stays_text(visit, tmp_path):
     published(tmp_path, *hostile())
     page = visit(folder=tmp_path)
     expect(page.locator(".grid tbody th", has_text="onerror").first).to_have_text(HOSTILE)
-    page.locator("#attention a").first.click()
+    page.locator("#advice a").first.click()
     expect(page.locator("dialog h2")).to_have_text(HOSTILE)
     assert page.locator("img, a[href^=javascript]").count() == 0
     page.keyboard.press("Escape")
@@ -187,21 +202,16 @@ def test_markup_stays_text(visit, tmp_path):
 
 def test_what_is_new_comes_first_and_each_count_is_a_filter(visit):
     page = visit(viewport={"width": 390, "height": 844})
-    assert page.locator("#attention li").first.bounding_box()["y"] < 300
-    red = page.locator("#overview td.leak").first
-    assert red.bounding_box()["y"] < 844
-    assert red.inner_text().split("\n")[0] == "pocl-pthreads@6.0"  # a phone has no headings
-    page.click("nav >> text=known leaks")
+    expect(page.locator("#advice li").first).to_contain_text("Avoid tinygrad from 0.13.0 on")
+    expect(page.locator("#advice li").first).to_be_in_viewport(ratio=1)
+    page.click("#counts >> text=known leaks")
     assert rows(page) == {"context_with_kernel"}
     page.go_back()
     page.locator("#overview tr", has_text="0.13.0").locator("td.leak a").first.click()
     assert page.url.endswith("?library=tinygrad&icd=pocl-pthreads@6.0")
     assert rows(page) == {"slice", "pool"}
-    cell = page.locator(".grid td.clean:visible").first
-    cell.hover()
-    expect(cell).to_have_attribute(
-        "title", "After 20,000 steps, would have seen per step: 16 B heap"
-    )
+    page.locator(".grid td.clean:visible").first.click()
+    expect(page.locator("dialog")).to_contain_text("that would have shown: 16 B heap")
 
 
 def test_a_leak_has_an_address_with_its_graphs_and_two_runs_a_difference(visit, tmp_path):
@@ -210,10 +220,8 @@ def test_a_leak_has_an_address_with_its_graphs_and_two_runs_a_difference(visit, 
         published(tmp_path, old, result(outcome, day=day))
     page = visit("?library=lib&leak=loop", tmp_path)
     assert page.locator("dialog .rates circle").all_text_contents() == [
-        *("0.9: clean", "1.0: 8 KiB heap per step"),
-        "1.0 · no OpenCL, 03-01: clean",
-        "1.0 · no OpenCL, 03-02: 1 KiB heap per step",
-        "1.0 · no OpenCL, 03-03: 8 KiB heap per step",
+        *("0.9: clean", "1.0: 8 KiB heap"),
+        *(f"1.0 · CPU, 03-0{each}" for each in ("1: clean", "2: 1 KiB heap", "3: 8 KiB heap")),
     ]
     expect(page.locator("dialog")).to_contain_text("--library lib --from 0.9 --to 1.0")
     page = visit("?from=2026-03-01 00:00:00", tmp_path)
@@ -254,7 +262,7 @@ def test_a_long_suite_is_rolled_up_and_python_is_a_filter(visit, tmp_path):
     page.fill("[name=q]", "b.py::t19")
     expect(shown).to_have_count(1)
     page.select_option("[name=python]", "3.14")
-    assert answers(page) == ["✓ 1.0 clean"]
+    expect(page.locator("td.chosen")).to_contain_text("41 clean")
 
 
 def on_gpu(outcome, driver, user, card="NVIDIA H200", icd="none"):
@@ -302,12 +310,6 @@ def test_an_address_spells_a_cell_as_only_does(visit, tmp_path):
     assert shown("driver=590.44") == set()
 
 
-def test_an_answer_names_what_a_short_spelling_found(visit, tmp_path):
-    published(tmp_path, on_gpu(clean(), "590@580", "590.48.01"))
-    page = visit("?driver=590", tmp_path)
-    assert page.locator("#answer li").inner_text() == "✓ 1.0 clean\nmeasured on 590@580"
-
-
 def test_an_address_that_matches_nothing_says_so(visit):
     page = visit()
     for query, words in {
@@ -315,7 +317,7 @@ def test_an_address_that_matches_nothing_says_so(visit):
         "?version=<2025": "no range or wildcard",
         "?library=tinygrad&drivr=580": "“drivr” is no filter",
         "?icd=nvidia&icd=pocl-cuda": "Only the first “icd”",
-        "?library=tinygrad&leak=pool": "no leak “pool” in “tinygrad”",
+        "?library=tinygrad&leak=typo": "no scenario “typo” in “tinygrad”",
         "?cell=<img src=x>&scenario=slice": "No cell has the id “<img src=x>”.",
         "?cell=tinygrad-0.13.0-pocl-pthreads-7.1&scenario=typo": "no scenario “typo”",
         "?scenario=slice": "both a cell and a scenario",
@@ -324,16 +326,6 @@ def test_an_address_that_matches_nothing_says_so(visit):
         expect(page.locator("dialog")).to_be_hidden()
     page.select_option("[name=library]", "tinygrad")
     expect(page.locator("#unmatched")).to_be_hidden()
-
-
-def test_a_back_end_without_opencl_is_not_called_none(visit, tmp_path):
-    leaking = result(leak(), cell=axes(icd="rusticl"))
-    published(tmp_path, result(clean()), on_gpu(clean(), "580", "580.178.04"), leaking)
-    page = visit("?library=lib", tmp_path)
-    assert page.locator("#answer small").last.inner_text() == (
-        "clean with no OpenCL, on GPU without OpenCL (driver 580)"
-    )
-    assert page.locator("[name=icd] [value=none]").text_content() == "no OpenCL"
 
 
 def test_a_gpu_cells_id_opens_its_worst_result_and_names_the_others(visit, tmp_path):
@@ -348,7 +340,7 @@ def test_a_gpu_cells_id_opens_its_worst_result_and_names_the_others(visit, tmp_p
     expect(page.locator("dialog .cells .chip")).to_have_text("▲ new leak")
 
 
-def test_what_does_not_fail_the_run_does_not_look_as_if_it_did(visit, tmp_path):
+def test_what_is_worse_or_undecided_is_told_above_the_advice(visit, tmp_path):
     def attention(rate, day, *more):
         control = Outcome("loop[fix]", "error", reason="was killed", control_of="loop", log="abort")
         published(
@@ -358,24 +350,21 @@ def test_what_does_not_fail_the_run_does_not_look_as_if_it_did(visit, tmp_path):
 
     card = attention(1024, 0)
     assert card.count() == 0
-    card.page.click("header >> text=Controls that failed")
     expect(card.page.locator(".notes li", has_text="was killed")).to_be_visible()
-    red = "rgb(194, 31, 43)"
     card = attention(8192, 1)
-    expect(card.locator(".chip")).to_have_text("▲ worse")
-    expect(card.locator(".chip")).not_to_have_css("background-color", red)
-    expect(card).not_to_have_css("border-left-color", red)
+    expect(card).to_contain_text("Worse than in the last run loop")
+    expect(card.page.locator("#counts")).to_contain_text("CI passes")
     card = attention(8192, 2, leak("other"), Outcome("broken", "error", reason="was killed"))
-    expect(card).to_have_css("border-left-color", red)
-    expect(card.locator(".topics")).to_have_text("Errors broken in lib-1.0-none: was killed")
+    expect(card).to_have_text("Errors broken in lib-1.0-none: was killed")
+    expect(card.page.locator("#counts")).to_contain_text("CI fails")
 
 
 @pytest.mark.parametrize("drivers", [4, 12])
-def test_the_overview_shows_every_back_end_at_any_width(visit, tmp_path, drivers):
+def test_every_column_shows_at_any_width(visit, tmp_path, drivers):
     icds = ("none", "intel-cpu", "oclgrind", "rusticl", "pocl-pthreads@6.0", "pocl-pthreads@7.1")
     fine = clean(quick=True, reach={"device": 255e3})
     results = [result(leak(), cell=axes(icd=icd)) for icd in icds]
-    results += [result(fine, cell=axes(f"2.{n}")) for n in range(40)]
+    results += [result(fine, cell=axes(f"2.{n}")) for n in range(3)]
     results.append(on_gpu(Outcome("loop", "inconclusive"), "580", "580.178.04", icd="nvidia"))
     for icd, n in product(("none", "pocl-cuda"), range(590, 590 + drivers)):
         results.append(on_gpu(fine, f"{n}@580", f"{n}.1", icd=icd))
@@ -383,16 +372,14 @@ def test_the_overview_shows_every_back_end_at_any_width(visit, tmp_path, drivers
     page = visit(folder=tmp_path, java_script_enabled=False)
     for width in (375, 800, 1100, 2400, 1400):
         page.set_viewport_size({"width": width, "height": 900})
-        cut = page.locator("#overview :is(.wide, th, td)").evaluate_all(
+        cut = page.locator("html, .scroll, tbody td").evaluate_all(
             "all => all.filter(e => e.scrollWidth > e.clientWidth).map(e => e.innerText)"
         )
         assert (width, cut) == (width, [])
-        headed = page.locator("#overview thead").is_visible()
-        assert headed != page.locator("#overview small.narrow").first.is_visible()
-    assert headed == (drivers == 4)
-    if headed:
-        page.locator("#overview tr").last.scroll_into_view_if_needed()
-        expect(page.locator("#overview thead")).to_be_in_viewport()
+        assert page.locator("#overview td a:visible").count() == len(results)
+    assert page.locator(".upright:visible").count() == 0
+    page.locator("#overview tr").last.scroll_into_view_if_needed()
+    expect(page.locator("aside")).to_be_in_viewport()
 
 
 def test_a_date_chooses_the_run_that_stood_on_that_day(visit, tmp_path):
@@ -438,9 +425,55 @@ def test_a_summary_keeps_the_marks_of_the_results_in_it(visit, tmp_path):
     published(tmp_path, result(*tests, clean("pool", unseen={"pool": "no meter"})))
     page = visit(folder=tmp_path)
     assert page.locator(".roll td").all_text_contents() == [
-        "12 clean < 16 B heap quick",
-        "4 clean < 16 B heap quick (1) blind: device (1) model (1)",
-        "20 clean < 16 B heap",
+        "✓ 12 clean < 16 B heap quick",
+        "✓ 4 clean < 16 B heap quick (1) blind: device (1) model (1)",
+        "✓ 20 clean < 16 B heap",
     ]
-    expect(page.locator("#overview td.clean")).to_contain_text("quick not all seen")
-    assert answers(go(page, "?library=lib")) == ["✓ 1.0 clean (quick; not all seen)"]
+    expect(page.locator("h1")).to_have_text(
+        "No leak found in 1 cell (partly quick, not all seen, model)"
+    )
+
+
+def test_peaks_say_which_version_fits_and_are_drawn_by_version_and_over_time(visit, tmp_path):
+    def needing(gibibytes, outcome):
+        return replace(outcome, peaks={"pool": int(gibibytes * 2**30), "heap": 2**27})
+
+    for day in range(2):
+        outcomes = {"1": needing(8 + day, clean()), "2": needing(30, clean())}
+        outcomes |= {"3": needing(9, leak()), "4": needing(9, clean(quick=True)), "5": clean()}
+        published(
+            tmp_path, *(result(o, cell=axes(v), card="A", day=day) for v, o in outcomes.items())
+        )
+    page = visit(folder=tmp_path)
+    expect(page.locator("#fits")).to_have_text(
+        "lib. Fits: 1. Fits as far as measured: 4. Fits at first, but leaks: 3. Too large: 2."
+    )
+    assert squares(page, "peaks")[1] == "✗ too large 30 GiB card 128 MiB host"
+    assert not [v["id"] for v in Axe().run(page).response["violations"]]
+    page.fill("[name=card]", "80")
+    expect(page.locator("#fits")).to_contain_text("Fits: 1; 2.")
+    page.click(".grid th a")
+    drawn = page.locator("dialog circle").all_text_contents()
+    assert {"2: 30 GiB pool", "1 · GPU · A, 03-01: 8 GiB pool"} <= set(drawn)
+
+
+def test_a_watched_program_has_its_answer_and_its_timeline(visit, tmp_path):
+    outcome = leak("train.py", 2**23, notes=("The card is full in 6 minutes.",))
+    told = {"process": "worker 2", "holder": "trainer.outputs", "stack": ("train.py:41",)}
+    seconds = tuple(map(float, range(48)))
+    curve = replace(outcome.curves[0], seconds=seconds, process="worker 2", base=2**30, line=None)
+    outcome = replace(outcome, findings=(replace(outcome.findings[0], **told),), curves=(curve,))
+    command = "leakmatrix watch -- python train.py"
+    published(tmp_path, result(outcome, cell=Axes(id="watch"), command=command))
+    page = visit(folder=tmp_path)
+    expect(page.locator("h1")).to_have_text(
+        "train.py leaks 8 MiB of host memory per step, held by trainer.outputs"
+    )
+    expect(page.get_by_role("img")).to_have_attribute(
+        "aria-label", "heap: from 1 GiB at 0 s to 38.5 GiB at 47 s"
+    )
+    expect(page.locator("#program pre")).to_have_text(command)
+    assert not [v["id"] for v in Axe().run(page).response["violations"]]
+    for each in (page, visit(folder=tmp_path, java_script_enabled=False)):
+        text = each.locator("main").inner_text()
+        assert all(words in text for words in ("worker 2", "train.py:41", "in 6 minutes"))

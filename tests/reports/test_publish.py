@@ -33,7 +33,6 @@ from leakmatrix.model import units
 from leakmatrix.model.records import Finding, Outcome
 from leakmatrix.reports import markdown
 from leakmatrix.reports.grid import grids
-from leakmatrix.reports.overview import overview
 from leakmatrix.reports.report import Report
 from leakmatrix.results import history, inputs
 from leakmatrix.results.store import Known
@@ -97,10 +96,12 @@ def test_known_leaks_over_limit_or_gone_are_pointed_out(tmp_path, terminal):
     assert document["counts"] == {"leak": 1, "clean": 1}
 
 
-def test_a_leak_named_by_a_count_shows_its_bytes_and_a_dirty_commit_says_so(tmp_path, terminal):
+def test_a_leak_named_by_a_count_is_shown_by_its_bytes_and_a_dirty_commit_says_so(
+    tmp_path, terminal
+):
     findings = leak(rate=2, meter="cl-objects").findings + leak(rate=2**21).findings
     published(tmp_path, result(replace(leak(), findings=findings), commit="a" * 40 + "-dirty"))
-    assert "2 cl-objects<br>2 MiB heap" in (tmp_path / "summary.md").read_text()
+    assert "new leak**<br>2 MiB heap |" in (tmp_path / "summary.md").read_text()
     assert "commit aaaaaaaaaa-dirty" in terminal()
 
 
@@ -156,36 +157,12 @@ def test_a_reach_at_a_glance_is_rounded_up():
     ]
 
 
-def test_the_overview_heads_both_drivers_and_marks_what_is_quick():
-    def cell(driver, user, *outcomes):
-        where, inside = axes(driver=driver), {"user_driver": user}
-        return result(*outcomes, cell=where, card="NVIDIA H200", seen="580.1", inside=inside)
-
-    table = table_of(
-        result(leak()),
-        cell("580", "580.1", clean("a", quick=True), clean("b", reach={"device": 573})),
-        cell("590@580", "590.4", clean(quick=True)),
-    )
-    found = overview(grids(table))
-    assert found.header == {
-        "ICD": [("no OpenCL", 1), ("GPU without OpenCL", 2)],
-        "user-mode driver": [("", 1), ("580", 1), ("590", 1)],
-        "kernel module": [("", 1), ("580", 2)],
-        "card": [("", 1), ("H200", 2)],
-        "pass": [("", 2), ("quick", 1)],
-    }
-    [(_, rows)] = found.libraries
-    assert [(square.size, square.marks) for square in rows["1.0"]] == [
-        *(("1 KiB", {}), ("< 580 B", {"quick": False}), ("< 16 B", {"quick": True}))
-    ]
-
-
 def test_a_leak_is_blamed_on_the_gpu_and_says_where_it_is_new():
     on_card = (axes(driver=driver) for driver in ("580", "590"))
     known = ({}, {"loop": Known()})
     leaks = [result(leak(), cell=c, known=k) for c, k in zip(on_card, known, strict=True)]
     [found] = Report.of(table_of(result(clean()), *leaks), history.EMPTY).leaks
-    assert found.blame.startswith("Leaks only on GPU without OpenCL")
+    assert found.blame.startswith("Leaks only on CUDA")
     assert found.blame.endswith("New in lib-1.0-none-580.")
 
 
@@ -194,7 +171,7 @@ def test_cells_that_differ_on_an_axis_of_a_later_version_are_headed_by_their_ids
 ):
     cells = [replace(axes(), id=name) for name in ("with-gcc", "with-clang")]
     published(tmp_path, *(result(leak(meter="quota"), cell=cell) for cell in cells))
-    assert "1.0<br>no OpenCL<br>with-clang |" in (tmp_path / "summary.md").read_text()
+    assert "1.0<br>CPU<br>with-clang |" in (tmp_path / "summary.md").read_text()
     assert all("1 KiB quota" in text for text in everywhere(tmp_path, terminal))
 
 

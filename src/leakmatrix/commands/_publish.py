@@ -75,7 +75,7 @@ def publish(
     if out:
         files = {
             "table.json": table_json.render(table),
-            JUNIT: junit.table_xml(table),
+            JUNIT: junit.table_xml(table, report.hints),
             PAGE: page.render(report).encode(),
             "summary.md": markdown.render(report).encode(),
             "badge.svg": badge.render(table).encode(),

@@ -84,6 +84,14 @@ def _interval(finding: Finding, outcome: Outcome) -> Interval:
     return interval.widened(1 + ROUNDING) if finding.unit == "bytes" else interval
 
 
+def slopes(outcome: Outcome, meter: Meter) -> list[tuple[int, int, float]]:
+    """Each stored reading after the first: its step, its value, and the later half's rate to it."""
+    curve = next((curve for curve in outcome.curves if curve.meter == meter), None)
+    readings = list(zip(curve.steps, curve.values)) if curve else []
+    pairs = ((readings[end // 2], readings[end]) for end in range(1, len(readings)))
+    return [(b, high, (high - low) / max(1, b - a)) for (a, low), (b, high) in pairs]
+
+
 def across(runs: Sequence[Growth]) -> Growth:
     """What several runs of one thing show, with as much again around it as they differ by."""
     quantities = dict.fromkeys(quantity for run in runs for quantity in run)

@@ -1,7 +1,7 @@
 """The ways in which cells differ, for blame and headings: each axis, split as its form allows."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple, assert_never
 
@@ -22,14 +22,21 @@ class Dimension(NamedTuple):
     word: str = "on"  # a leak is `on` a version, and `with` a dependency
     ordered: bool = False
 
+    @property
+    def form(self) -> str | None:
+        return AXES[self.axis].form if self.axis else None
+
 
 Point = dict[Dimension, str]  # a cell's value in each dimension that it has
 
 CARD = Dimension(seen.CARD)
 _ARCHITECTURE = Dimension(seen.ARCHITECTURE)
+_PINNED = [name for name, axis in AXES.items() if axis.form == "pinned"]
+_CPU, _GPU = "CPU", "GPU"
+_PLATFORMS = {"nvidia": "CUDA", "amd": "ROCm"}  # what runs on a vendor's card, if not OpenCL
 
 
-def points(columns: Sequence[Column], *, exact: bool = False) -> list[Point]:
+def points(columns: Sequence[Column], *, exact: bool = False) -> dict[Column, Point]:
     """Where each column stands. What the matrix leaves open is cut to a series, unless `exact`."""
     found: list[Point] = [{} for _ in columns]
     for name, axis in AXES.items():
@@ -45,10 +52,10 @@ def points(columns: Sequence[Column], *, exact: bool = False) -> list[Point]:
         point.update(
             (d, column.seen[d.name]) for d in (CARD, _ARCHITECTURE) if d.name in column.seen
         )
-    return found
+    return dict(zip(columns, found, strict=True))
 
 
-def in_order(found: Sequence[Point]) -> list[Dimension]:
+def in_order(found: Iterable[Point]) -> list[Dimension]:
     """Every dimension of some points, in the order of the axes."""
     places = {name: place for place, name in enumerate([*AXES, None])}
     return sorted(dict.fromkeys(d for point in found for d in point), key=lambda d: places[d.axis])
@@ -59,31 +66,29 @@ def spell(dimension: Dimension, value: str) -> str:
     if dimension == CARD:
         vendor, _, model = value.partition(" ")
         return model if model and vendor.lower() in VENDORS else value
-    return "no OpenCL" if _has_form(dimension, "pinned") and not _has_opencl(value) else value
+    return value
 
 
-def _has_opencl(icd: str) -> bool:
-    return icd not in built_in() or bool(built_in()[icd].library)
+def is_icd(dimension: Dimension, value: str) -> bool:
+    pinned = dimension.form == "pinned" and not dimension.ordered
+    return pinned and value not in (_CPU, _GPU, *_PLATFORMS.values())
 
 
-def _on_card(column: Column, icd: str) -> str:
-    bare = not _has_opencl(icd) and (column.axes.driver or column.card)
-    return "GPU without OpenCL" if bare else icd
-
-
-def icd_phrase(column: Column) -> str:
-    """Where a cell ran, to follow a verdict: `on pocl-pthreads@6.0`, `with no OpenCL`, or ""."""
-    if not column.axes.icd:
-        return ""
-    icd = _on_card(column, column.axes.icd)
-    return f"on {icd}" if _has_opencl(icd) else "with no OpenCL"
+def back_end(column: Column) -> str:
+    """Its ICD, or what it runs on if it has no OpenCL, or "" if the matrix does not say."""
+    icd: str = (getattr(column.axes, _PINNED[0]) or "").partition("@")[0]
+    if icd not in built_in() or built_in()[icd].library:
+        return icd
+    if column.axes.driver:  # the axis is of NVIDIA's drivers
+        return _PLATFORMS["nvidia"]
+    return _PLATFORMS.get(column.card.split()[0].lower(), _GPU) if column.card else _CPU
 
 
 def needs_no_card(column: Column) -> bool:
     """Whether its ICD runs on the processor, and so is the same whatever the driver."""
     if column.card:
         return False
-    pinned = (getattr(column.axes, name) for name, a in AXES.items() if a.form == "pinned")
+    pinned = (getattr(column.axes, name) for name in _PINNED)
     rows = [built_in().get(value.partition("@")[0]) for value in pinned if value]
     return any(row is None or (row.library and not row.vendor) for row in rows)
 
@@ -115,10 +120,6 @@ def _spellings(axis: str, value: str | None) -> frozenset[str]:
     return frozenset(piece for piece in pieces if value_matches(axis, piece, value))
 
 
-def _has_form(dimension: Dimension, form: str) -> bool:
-    return dimension.axis is not None and AXES[dimension.axis].form == form
-
-
 def _split(column: Column, name: str, axis: Axis, exact: bool) -> Iterator[tuple[Dimension, str]]:
     value: str | None = getattr(column.axes, name)
     became = [result.resolved.get(name) for result in column.results]
@@ -140,7 +141,7 @@ def _split(column: Column, name: str, axis: Axis, exact: bool) -> Iterator[tuple
                 yield dimension, _with(f"{package}=={version}", [column.seen.get(package)])
         case "pinned":
             icd, _, pin = value.partition("@")
-            yield Dimension(axis.label, name), _on_card(column, icd)
+            yield Dimension(axis.label, name), back_end(column)
             if pin := pin or next(filter(None, became), ""):
                 product = row.product if (row := built_in().get(icd)) else icd
                 yield Dimension(f"{product} version", name, f"{product} ", ordered=True), pin
@@ -156,7 +157,7 @@ def _with(value: str, became: Sequence[str | None]) -> str:
 
 def _inside(column: Column, axis: str) -> str | None:
     """An axis may share its name with a field of Identity, which then says what it really was."""
-    return next(filter(None, (getattr(r.identity, axis, None) for r in column.results)), None)
+    return column.seen.get(seen.LABELS.get(axis, ""))
 
 
 def _series(spelled: str | None, inside: str | None, exact: bool) -> str | None:

@@ -6,16 +6,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
+from pathlib import PurePath
 
-from leakmatrix.model.units import format_coarsest, format_size, largest_reach
-from leakmatrix.reports.headings import Heading, as_lines, headings
-from leakmatrix.reports.hints import Neighbours
-from leakmatrix.results.status import LOOKS, Status
+from leakmatrix.model.meters import METERS
+from leakmatrix.model.units import count, format_bytes, format_coarsest, format_size
+from leakmatrix.reports.dimensions import Dimension, Point, in_order, points, spell
+from leakmatrix.reports.headings import Heading, as_lines, common_sources, headings, sources
+from leakmatrix.reports.hints import Hints
+from leakmatrix.reports.severity import needs, severity
+from leakmatrix.results.status import LOOKS, MEASURED, Status
 from leakmatrix.results.store import WHOLE_CELL
 from leakmatrix.results.table import Column, Entry, Table, natural
 from leakmatrix.text import one_line
 
 LONG = 30  # scenarios; a grid with more rolls its quiet rows up by file
+_SECONDARY = {meter for meter in METERS if not format_coarsest({meter: 1})}
 _QUIET = ("clean", "passed", "skipped", "not-run")
 
 
@@ -23,7 +28,7 @@ _QUIET = ("clean", "passed", "skipped", "not-run")
 class Row:
     scenario: str
     control_of: str | None
-    model: bool
+    model: bool = False
     file: str = ""
 
     @property
@@ -64,20 +69,17 @@ class Roll:
         return list(filter(None, (*counts, coarsest_reach(entries), *marks)))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Grid:
     title: str
     columns: tuple[Column, ...]
     rows: tuple[Row, ...]
+    hints: Hints
     section: str = ""  # the heading under which it stands apart
 
     @property
     def foreign(self) -> bool:
         return self.columns[0].foreign
-
-    @cached_property
-    def neighbours(self) -> Neighbours:
-        return Neighbours(self.columns)
 
     @cached_property
     def attempted(self) -> list[Column]:
@@ -86,7 +88,60 @@ class Grid:
 
     @cached_property
     def headings(self) -> dict[Column, Heading]:
-        return headings(self.columns)
+        return headings(self.points, self.exact_points)
+
+    @cached_property
+    def points(self) -> dict[Column, Point]:
+        return points(self.columns)
+
+    @cached_property
+    def exact_points(self) -> dict[Column, Point]:
+        return points(self.columns, exact=True)
+
+    def entries(self, row: Row) -> dict[Column, Entry]:
+        return {c: entry for c in self.columns if (entry := c.entries.get(row.scenario))}
+
+    @cached_property
+    def series(self) -> list[tuple[Dimension, str, list[tuple[str, Column]]]]:
+        """Cells that differ on one axis alone: its dimension, their name, and each one's value."""
+        found = []
+        for across in in_order(self.points.values()):
+            alike = defaultdict(list)
+            for column, point in self.points.items():
+                # Another ICD has another version, and may have no driver or card.
+                wide = across.form == "pinned" and not across.ordered
+                rest = [
+                    p for p in point.items() if p[0] != across and not (wide and _is_where(p[0]))
+                ]
+                if across in point:
+                    alike[tuple(rest)].append((spell(across, point[across]), column))
+            lines = {rest: line for rest, line in alike.items() if len(dict(line)) > 1}
+            values = Counter(d for d, _ in {pair for key in lines for pair in key})
+            for key, line in lines.items():
+                name = ", ".join(d.prefix + spell(d, v) for d, v in key if values[d] > 1)
+                found.append((across, name, sorted(line, key=lambda pair: natural(pair[0]))))
+        return found
+
+    @cached_property
+    def _leaking(self) -> list[Row]:
+        rows = (row for row in self.rows if row.control_of is None)
+        return [r for r in rows if any(e.verdict == "leak" for e in self.entries(r).values())]
+
+    def untried(self, columns: Sequence[Column]) -> list[str]:
+        """A mark for the leaks that show in other cells or are listed here, and never ran here."""
+        entries = [entry for column in columns for entry in column.entries.values()]
+        tried = {e.outcome.scenario for e in entries if e.status in MEASURED}
+        skipped = [entry for entry in entries if entry.status == "skipped"]
+        # What a scenario or its whole file skips does not apply here, unless it is listed here.
+        moot = {e.outcome.scenario for e in skipped} | {
+            e.outcome.file for e in skipped if e.outcome.scenario == PurePath(e.outcome.file).stem
+        }
+        names = {row.scenario for row in self._leaking if moot.isdisjoint((row.scenario, row.file))}
+        names = (names | {e.outcome.scenario for e in skipped if e.known}) - tried
+        return [f"{count(len(names), 'leak')} not run"] * bool(names)
+
+    def headings_of(self, columns: Sequence[Column]) -> list[Heading]:
+        return [self.headings[column] for column in columns]
 
     def header(self, column: Column) -> list[str]:
         return as_lines(self.headings[column])
@@ -120,11 +175,15 @@ class Grid:
         return [row for row in self.rows if any(tells(row, row.entry(c)) for c in columns)]
 
 
+def _is_where(dimension: Dimension) -> bool:
+    return dimension.form in ("pinned", None) or dimension.axis == "driver"
+
+
 def _is_loud(entry: Entry | None) -> bool:
     return entry is not None and (entry.status not in _QUIET or bool(entry.outcome.unseen))
 
 
-def grids(table: Table) -> list[Grid]:
+def grids(table: Table, hints: Hints | None = None) -> list[Grid]:
     """Libraries share few scenarios, so each has a grid. So do files that share most tests."""
     libraries = defaultdict(list)
     files: defaultdict[int, list[Column]] = defaultdict(list)
@@ -141,8 +200,15 @@ def grids(table: Table) -> list[Grid]:
         *libraries.items(),
         *((f"tests in {_files(group)}", group) for group in files.values()),
     ]
+    hints = hints or Hints(table.columns)
     laid_out = [
-        Grid(title=title, columns=tuple(cs), rows=_rows(cs), section=table.sections.get(title, ""))
+        Grid(
+            title=title,
+            columns=tuple(cs),
+            rows=_rows(cs),
+            hints=hints,
+            section=table.sections.get(title, ""),
+        )
         for title, cs in titled
     ]
     order = ["", *(grid.section for grid in laid_out)]
@@ -163,10 +229,17 @@ def _rows(columns: Sequence[Column]) -> tuple[Row, ...]:
         for name, outcome in outcomes.items()
         if name != WHOLE_CELL or unfinished or len(outcomes) == 1
     ]
-    rows.sort(
-        key=lambda r: (natural(r.control_of or r.scenario), bool(r.control_of), natural(r.scenario))
-    )
-    return tuple(rows)
+    soonest: defaultdict[str, float] = defaultdict(lambda: math.inf)
+    for name, entry in (pair for column in columns for pair in column.entries.items()):
+        if found := severity(entry):
+            soonest[name] = min(soonest[name], found.steps, 1e300)
+
+    def place(row: Row) -> tuple[object, ...]:
+        """The most severe leak comes first, and controls follow their scenario."""
+        name = row.control_of or row.scenario
+        return soonest[name], natural(name), bool(row.control_of), natural(row.scenario)
+
+    return tuple(sorted(rows, key=place))
 
 
 def split(columns: Sequence[Column], most: int) -> list[list[Column]]:
@@ -186,26 +259,48 @@ def split(columns: Sequence[Column], most: int) -> list[list[Column]]:
 
 def coarsest_reach(entries: Iterable[Entry | None]) -> str:
     """`< 16 B heap`: what all the clean ones among some results would have seen, or ""."""
-    reaches = [entry.outcome.reach for entry in entries if entry and entry.status == "clean"]
-    return f"< {text}" if (text := format_coarsest(largest_reach(reaches))) else ""
+    sizes = [
+        (size, meter)
+        for entry in entries
+        if entry and entry.status == "clean"
+        for meter, size in entry.outcome.reach.items()
+        if meter not in _SECONDARY
+    ]
+    size, meter = max(sizes, default=(0, ""))
+    return f"< {format_coarsest({meter: size})}" if size else ""
 
 
 def caveats(entries: Iterable[Entry]) -> list[str]:
     """What weakens the clean ones among some results, for a summary too small for their marks."""
     clean = [e.outcome for e in entries if e.status == "clean" and not e.is_control]
+    quick = sum(outcome.quick for outcome in clean)
     holds = {
-        "quick": any(outcome.quick for outcome in clean),
+        "quick" if quick == len(clean) else "partly quick": quick,
         "not all seen": any(outcome.unseen or outcome.blind for outcome in clean),
+        "model": any(outcome.model for outcome in clean),
     }
     return [caveat for caveat in holds if holds[caveat]]
 
 
-def caption(entry: Entry, column: Column) -> tuple[str, tuple[str, ...]]:
-    """What a table's cell says: its verdict, and under it the rate and the marks."""
-    details = [format_size(finding) for finding in entry.chief_findings]
-    if reach := coarsest_reach([entry]):
+def aside(marks: Sequence[str]) -> str:
+    return f" ({', '.join(marks)})" if marks else ""
+
+
+def peak(entry: Entry, meter: str) -> str:
+    return "≥ " * (meter in entry.outcome.sampled) + format_bytes(entry.outcome.peaks[meter])
+
+
+def caption(entry: Entry, column: Column) -> tuple[str, ...]:
+    """What a table's cell says under its verdict: the rate, the peak and the marks."""
+    details = []
+    if worst := severity(entry):
+        details.append(format_size(worst.finding))
+    elif reach := coarsest_reach([entry]):
         details.append(reach)
-    return entry.word, (*details, *_marks(entry, column))
+    if meters := needs(entry):
+        fullest = max(meters, key=lambda room: entry.outcome.peaks[meters[room]] / room.size)
+        details.append(f"peak {peak(entry, meters[fullest])} {meters[fullest]}")
+    return (*details, *_marks(entry, column))
 
 
 def _marks(entry: Entry, column: Column) -> Iterator[str]:
@@ -213,11 +308,11 @@ def _marks(entry: Entry, column: Column) -> Iterator[str]:
     outcome = entry.outcome
     if outcome.unseen:
         yield one_line(f"not seen: {', '.join(outcome.unseen)}", 60)
-    if outcome.quick and not column.quick:
+    if outcome.quick and not column.quick and entry.status != "skipped":
         yield "quick"
     if entry.stopped_leaking:
         yield "was known"
     if outcome.blind and entry.status == "clean":
         yield f"blind: {', '.join(outcome.blind)}"
-    if entry.result.recorded and not column.recorded:
-        yield "recorded"
+    if own := sources(entry.result):
+        yield from (mark for mark in own if mark not in common_sources(column.results))

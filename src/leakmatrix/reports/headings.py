@@ -1,12 +1,14 @@
 """What stands over a table's columns."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
+from leakmatrix import __version__
 from leakmatrix.model.axes import AXES
-from leakmatrix.reports.dimensions import Dimension, in_order, points, spell
+from leakmatrix.reports.dimensions import Dimension, Point, in_order, spell
 from leakmatrix.results import seen
+from leakmatrix.results.store import CellResult
 from leakmatrix.results.table import Column
 from leakmatrix.text import one_line
 
@@ -15,19 +17,33 @@ Heading = Mapping[Dimension, str]  # from the top down; "" where it has nothing 
 SOURCE, PASS, _CELL = Dimension("source"), Dimension("pass"), Dimension("cell")
 
 
-def headings(columns: Sequence[Column]) -> dict[Column, Heading]:
+def sources(result: CellResult) -> list[str]:
+    """The marks of a result that this run, or this release, did not measure."""
+    return ["recorded"] * result.recorded + [f"by {result.release}"] * (
+        result.release != __version__
+    )
+
+
+def common_sources(results: Iterable[CellResult]) -> list[str]:
+    first, *others = [sources(result) for result in results] or [[]]
+    return [mark for mark in first if all(mark in other for other in others)]
+
+
+def headings(
+    coarse: Mapping[Column, Point], exact: Mapping[Column, Point]
+) -> dict[Column, Heading]:
     """What the matrix says of each column, the hardware, and whatever else tells columns apart."""
-    coarse, exact = points(columns), points(columns, exact=True)
+    columns, both = list(coarse), (coarse.values(), exact.values())
     levels: dict[Dimension, list[str]] = {}
-    for level in in_order(exact):
-        rough, fine = ([spell(level, p.get(level, "")) for p in ps] for ps in (coarse, exact))
+    for level in in_order(exact.values()):
+        rough, fine = ([spell(level, p.get(level, "")) for p in ps] for ps in both)
         of_cell = {(c.axes.id, value) for c, value in zip(columns, fine, strict=True) if value}
         if level.name not in seen.ORDINARY or len(of_cell) > len(dict(of_cell)):
             levels[level] = fine
         elif len(set(rough) - {""}) > 1:
             levels[level] = rough
     places = list(zip(*levels.values(), strict=True)) or [()] * len(columns)
-    levels[SOURCE] = ["recorded" * column.recorded for column in columns]
+    levels[SOURCE] = [", ".join(common_sources(column.results)) for column in columns]
     levels[PASS] = ["quick" * column.quick for column in columns]
     paths = list(zip(*levels.values(), strict=True))
     times = Counter(paths)
@@ -55,8 +71,9 @@ def as_rows(side_by_side: Sequence[Heading]) -> dict[str, list[str]]:
     rows: defaultdict[str, list[str]] = defaultdict(lambda: [""] * len(side_by_side))
     for level in side_by_side[0]:
         label, prefix = level.name, ""
-        if level.axis and AXES[level.axis].form == "pinned" and level.ordered:
-            label, prefix = f"{AXES[level.axis].label} version", level.prefix
+        if level.axis and level.form == "pinned":
+            label = f"{AXES[level.axis].label} version" if level.ordered else "back end"
+            prefix = level.prefix
         for index, heading in enumerate(side_by_side):
             if text := heading[level]:
                 rows[label][index] = one_line(prefix + text)

@@ -1,11 +1,14 @@
 """The commands that rerun, explain and bisect a result."""
 
 import shlex
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from functools import cache, partial
+from itertools import chain, pairwise
 
 from leakmatrix.model.axes import AXES, Axes
+from leakmatrix.reports.severity import severity
 from leakmatrix.results import seen
 from leakmatrix.results.store import NO_MATRIX, USUAL_MATRIX, WHOLE_CELL
 from leakmatrix.results.table import Column, Entry, natural, release
@@ -18,10 +21,12 @@ BESIDE = ("--icd", "--python-version", "--with", "--conda-with", "--env", "--gpu
 FLAGS = ("--locked", "--gpu")
 
 
-class Neighbours:
-    """Columns by all their values but the version of one thing that `bisect` can search."""
+class Hints:
+    """The commands for a table's results, each worked out once."""
 
     def __init__(self, columns: Sequence[Column] = ()) -> None:
+        self.commands = cache(partial(commands, hints=self))
+        # Columns by all their values but the version of one thing that `bisect` can search.
         self._lines = defaultdict(list)
         for column in columns:
             for line, _, version in _lines(column.axes):
@@ -29,22 +34,30 @@ class Neighbours:
         for versions in self._lines.values():
             versions.sort(key=lambda pair: natural(pair[0]))
 
-    def ends(self, cell: Axes, scenario: str) -> tuple[str, str, str] | None:
-        """A package, and two of its versions between which a leak may start or stop."""
-        lines = list(_lines(cell))
+    def ends(self, leak: Entry) -> tuple[str, str, str] | None:
+        """A package, and two of its versions between which a leak may start, jump or stop."""
+        lines, worst = list(_lines(leak.result.cell)), severity(leak)
+
+        def is_better(column: Column) -> bool:
+            entry = column.entries.get(leak.outcome.scenario)
+            other = entry and severity(entry)
+            return bool(entry and entry.status == "clean") or bool(
+                worst and other and worst.dwarfs(other)
+            )
+
         for line, package, own in lines:
-            clean = [
-                version
-                for version, column in self._lines.get(line, ())
-                if (entry := column.entries.get(scenario)) and entry.status == "clean"
-                if version != own and (release(version) if release(own) else _is_ref(version))
-            ]
-            if clean and not release(own):
-                return package, clean[-1], own if _is_ref(own) else "HEAD"
-            if before := [version for version in clean if natural(version) < natural(own)]:
-                return package, before[-1], own
-            if clean:
-                return package, own, clean[0]
+            versions = self._lines.get(line, [])
+            place = bisect_left(versions, natural(own), key=lambda pair: natural(pair[0]))
+            nearest = chain(reversed(versions[:place]), versions[place:])
+            comparable = release if release(own) else _is_ref
+            better = (
+                v for v, column in nearest if v != own and comparable(v) and is_better(column)
+            )
+            if (found := next(better, None)) is None:
+                continue
+            if not release(own):
+                return package, found, own if _is_ref(own) else "HEAD"
+            return (package, found, own) if natural(found) < natural(own) else (package, own, found)
         return (lines[0][1], *_open_range(lines[0][2])) if lines else None
 
 
@@ -64,11 +77,13 @@ def _open_range(version: str) -> tuple[str, str]:
     return f"git+{tree}@OLDER_COMMIT", "HEAD"
 
 
-def commands(entry: Entry, neighbours: Neighbours | None = None) -> dict[str, str]:
+def commands(entry: Entry, hints: Hints | None = None) -> dict[str, str]:
     """By what each does."""
     result, outcome = entry.result, entry.outcome
     if entry.result.foreign:
         return {}
+    if result.command and not result.cell.library:  # a watched program is in no matrix
+        return {"rerun": one_line(result.command, 2000)}
     name = outcome.control_of or outcome.scenario
     cell = ["--only", f"cell={result.cell.id}"]
     matrix = [] if result.matrix in ("", USUAL_MATRIX) else ["-f", result.matrix]
@@ -83,7 +98,7 @@ def commands(entry: Entry, neighbours: Neighbours | None = None) -> dict[str, st
             where = _options(result.command, (*ENVIRONMENT, *VERSIONS, *BESIDE))
             start = _options(result.command, BESIDE)
         found["explain"] = shlex.join(["leakmatrix", "explain", *target, *where])
-        if ends := (neighbours or Neighbours()).ends(result.cell, name):
+        if ends := (hints or Hints()).ends(entry):
             between = ["--library", ends[0], "--from", ends[1], "--to", ends[2]]
             found["bisect"] = shlex.join(["leakmatrix", "bisect", *target, *start, *between])
     return {what: one_line(command, 2000) for what, command in found.items()}

@@ -4,9 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
+from leakmatrix.reports.answer import Advice
 from leakmatrix.reports.grid import Grid, Roll, Row, caption, split
+from leakmatrix.reports.leak import Leak
 from leakmatrix.reports.notes import Note, headline, provenance, tallies
-from leakmatrix.reports.report import Leak, Report
+from leakmatrix.reports.public import Public
+from leakmatrix.reports.report import Report
 from leakmatrix.results.status import FAILING, LOOKS
 from leakmatrix.results.table import Column
 from leakmatrix.text import one_line, web_link
@@ -14,6 +17,9 @@ from leakmatrix.text import one_line, web_link
 MAX_BYTES = 900_000  # GitHub drops a step summary above 1 MiB
 _MAX_COLUMNS = 9  # of one table
 _MAX_ITEMS = 50  # of one list
+_MAX_ADVICE = 8
+_MAX_CELLS = 120  # of one library, beyond which the page is the place to read its table
+_TOO_LARGE = "This is too large for a summary, and index.html has all of it."
 # An underscore within a word is no markup, and scenarios' names are full of them.
 _MARKUP = re.compile(
     r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?:(?<=^\d)|(?<=^\d\d))[.)](?= )"
@@ -23,16 +29,21 @@ _MARKUP = re.compile(
 def render(report: Report) -> str:
     table = report.table
     counts = f"{tallies(table.counts)}." if table.counts else ""
-    blocks = [f"## {headline(table)}", escape(" ".join([counts, *provenance(table)]))]
+    state = f"**{headline(table)}.** " * (headline(table) != report.conclusion)
+    said = escape(" ".join([counts, *provenance(table)]))
+    blocks = [f"## {escape(report.conclusion)}", state + said]
+    blocks += _list("", map(_advice, report.choices[:_MAX_ADVICE]))
     blocks += _list("Since the last run", (escape(c.sentence) for c in report.changes))
     new = [leak for leak in report.leaks if leak.new]
-    blocks += _list("New leaks", (f"{escape(leak.library)}: {_leak(leak)}" for leak in new))
+    blocks += _list("New leaks", (f"{escape(leak.grid.title)}: {_leak(leak)}" for leak in new))
+    blocks += _list("Public reports", map(_public, report.public))
     shown = (grid for grid in report.grids if grid.attempted and not grid.foreign)
     for section, grids in groupby(shown, key=lambda grid: grid.section):
         blocks += [f"### {escape(section)}"] if section else []
         for grid in grids:
-            blocks += [f"{'####' if section else '###'} {escape(grid.title)}", *_tables(grid)]
-            known = (k for k in report.leaks if k.library == grid.title and not k.new)
+            tables = _tables(grid) if len(grid.attempted) <= _MAX_CELLS else [_TOO_LARGE]
+            blocks += [f"{'####' if section else '###'} {escape(grid.title)}", *tables]
+            known = (k for k in report.leaks if k.grid is grid and not k.new)
             blocks += _list("", map(_leak, known))
     files = (f"{escape(c.name)}: {tallies(c.counts)}" for c in table.columns if c.foreign)
     blocks += _list("Test files", files)
@@ -50,7 +61,7 @@ def _within_limit(blocks: list[str]) -> str:
     """In a summary that is too long the tables go first, then the end."""
     if len("\n\n".join(blocks).encode()) > MAX_BYTES:
         blocks = [block for block in blocks if not block.startswith("|")]
-        blocks.insert(2, "This is too large for a summary, and index.html has all of it.")
+        blocks.insert(2, _TOO_LARGE)
     whole = "\n\n".join(blocks).encode() + b"\n"
     return whole[: whole.rindex(b"\n", 0, MAX_BYTES) + 1].decode()
 
@@ -62,9 +73,18 @@ def _list(title: str, items: Iterable[str]) -> list[str]:
     return [*([f"### {title}"] if title else []), "\n".join(lines)] if lines else []
 
 
+def _advice(advice: Advice) -> str:
+    return f"**{escape(advice.title)}.** {escape(f'{advice.scenario} {advice.text}')}"
+
+
+def _public(report: Public) -> str:
+    name, url = escape(report.name), web_link(report.link)
+    return f"{f'[{name}]({url})' if url else name}: **{report.word}.** {escape(report.text)}"
+
+
 def _leak(leak: Leak) -> str:
     links = [f"[Report]({url})" if (url := web_link(link)) else escape(link) for link in leak.links]
-    said = escape(f"{leak.blame} {leak.rate} {leak.remedy}")
+    said = escape(f"{leak.blame} {leak.rate} {leak.remedy()}")
     line = " ".join([f"**{escape(leak.row.scenario)}**{leak.marks}: {said}", *links])
     return line + code(leak.commands.values() if leak.new else ())
 
@@ -105,7 +125,7 @@ def _cell(row: Row | Roll, column: Column) -> str:
     entry = row.entry(column)
     if entry is None:
         return ""
-    word, details = caption(entry, column)
+    word, details = entry.word, caption(entry, column)
     if entry.is_control:
         return f"*{word}*"
     word = f"**{word}**" if entry.status in FAILING else word

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePath
 
+from leakmatrix import __version__
 from leakmatrix.errors import ExitCode
 from leakmatrix.model import limits
 from leakmatrix.model.records import Outcome
@@ -30,6 +31,7 @@ _TOPICS: dict[Status, str] = {
 }
 _UNREAD = "Files that could not be read"
 _OVER = "Known leaks over their limit"
+_PEAK = "Peaks over their limit"
 _ALSO_FAILED = "Leaks whose scenario then failed"
 _STOPPED = "Known leaks that have stopped leaking"
 _BLIND = "Blind meters"
@@ -42,6 +44,7 @@ FAILED_CONTROLS = "Controls that failed, which do not fail the run"
 GRAVE = (
     _UNREAD,
     _OVER,
+    _PEAK,
     _UNCHECKED,
     _ALSO_FAILED,
     *(_TOPICS[s] for s in _TOPICS if s in UNDECIDED | {"failed"}),
@@ -82,9 +85,9 @@ def provenance(table: Table) -> list[str]:
             continue
         source = "Recorded" if result.recorded else "Measured"
         if result.recorded and result.card:
-            source += (
-                f" on {result.card}, driver {result.seen.get(seen.KERNEL_MODULE, 'not seen')},"
-            )
+            driver = result.seen.get(seen.KERNEL_MODULE, "not seen")
+            source += f" on {result.card}, driver {driver},"
+        source += f" by leakmatrix {result.release}" * (result.release != __version__)
         dates[source].add(result.date.date())
         commits[source] |= {short_commit(result.commit)} if result.commit else set()
     lines = []
@@ -93,8 +96,21 @@ def provenance(table: Table) -> list[str]:
         at = f" at commit {listed(sorted(commits[source]))}" if commits[source] else ""
         lines.append(one_line(f"{source} {when}{at}."))
     if quick := sum(e.outcome.quick and not e.is_control for _, e in table.entries):
-        lines.append(f"{count(quick, 'result')} of a quick pass, which looks less far ahead.")
+        lines.append(
+            f"{count(quick, 'result')} of a quick run, which can miss a small or late leak."
+        )
     return lines
+
+
+def when(table: Table) -> str:
+    """The gist of `provenance`."""
+    results = [r for column in table.columns for r in column.results if r.date != NO_DATE]
+    if not results:
+        return ""
+    days = dict.fromkeys(f"{pick(r.date for r in results):%Y-%m-%d}" for pick in (min, max))
+    releases = listed(sorted({result.release for result in results}, reverse=True))
+    source = "Recorded" if table.recorded else "Measured"
+    return f"{source} {' to '.join(days)} by leakmatrix {releases}"
 
 
 def headline(table: Table) -> str:
@@ -104,8 +120,10 @@ def headline(table: Table) -> str:
             return "No new leak in this run"  # but among the recorded results
         return "No new leak" if counts.keys() - {"passed", "skipped"} else "No test failed"
     if table.exit_code == ExitCode.LEAK:
-        found = ((counts.get("leak"), "new leak"), (counts.get("failed"), "failed test"))
-        return listed([count(number, noun) for number, noun in found if number])
+        peaks = sum(e.outcome.over_peak_limit and not e.is_control for _, e in table.entries)
+        found = {"new leak": counts.get("leak", 0), "failed test": counts.get("failed", 0) - peaks}
+        said = [count(number, noun) for noun, number in found.items() if number]
+        return listed(said + [f"{count(peaks, 'peak')} over the limit"] * bool(peaks))
     unsure: tuple[Status, ...] = ("error", "missing", "inconclusive")
     causes = [tally(status, counts[status]) for status in unsure if status in counts]
     if table.problems:
@@ -134,11 +152,17 @@ def unchecked(entry: Entry) -> str | None:
 
 def particulars(outcome: Outcome) -> list[str]:
     """What an outcome says beyond its verdict, a line for each."""
-    lines = [format_estimate(finding) for finding in outcome.findings]
+    lines = []
+    for each in outcome.findings:
+        process, holder = (
+            each.process and f" in {each.process}",
+            each.holder and f", held by {each.holder}",
+        )
+        lines += [f"{format_estimate(each)}{process or ''}{holder or ''}", *each.stack]
     if outcome.verdict == "clean" and outcome.reach:
         lines.append(f"would have seen, per step: {format_reach(outcome.reach)}")
     lines += [f"not seen: {name} ({why})" for name, why in outcome.unseen.items()]
-    return [*lines, *outcome.notes, *["a quick pass"] * outcome.quick]
+    return [*lines, *outcome.notes, *["a quick run"] * outcome.quick]
 
 
 def notes(table: Table, history: History) -> dict[str, list[Note]]:
@@ -198,13 +222,15 @@ def _remarks(entry: Entry) -> Iterator[tuple[str, str]]:
         return
     if entry.result.foreign and entry.status == "skipped":
         return
-    if entry.status == "inconclusive" and (why := unchecked(entry)):
+    if outcome.over_peak_limit:
+        yield _PEAK, outcome.reason
+    elif entry.status == "inconclusive" and (why := unchecked(entry)):
         yield _UNCHECKED, "; ".join(filter(None, (why, outcome.reason)))
     elif entry.status in _TOPICS and entry.verdict != "leak":
         yield _TOPICS[entry.status], outcome.reason or "no reason given"
     if entry.known and entry.known.exceeded and entry.status == "leak":
         yield _OVER, entry.known.exceeded
-    if entry.verdict == "leak" and outcome.reason:
+    if entry.verdict == "leak" and outcome.reason and not outcome.over_peak_limit:
         yield _ALSO_FAILED, outcome.reason
     if entry.stopped_leaking:
         link = f" ({entry.link})" if entry.link else ""

@@ -1,18 +1,20 @@
-"""The page's first table: library versions against back ends."""
+"""Library versions against back ends: one square for all the results of each pair."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from leakmatrix.model.axes import AXES
-from leakmatrix.model.units import format_bytes
-from leakmatrix.reports.dimensions import CARD, GRID_AXIS, Dimension, in_order, points, spell
-from leakmatrix.reports.grid import Grid, caveats, coarsest_reach
-from leakmatrix.reports.headings import PASS, SOURCE, Heading, as_spans
+from leakmatrix.reports.dimensions import CARD, in_order, points, spell
+from leakmatrix.reports.grid import Grid, caveats
+from leakmatrix.reports.headings import Heading
+from leakmatrix.reports.severity import Room, needs, severity
 from leakmatrix.results import seen
 from leakmatrix.results.merge import order_of
 from leakmatrix.results.status import LOOKS, Status
-from leakmatrix.results.table import Column, natural
+from leakmatrix.results.table import Column, Entry, natural
 
 BackEnd = tuple[tuple[str, str], ...]  # axes and their values
 
@@ -23,114 +25,120 @@ _AXES = [
 ]
 
 
+class Usual(NamedTuple):
+    """What holds for a square with no mark."""
+
+    recorded: bool
+    release: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Square:
-    """All the results of one version on one back end."""
+    grid: Grid
+    columns: list[Column]
+    usual: Usual
 
-    status: Status  # the gravest
-    number: int  # of results that have it
-    size: str  # the largest leak among them, or the coarsest reach
-    marks: dict[str, bool]  # each that holds, and whether the heading says it too
-    back_end: str  # for a screen too narrow for headings
-    address: dict[str, str]
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return [e for column in self.columns for e in column.entries.values() if not e.is_control]
+
+    @property
+    def counts(self) -> dict[Status, int]:
+        found = Counter(entry.status for entry in self.entries)
+        return {status: found[status] for status in LOOKS if found[status]}
+
+    def worst(self, entries: Sequence[Entry]) -> Entry | None:
+        steps = {entry: found.steps for entry in entries if (found := severity(entry))}
+        return min(steps, key=steps.__getitem__, default=None)
+
+    def marks(self, quoted: Sequence[Entry]) -> list[str]:
+        leaks = [entry for entry in quoted if entry.status != "clean"]
+        marks = caveats(quoted) + [
+            m for e in leaks for m in ("quick", "model") if getattr(e.outcome, m)
+        ]
+        marks += ["recorded" for e in quoted if e.result.recorded and not self.usual.recorded]
+        marks += [
+            f"by {e.result.release}" for e in quoted if e.result.release != self.usual.release
+        ]
+        return list(dict.fromkeys(marks))
+
+    def peaks(self) -> dict[Room, tuple[Entry, str]]:
+        """For the card and the host, the result and the meter with the highest peak."""
+        found = [(e, room, meter) for e in self.entries for room, meter in needs(e).items()]
+        found.sort(key=lambda each: each[0].outcome.peaks[each[2]])
+        return {room: (entry, meter) for entry, room, meter in found}
+
+    @property
+    def lacks_peaks(self) -> bool:
+        gaps = (e for e in self.entries if not e.outcome.peaks)
+        return any(entry.status != "skipped" for entry in gaps)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Overview:
-    header: dict[str, list[tuple[str, int]]]
-    width: int
-    libraries: list[tuple[Grid, dict[str, list[Square | None]]]]  # the squares by version
+Rows = dict[tuple[Grid, str], dict[BackEnd, Square]]  # by library and version
 
 
-def overview(grids: Sequence[Grid]) -> Overview | None:
-    grids = [grid for grid in grids if not grid.foreign]
-    every = [column for grid in grids for column in grid.columns]
-    if not every:
-        return None
+def overview(
+    grids: Sequence[Grid], *, peaks: bool = False
+) -> tuple[dict[BackEnd, Heading], Rows, Usual]:
+    """The back ends, and the squares. With `peaks`, only of the cells that have some."""
+    every = {
+        column: grid
+        for grid in grids
+        for column in grid.columns
+        if not grid.foreign and (not peaks or any(e.outcome.peaks for e in column.entries.values()))
+    }
     ends: defaultdict[BackEnd, list[Column]] = defaultdict(list)
     for column in sorted(every, key=lambda column: order_of(column, _AXES)):
         ends[_back_end(column)].append(column)
-    mixed = any(column.attempted and not column.recorded for column in every)
-    headings = dict(zip(ends, _headings(list(ends.values()), mixed=mixed), strict=True))
-    libraries = []
-    for grid in grids:
-        versions: defaultdict[str, defaultdict[BackEnd, list[Column]]]
-        versions = defaultdict(lambda: defaultdict(list))
-        for column in grid.columns:
-            versions[_version(grid, column)][_back_end(column)].append(column)
-        rows = {
-            version: [
-                _square(grid, end, found[end], heading, mixed=mixed) if end in found else None
-                for end, heading in headings.items()
-            ]
-            for version, found in versions.items()
+    results = [result for column in every if column.attempted for result in column.results]
+    releases = Counter(result.release for result in results)
+    usual = Usual(
+        all(r.recorded for r in results), max(releases, key=releases.__getitem__, default="")
+    )
+    placed: defaultdict[tuple[Grid, str], defaultdict[BackEnd, list[Column]]]
+    placed = defaultdict(lambda: defaultdict(list))
+    named = {grid: _naming_axes(grid) for grid in grids}
+    for column, grid in every.items():
+        words = (
+            level.prefix * level.ordered + text
+            for level, text in grid.headings[column].items()
+            if text and level.axis in named[grid]
+        )
+        placed[grid, ", ".join(words)][_back_end(column)].append(column)
+    rows = {
+        # That no machine ran a cell today says nothing beside what was recorded for it.
+        key: {
+            end: Square(grid=key[0], columns=[c for c in own if c.attempted] or own, usual=usual)
+            for end, own in found.items()
         }
-        libraries.append((grid, rows))
-    return Overview(header=as_spans(list(headings.values())), width=len(ends), libraries=libraries)
+        for key, found in placed.items()
+    }
+    return _headings(ends), rows, usual
 
 
 def _back_end(column: Column) -> BackEnd:
     return tuple((name, value) for name in _AXES if (value := getattr(column.axes, name)))
 
 
-def _version(grid: Grid, column: Column) -> str:
-    named = {name for name, value in column.axes.values().items() if value and name not in _AXES}
-    return ", ".join(
-        level.prefix * level.ordered + text
-        for level, text in grid.headings[column].items()
-        if text and level.axis in named
-    )
+def _naming_axes(grid: Grid) -> set[str]:
+    """Those that make a row: not a variant that only goes with its back end."""
+    named = set()
+    for name, axis in AXES.items():
+        pairs = {(_back_end(column), getattr(column.axes, name)) for column in grid.columns}
+        echoes = axis.form == "name" and len(pairs) == len(dict(pairs))
+        if name not in _AXES and not echoes and any(value for _, value in pairs):
+            named.add(name)
+    return named
 
 
-def _headings(ends: list[list[Column]], *, mixed: bool) -> list[Heading]:
+def _headings(ends: dict[BackEnd, list[Column]]) -> dict[BackEnd, Heading]:
     """A back end that the matrix leaves unpinned is headed by every version that it became."""
-    every = [column for columns in ends for column in columns]
-    placed = dict(zip(every, points(every), strict=True))
-    levels = [d for d in in_order(list(placed.values())) if d.axis in _AXES or d == CARD]
-    headings: list[Heading] = []
-    for columns in ends:
-        values = {d: {spell(d, placed[c][d]) for c in columns if d in placed[c]} for d in levels}
-        ran = _attempted(columns)
-        headings.append(
-            {level: ", ".join(sorted(texts, key=natural)) for level, texts in values.items()}
-            | {SOURCE: "recorded" * (mixed and all(column.recorded for column in ran))}
-            | {PASS: "quick" * all(column.quick for column in ran)}
-        )
-    return headings
-
-
-def _attempted(columns: list[Column]) -> list[Column]:
-    """That no machine ran a cell today says nothing beside what was recorded for it."""
-    return [column for column in columns if column.attempted] or columns
-
-
-def _square(
-    grid: Grid, end: BackEnd, columns: list[Column], heading: Heading, *, mixed: bool
-) -> Square:
-    ran = _attempted(columns)
-    counts: Counter[Status] = sum((Counter(column.counts) for column in ran), Counter())
-    status: Status = next((status for status in LOOKS if counts[status]), "not-run")
-    own = [e for c in ran for e in c.entries.values() if e.status == status and not e.is_control]
-    sizes = [f.per_step for entry in own for f in entry.chief_findings if f.unit == "bytes"]
-    marks = {
-        "recorded": mixed and all(column.recorded for column in ran),
-        "quick": any(entry.outcome.quick for entry in own),
-        **dict.fromkeys(caveats(own), True),
+    placed = points([column for columns in ends.values() for column in columns])
+    levels = [d for d in in_order(placed.values()) if d.axis in _AXES or d == CARD]
+    return {
+        end: {
+            d: ", ".join(sorted({spell(d, placed[c].get(d, "")) for c in own} - {""}, key=natural))
+            for d in levels
+        }
+        for end, own in ends.items()
     }
-    return Square(
-        status=status,
-        number=counts[status],
-        size=format_bytes(max(sizes)) if sizes else coarsest_reach(own).rpartition(" ")[0],
-        marks={mark: mark in heading.values() for mark, holds in marks.items() if holds},
-        back_end=_name(end),
-        address={GRID_AXIS: grid.title, **dict(end)},
-    )
-
-
-def _name(end: BackEnd) -> str:
-    return ", ".join(
-        f"{AXES[axis].label} {value}"
-        if AXES[axis].form == "series"
-        else spell(Dimension(axis, axis), value)
-        for axis, value in end
-    )

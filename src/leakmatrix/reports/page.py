@@ -1,10 +1,10 @@
 """index.html: one static file, which JavaScript only adds to."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from importlib.resources import files
+from typing import TypeVar
 from urllib.parse import quote, urlencode
 
 import jinja2
@@ -12,37 +12,32 @@ from markupsafe import Markup
 
 from leakmatrix import __version__
 from leakmatrix.model.axes import AXES
-from leakmatrix.model.meters import METERS
-from leakmatrix.reports import page_data
-from leakmatrix.reports.dimensions import GRID_AXIS, Dimension, spell
-from leakmatrix.reports.grid import Grid, Roll, Row, caption, split
-from leakmatrix.reports.headings import as_spans
-from leakmatrix.reports.notes import FAILED_CONTROLS, GRAVE, headline, provenance, tallies, tally
-from leakmatrix.reports.overview import overview
+from leakmatrix.reports import notes, page_data, severity
+from leakmatrix.reports.dimensions import GRID_AXIS
+from leakmatrix.reports.grid import Roll, Row, caption, caveats, coarsest_reach, peak, split
+from leakmatrix.reports.headings import Heading, as_lines, as_spans
+from leakmatrix.reports.overview import Square, overview
+from leakmatrix.reports.page_data import ROOMS
 from leakmatrix.reports.report import Report
-from leakmatrix.results.status import LOOKS
-from leakmatrix.results.table import Column, natural
+from leakmatrix.results.status import LOOKS, Status
+from leakmatrix.results.table import Column, Entry
 from leakmatrix.text import printable, short_commit, web_link
 
-# A wider grid is cut into tables of this many columns, and a browser lays out only those in view.
-_MAX_COLUMNS = 14
-_SCRIPTS = ("dom", "chart", "detail", "leak", "runs", "picker", "filter", "keys", "main")
+T = TypeVar("T")
+_Content = tuple[str, Markup, Mapping[str, object]]  # a square's classes, text and attributes
 
-
-@dataclass(frozen=True)
-class _Part:
-    """One HTML table."""
-
-    columns: Sequence[Column]
-    rows: Sequence[Row]
-    rolls: Sequence[Roll]
-    header: dict[str, list[tuple[str, int]]]  # by level, each group's text and width
+_MAX_COLUMNS = 14  # so many fit beside the legend at 1400 px; a wider table is cut into several
+_SCRIPTS = ("dom", "chart", "detail", "scenario", "runs", "peaks", "filter", "keys", "main")
 
 
 def render(report: Report) -> str:
     assets = files(__package__) / "assets"
     jinja = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.FunctionLoader(lambda name: (assets / name).read_text("utf-8")),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
     )
     jinja.filters |= {
         "printable": printable,
@@ -50,71 +45,60 @@ def render(report: Report) -> str:
         "breakable": _breakable,
         "web_link": web_link,
         "script": page_data.as_script,
+        "spans": as_spans,
+        "names": _names,
+        "extract": lambda key, mapping: mapping[key],
     }
-    placed = [(grid, column) for grid in report.grids for column in grid.columns]
-    number = {column: index for index, (_, column) in enumerate(placed)}
-    summaries = [page_data.summary(grid, column) for grid, column in placed]
-    grids = {grid.title: grid for grid in report.grids if not grid.foreign}
-    scripts = ((assets / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
-    return jinja.from_string((assets / "page.html").read_text("utf-8")).render(
+    columns = [column for grid in report.grids for column in grid.columns]
+    number = {column: index for index, column in enumerate(columns)}
+    jinja.globals |= {
+        "looks": LOOKS,
+        "address": _address,
+        "number": number,
+        "grid_axis": GRID_AXIS,
+        "split": lambda columns: split(columns, _MAX_COLUMNS),
+        "batches": _batches,
+        "cells": _cells,
+        "square": _square,
+        "need": _need,
+        "rooms": ROOMS,
+    }
+    return jinja.get_template("page.html").render(
         report=report,
         table=report.table,
-        headline=headline(report.table),
-        provenance=provenance(report.table),
-        overview=overview(report.grids),
-        looks=LOOKS,
-        grave=GRAVE,
-        failed_controls=FAILED_CONTROLS,
+        notes=notes,
+        levels=severity.LEVELS,
         axes=AXES,
-        grid_axis=GRID_AXIS,
-        tally=tally,
-        tallies=tallies,
-        parts=_parts,
-        cells=_cells,
-        address=_address,
-        spell=lambda axis, value: spell(Dimension(axis, axis), value),
-        number=number,
-        words={
-            "looks": LOOKS,
-            "forms": {name: axis.form for name, axis in AXES.items()},
-            "labels": {name: axis.label for name, axis in AXES.items()},
-            "gridAxis": GRID_AXIS,
-            "counts": [meter for meter, row in METERS.items() if row.unit == "count"],
-        },
-        summaries=summaries,
-        choices={
-            axis: sorted({s["values"].get(axis) for s in summaries if s["library"]}, key=natural)
-            for axis in AXES
-        },
-        details=(page_data.detail(grid, column) for grid, column in placed),
-        leak_details=(
-            (leak, page_data.leak_detail(leak, grids[leak.library], number))
-            for leak in report.leaks
-        ),
-        runs=page_data.runs(report),
-        style=Markup((assets / "page.css").read_text("utf-8")),
-        list_style=Markup((assets / "overview-list.css").read_text("utf-8")),
-        script=Markup("\n".join(scripts)),
+        overview=overview(report.grids),
+        peaks=overview(report.grids, peaks=True),
+        data=page_data.everything(report, number),
+        max_columns=_MAX_COLUMNS,
+        scripts=_SCRIPTS,
+        asset=lambda name: Markup((assets / name).read_text("utf-8")),
         version=__version__,
     )
 
 
-def _address(values: dict[str, str]) -> str:
+def _address(library: str, **values: str) -> str:
     """A link within the page. Without JavaScript it leads to the library's section."""
-    library = quote(printable(values[GRID_AXIS]), safe="")
-    return f"?{urlencode(values, safe='@', errors='replace')}#library-{library}"
+    query = urlencode({GRID_AXIS: library, **values}, safe="@", errors="replace")
+    return f"?{query}#library-{quote(printable(library), safe='')}"
 
 
 def _breakable(name: str) -> Markup:
     return Markup("<wbr>").join(re.split(r"(?<=_)|(?<=::)", printable(name)))
 
 
-def _parts(grid: Grid) -> Iterator[_Part]:
-    for columns in split(grid.columns, _MAX_COLUMNS):
-        header = as_spans([grid.headings[column] for column in columns])
-        rows = grid.lines(columns)
-        rolls = [row for row in rows if isinstance(row, Roll)]
-        yield _Part(columns, [row for row in rows if isinstance(row, Row)], rolls, header)
+def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    parts = -(-len(items) // _MAX_COLUMNS)
+    return (items[n * len(items) // parts : (n + 1) * len(items) // parts] for n in range(parts))
+
+
+def _names(headings: Sequence[Heading]) -> list[str]:
+    """Each column in one line, for a narrow screen: only what tells it from the others."""
+    telling = [level for level in headings[0] if len({h[level] for h in headings} - {""}) > 1]
+    kept = ({level: heading[level] for level in telling or heading} for heading in headings)
+    return [" · ".join(as_lines(heading)) for heading in kept]
 
 
 def _cells(row: Row | Roll, columns: Sequence[Column]) -> Markup:
@@ -124,20 +108,69 @@ def _cells(row: Row | Roll, columns: Sequence[Column]) -> Markup:
         if isinstance(row, Roll):
             status = next(iter(row.counts(column)), None)
             word, *rest = row.caption(column) or [""]
-            cells.append(_cell(status, word, tuple(rest)) if status else "<td></td>")
+            cells.append(_cell(status, LOOKS[status][0], word, *rest) if status else "<td></td>")
         elif (entry := row.entry(column)) is None:
             cells.append("<td></td>")
         elif entry.is_control:
             cells.append(
-                _cell("helps" if entry.effect == "stops it" else "control", entry.word, ())
+                _cell("helps" if entry.effect == "stops it" else "control", "", entry.word)
             )
         else:
-            word, details = caption(entry, column)
-            cells.append(_cell(entry.status, f"{LOOKS[entry.status][0]} {word}", details))
+            outcome = entry.outcome
+            weak = outcome.quick or outcome.model or outcome.unseen or outcome.blind
+            cells.append(_cell(*_verdict(entry.status, entry, bool(weak)), *caption(entry, column)))
     return Markup("".join(cells))
 
 
+def _verdict(status: Status, entry: Entry | None, weak: bool) -> tuple[str, str, str]:
+    """A cell's classes, what stays of it on a narrow screen, and the rest of its first line."""
+    sign, word = LOOKS[status]
+    worst = severity.severity(entry) if entry and status in ("leak", "known") else None
+    if worst and worst.room:
+        number, unit = worst.until(short=True)
+        first = f"{sign} {number}" if status == "leak" else number
+        hidden = Markup("{}<i>, {}</i>").format(unit, word)  # a new one is named on the screen too
+        return f"{status} level-{worst.level}", first, hidden
+    return status + " partial" * (weak and status == "clean"), sign, word
+
+
 @lru_cache(maxsize=1024)
-def _cell(kind: str, word: str, details: tuple[str, ...]) -> Markup:
-    below = Markup("").join(Markup(" <small>{}</small>").format(detail) for detail in details)
-    return Markup('<td class="{}">{}{}</td>').format(kind, word, below)
+def _cell(kind: str, sign: str, word: str, *details: str) -> Markup:
+    return Markup('<td class="{}">{}</td>').format(kind, _lines(sign, word, details))
+
+
+def _lines(sign: str, word: str, details: Sequence[str]) -> Markup:
+    below = Markup("").join(Markup(" <small>{}</small>").format(each) for each in details if each)
+    return Markup("{} <span>{}</span>{}").format(sign, word, below)
+
+
+def _square(square: Square) -> _Content:
+    """The gravest result, the worst leak or the reach, and the marks."""
+    (status, number), *_ = (counts := square.counts or {"not-run": 1}).items()
+    own = [entry for entry in square.entries if entry.status == status]
+    leaks = counts.get("leak", 0) + counts.get("known", 0)
+    worst = square.worst(own) or square.worst(square.entries)
+    marks = square.marks([worst] if worst else own)
+    marks += (untried := square.grid.untried(square.columns) if status == "clean" else [])
+    kind, sign, word = _verdict(status, worst, bool(caveats(own) or untried))
+    size = coarsest_reach(own)
+    if worst and (found := severity.severity(worst)):
+        size = found.rate.partition(" per ")[0].replace(" of ", " ").removesuffix(" memory")
+    if status not in ("leak", "known", "not-run"):
+        word = notes.tally(status, number)
+    marks = [f"{leaks} leaks"] * (leaks > 1) + marks
+    return kind, _lines(sign, word, [size, ", ".join(marks)]), {}
+
+
+def _need(square: Square) -> _Content:
+    """Its highest peaks. They say that it fits only if nothing leaks and all of it was measured."""
+    found = square.peaks()
+    quoted = [entry for entry, _ in found.values()]
+    sizes = {f"data-{ROOMS[room]}": e.outcome.peaks[meter] for room, (e, meter) in found.items()}
+    marks = square.marks(quoted) + ["not all measured"] * square.lacks_peaks
+    leaks = any(entry.verdict == "leak" for entry in square.entries)
+    sampled = any(meter in entry.outcome.sampled for entry, meter in found.values())
+    unsure = sampled or square.lacks_peaks or bool(caveats(square.entries))
+    lines = [f"{peak(*found[room])} {name}" for room, name in ROOMS.items() if room in found]
+    text = _lines(Markup("<b></b>"), "", [*lines, ", ".join(["leaks"] * leaks + marks)])
+    return "need", text, sizes | {"data-leaks": leaks or None, "data-unsure": unsure or None}

@@ -15,8 +15,9 @@ from rich.text import Text
 from leakmatrix import console as messages
 from leakmatrix.reports.grid import Grid, Roll, Row, caption
 from leakmatrix.reports.headings import as_rows
+from leakmatrix.reports.leak import Leak
 from leakmatrix.reports.notes import GRAVE, Note, headline, provenance, tallies
-from leakmatrix.reports.report import Leak, Report
+from leakmatrix.reports.report import Report
 from leakmatrix.results.status import FAILING, UNDECIDED, Status
 from leakmatrix.results.table import Column
 from leakmatrix.text import one_line, printable
@@ -24,6 +25,7 @@ from leakmatrix.text import one_line, printable
 _SCREEN = 60  # lines
 _BRIEF_NOTES = 8  # in a short answer, shared among its topics
 _BRIEF_LOG_LINES = 4
+_CHOICES = 5
 _MAX_CELLS = 120  # beyond it the page is the place to read the table
 _MAX_NOTES = 30  # of one topic
 _LOG_LINES = 20
@@ -46,6 +48,11 @@ def show(report: Report, *, page: Path | None = None) -> None:
         with console.capture() as everything:
             _show_all(console, report)
         brief = brief and everything.get().count("\n") > _SCREEN
+    if report.advice:
+        console.print()
+        choices = [Note(where=a.title, text=f"{a.scenario} {a.text}") for a in report.choices]
+        _say(console, report.conclusion, style="bold")
+        _show_notes(console, "", choices, _CHOICES)
     if brief:
         _show_answer(console, report)
     else:
@@ -71,6 +78,8 @@ def _show_all(console: Console, report: Report) -> None:
     _show_notes(console, "Test files", files)
     for title, leaks in groupby(report.leaks, key=lambda leak: leak.topic):
         _show_notes(console, title, [_note(leak) for leak in leaks])
+    public = [Note(where=f"{each.name}: {each.word}", text=each.text) for each in report.public]
+    _show_notes(console, "Public reports", public)
     for title, notes in report.notes.items():
         _show_notes(console, title, notes)
     _show_notes(console, "Since the last run", [Note(text=c.sentence) for c in report.changes])
@@ -99,7 +108,7 @@ def _cut(place: int, note: Note) -> Note:
 
 def _note(leak: Leak) -> Note:
     return Note(
-        where=one_line(f"{leak.library}: {leak.row.scenario}{leak.marks}"),
+        where=one_line(f"{leak.grid.title}: {leak.row.scenario}{leak.marks}"),
         text="\n".join([f"{leak.blame} {leak.rate}", *leak.links]),
         command="\n".join(leak.commands.values()) if leak.new else "",
     )
@@ -123,8 +132,9 @@ def _show_notes(
 ) -> None:
     if not notes:
         return
-    console.print()
-    _say(console, title, style="bold")
+    if title:
+        console.print()
+        _say(console, title, style="bold")
     for note in notes[:most]:
         _say(console, note.where, 2)
         _say(console, note.text, 4 if note.where else 2)
@@ -177,7 +187,7 @@ def _text(row: Row | Roll, column: Column) -> Text:
         return Text("\n".join(row.caption(column)), "dim")
     if (entry := row.entry(column)) is None:
         return Text()
-    word, details = caption(entry, column)
+    word, details = entry.word, caption(entry, column)
     if entry.is_control:
         return Text(word, style="dim")
     text = Text(word.upper() if entry.status == "leak" else word, _STYLES.get(entry.status, "dim"))

@@ -1,5 +1,6 @@
 """Which of the history's cells a column continues. Its name changes with the columns beside it."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import count, product
@@ -21,13 +22,12 @@ def keys_for(
     cells = defaultdict(list)
     for column in columns:
         cells[column.unmarked_name, column.card].append(column)
-    keys = {}
+    keys, in_order = {}, sorted(stored)
     for (name, card), siblings in cells.items():
-        marked = f"{name} ("
+        after = in_order[bisect_left(in_order, f"{name} (") : bisect_left(in_order, f"{name} )")]
+        own = (key for key in (name, *after) if key in stored)
         earlier = {
-            key: frozenset(seen.items())
-            for key, seen in stored.items()
-            if (key == name or key.startswith(marked)) and seen.get(CARD, card) == card
+            k: frozenset(stored[k].items()) for k in own if stored[k].get(CARD, card) == card
         }
         settings = {column: frozenset(column.seen.items()) for column in siblings}
         chosen = _most_alike(settings.values(), earlier)

@@ -1,12 +1,16 @@
 """Paths -> results. A file that cannot be read costs that file alone, and is named."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 from datetime import UTC
 from pathlib import Path
 
+import msgspec
+
 from leakmatrix import folders
 from leakmatrix.errors import LeakmatrixError, UsageError
+from leakmatrix.model.records import Curve, Outcome
 from leakmatrix.model.units import format_bytes
 from leakmatrix.results import ownership, store, xml_input
 from leakmatrix.results.junit_reader import Problem, place_of, read_junit
@@ -17,7 +21,7 @@ from leakmatrix.text import printable
 
 MAX_BYTES = 128 << 20  # of one file
 DETAIL_BYTES = 12 << 20  # of curves and logs in one report
-_POINT_BYTES = 14  # of a curve's point as JSON
+_CURVES = msgspec.json.Decoder(tuple[Curve, ...])
 _SHORT_LOG = 300
 
 
@@ -43,13 +47,13 @@ def read(
     share = DETAIL_BYTES // max(1, sum(map(_is_result, files.values())))
     at_hand = set(map(place_of, files))
     for place, file in files.items():
-        for item in _read_file(file):
+        for item in _read_file(file, share):
             if isinstance(item, Problem):
                 if place != last or not _is_read_again(item, place, paths):
                     problems.append(item.text)
             # Our copy of another tool's file yields to that file.
             elif not item.foreign or item.foreign.place not in at_hand - {place_of(place)}:
-                results.append((_fit(item, share), place.parent))
+                results.append((item, place.parent))
     return results, [printable(problem) for problem in problems]
 
 
@@ -86,7 +90,7 @@ def _checked(result: CellResult, path: Path) -> CellResult:
     return replace(result, use="required") if len(result.outcomes) > 1 else result
 
 
-def _read_file(path: Path) -> Iterator[CellResult | Problem]:
+def _read_file(path: Path, share: int) -> Iterator[CellResult | Problem]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise LeakmatrixError(f"it is larger than {format_bytes(MAX_BYTES)}, the limit")
@@ -94,7 +98,7 @@ def _read_file(path: Path) -> Iterator[CellResult | Problem]:
             if not path.with_suffix(store.SUFFIX).exists():
                 raise LeakmatrixError("a run was stopped before it measured this cell")
         elif _is_result(path):
-            yield _checked(store.RESULT.parse(path.read_bytes(), "it"), path)
+            yield _checked(_parse(path.read_bytes(), share), path)
         elif path.suffix in (".json", ".html"):
             raise LeakmatrixError(f"it is neither *{store.SUFFIX} nor XML: name its folder")
         else:
@@ -102,11 +106,30 @@ def _read_file(path: Path) -> Iterator[CellResult | Problem]:
                 root = xml_input.parse(file.read(MAX_BYTES))  # a pipe has no size to check
             if root.tag != "coverage":  # Cobertura's file lies beside many a junit.xml
                 for item in read_junit(root, path):
-                    yield _checked(item, path) if isinstance(item, CellResult) else item
+                    yield item if isinstance(item, Problem) else _checked(_fit(item, share), path)
     except OSError as error:
         yield Problem(path, str(error.strerror))
     except LeakmatrixError as error:
         yield Problem(path, str(error))
+
+
+@dataclass(frozen=True)
+class _Unread(Outcome):
+    """Its curves are nine tenths of a file, and a large report keeps few of them."""
+
+    curves: msgspec.Raw = ()  # type: ignore[assignment]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _UnreadResult(CellResult):
+    outcomes: tuple[_Unread, ...]
+
+
+def _parse(data: bytes, allowance: int) -> CellResult:
+    if store.RESULT.is_current(data):
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return _fit(msgspec.json.decode(data, type=_UnreadResult), allowance)
+    return _fit(store.RESULT.parse(data, "it"), allowance)
 
 
 def _fit(result: CellResult, allowance: int) -> CellResult:
@@ -118,14 +141,17 @@ def _fit(result: CellResult, allowance: int) -> CellResult:
     gravity = [GRAVITY[status_of(o, result.known.get(o.scenario))] for o in outcomes]
     for index in sorted(range(len(outcomes)), key=gravity.__getitem__, reverse=True):
         outcome = outcomes[index]
-        size = len(outcome.log) + _POINT_BYTES * sum(len(c.steps) for c in outcome.curves)
+        stored: msgspec.Raw | tuple[Curve, ...] = outcome.curves
+        raw = stored if isinstance(stored, msgspec.Raw) else msgspec.json.encode(stored)
+        log, size = outcome.log, len(outcome.log) + len(raw)
+        curves = _CURVES.decode(raw) if size <= allowance or outcome.findings else ()
         if size <= allowance:
             allowance -= size
-            continue
-        named = [finding.meter for finding in outcome.findings[:1]]
-        curves = tuple(curve for curve in outcome.curves if curve.meter in named)
-        tail = outcome.log[-_SHORT_LOG:] if outcome.verdict == "error" else ""
-        log = f"[cut: see the result file]\n{tail}"
-        outcomes[index] = replace(outcome, curves=curves, log=log)
+        else:
+            curves = tuple(curve for curve in curves if curve.meter == outcome.findings[0].meter)
+            tail = log[-_SHORT_LOG:] if outcome.verdict == "error" else ""
+            log = f"[cut: see the result file]\n{tail}" if outcome.verdict != "clean" else ""
+        outcomes[index] = Outcome(**vars(outcome) | {"curves": curves, "log": log})
     date = result.date if result.date.tzinfo else result.date.replace(tzinfo=UTC)
-    return replace(result, outcomes=tuple(outcomes), date=date.astimezone(UTC))
+    kept = {each.name: getattr(result, each.name) for each in fields(result)}
+    return CellResult(**kept | {"outcomes": tuple(outcomes), "date": date.astimezone(UTC)})

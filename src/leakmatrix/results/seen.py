@@ -12,7 +12,7 @@ PYTHON, ARCHITECTURE, PLATFORM = "Python", "architecture", "platform"
 ORDINARY = (PYTHON, ARCHITECTURE)  # every cell has them, so they head only columns that differ
 # The fields of Identity that tell one machine's result from another's. The device's name is not
 # among them: hosted runners come with whichever processor is free.
-_IDENTITY = {
+LABELS = {
     "gpu": CARD,
     "driver": KERNEL_MODULE,
     "user_driver": USER_DRIVER,
@@ -24,7 +24,7 @@ _IDENTITY = {
 
 def facts(cell: Axes, inside: Identity, resolved: Mapping[str, str], matrix: str) -> dict[str, str]:
     """By their labels. A branch's commit is left out, so that a fix replaces the leak it fixed."""
-    found = {label: getattr(inside, name) for name, label in _IDENTITY.items()}
+    found = {label: getattr(inside, name) for name, label in LABELS.items()}
     # Another file may build a cell of the same id otherwise.
     found["matrix"] = matrix
     for axis, value in cell.values().items():

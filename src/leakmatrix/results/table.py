@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from leakmatrix.errors import ExitCode
 from leakmatrix.model.axes import Axes
-from leakmatrix.model.records import Finding, Outcome
+from leakmatrix.model.records import Outcome
 from leakmatrix.results import seen
 from leakmatrix.results.status import LOOKS, MEASURED, Effect, Status, code_for
 from leakmatrix.results.store import WHOLE_CELL, CellResult, Known
@@ -59,13 +59,6 @@ class Entry:
     @property
     def link(self) -> str | None:
         return (self.known and self.known.link) or self.outcome.link
-
-    @property
-    def chief_findings(self) -> list[Finding]:
-        """The finding that names a leak and, if that is a count, what it costs in bytes."""
-        findings = self.outcome.findings if self.outcome.verdict == "leak" else ()
-        in_bytes = [finding for finding in findings if finding.unit == "bytes"]
-        return list(dict.fromkeys([*findings[:1], *in_bytes[:1]]))
 
     @property
     def stopped_leaking(self) -> bool:

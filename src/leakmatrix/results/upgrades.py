@@ -10,7 +10,7 @@ import msgspec
 
 from leakmatrix import secret
 from leakmatrix.matrix.icds import built_in
-from leakmatrix.model.growth import growth_of, quantity_of
+from leakmatrix.model.growth import growth_of, quantity_of, slopes
 from leakmatrix.model.meters import Meter, row_of, unit_of
 from leakmatrix.model.records import Finding, Outcome
 from leakmatrix.results.seen import installed
@@ -92,18 +92,13 @@ def _onset(leak: Outcome, finding: Finding) -> int:
     """The step from which its curve kept rising: without a curve, the last."""
     if finding.kind != "growth":
         return 0
-    curves = (curve for curve in leak.curves if curve.meter == finding.meter)
-    readings = [pair for curve in curves for pair in zip(curve.steps, curve.values, strict=False)]
-
-    def grew(end: int) -> bool:
-        (first, low), (last, high) = readings[end // 2], readings[end]
-        return high - low >= finding.per_step * (last - first) / 2
-
-    rising = list(takewhile(grew, range(len(readings) - 1, 0, -1)))
-    step, value = readings[rising[-1]] if rising else (leak.steps, 0)
+    readings = slopes(leak, finding.meter)
+    rising = list(takewhile(lambda each: each[2] >= finding.per_step / 2, reversed(readings)))
+    step, value, _ = rising[-1] if rising else (leak.steps, 0, 0)
     # A stored curve has few readings. If the earliest is on the rate's line through zero, the leak
     # began at once. Otherwise the steps before it may hold a warm-up and then a late start.
-    if 1 in rising and math.isclose(value, finding.per_step * step, rel_tol=_ON_THE_LINE):
+    throughout = 0 < len(rising) == len(readings)
+    if throughout and math.isclose(value, finding.per_step * step, rel_tol=_ON_THE_LINE):
         step = math.ceil(2 * _ON_THE_LINE * step)
     return min(step, leak.steps)
 

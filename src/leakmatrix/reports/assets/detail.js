@@ -1,6 +1,7 @@
 // The dialog that opens on a cell. A column's data is parsed only when it is asked for.
 
 const dialog = document.getElementById("detail");
+const program = document.getElementById("program"); // a watched program's page is one result's detail
 dialog.addEventListener("close", () => dialog.open || remember({ cell: "", scenario: "", leak: "" }));
 dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
 
@@ -40,28 +41,34 @@ function openCell(cell, scenario) {
 }
 
 function openDetail(index, scenario) {
-  const { runs, entries } = columnData(index);
-  const entry = entryIn(index, scenario);
-  if (!entry) return;
-  const run = runs[entry.run ?? 0];
-  const controls = entries.filter((other) => other.controlOf === entry.scenario);
+  if (!entryIn(index, scenario)) return;
   const { library, name } = columns[index];
   openDialog(scenario, name,
-    verdictOf(entry, run),
-    leakData(library, scenario) && html("p", {},
-      html("a", { href: `?${new URLSearchParams({ [gridAxis]: library, leak: scenario })}` }, "This leak in every cell")),
-    titled("The same cell in other settings", otherSettings(index, scenario)),
-    titled("Growth", entry.curves && growth(entry.curves)),
-    titled("Controls", controls.length && facts(controls.map(controlFact))),
-    commandList(entry.commands ?? (run.command && { rerun: run.command })),
-    titled("Seen inside the cell", run.facts && facts(Object.entries(run.facts))),
-    run.packages && folded(`Packages (${run.packages.length})`, false,
-      html("ul", { class: "packages" }, run.packages.map((name) => html("li", {}, name)))),
-    entry.log && folded("Log", ["error", "failed"].includes(entry.status), html("pre", {}, entry.log)));
+    library && html("p", {}, html("a", { href: `?${new URLSearchParams({ [gridAxis]: library, leak: scenario })}` }, "This scenario in every cell")),
+    detailOf(index, scenario));
   remember({ cell: name, scenario, leak: "" });
 }
 
-function otherSettings(index, scenario) {
+function detailOf(index, scenario) {
+  const { runs, entries } = columnData(index);
+  const entry = entryIn(index, scenario);
+  const run = runs[entry.run];
+  const controls = entries.filter((other) => other.control_of === entry.scenario);
+  return [
+    verdictOf(entry, run),
+    titled("Other runs of this cell", otherRuns(index, scenario)),
+    titled(program ? "Timeline" : "Growth", entry.curves && growth(entry)),
+    titled("Peaks", entry.peaks && html("ul", {}, entry.peaks.map((peak) => html("li", {}, peak)))),
+    titled("Controls", controls.length && facts(controls.map(controlFact))),
+    commandList(entry.commands ?? (run.command && { rerun: run.command })),
+    titled("Where it ran", run.facts && facts(Object.entries(run.facts))),
+    run.packages && folded(`Packages (${run.packages.length})`, false,
+      html("ul", { class: "packages" }, run.packages.map((name) => html("li", {}, name)))),
+    entry.log && folded("Log", ["error", "failed"].includes(entry.status), html("pre", {}, entry.log)),
+  ];
+}
+
+function otherRuns(index, scenario) {
   const others = columnsWhere((column) => column.library && column.id === columns[index].id)
     .filter((other) => other !== index && entryIn(other, scenario));
   return others.length && html("ul", { class: "cells" }, others.map((other) =>
@@ -69,46 +76,56 @@ function otherSettings(index, scenario) {
       html("a", { href: address({ cell: columns[other].name, scenario }) }, columns[other].name))));
 }
 
-const entryChip = ({ controlOf, status, word }) =>
-  (controlOf ? html("span", { class: "chip control" }, "control: ", word) : chip(status, word));
+const entryChip = ({ control_of: controlOf, status, word }) =>
+  (controlOf ? html("span", { class: "chip control" }, "control: ", word) : chip(status, program && status === "leak" ? "leak" : word));
 
 function verdictOf(entry, run) {
   const say = (...words) => html("p", {}, words);
   return [
     say(entryChip(entry),
       entry.steps && ` after ${counted(entry.steps, "step")}`,
-      entry.seconds && ` in ${entry.seconds} s`),
-    entry.findings?.map(([rate, interval]) =>
-      say(html("strong", {}, rate), html("span", { class: "quiet" }, interval))),
+      entry.seconds && ` in ${duration(entry.seconds)}`),
+    entry.findings?.map(({ text, meter, per_second: perSecond, timed, process, holder, stack }, place) => html("div", { class: "finding" },
+      say(html("strong", {}, text), !place && !program && entry.fills && `, which ${entry.fills}`),
+      (process || holder || stack) && facts([
+        ["Per second", perSecond && !timed && amount(perSecond, counts.includes(meter))],
+        ["Process", process],
+        ["Held by", holder && html("code", {}, holder)],
+        ["Stored at", stack?.map((line) => html("div", {}, html("code", {}, line)))],
+      ].filter(([, value]) => value)))),
     entry.reason && say(entry.reason),
     entry.exceeded && say("Known, but over its limit: ", entry.exceeded),
     entry.unchecked && say("Known, but ", entry.unchecked, "."),
     entry.stopped && say("Listed as a known leak, and has stopped leaking here."),
-    entry.reach && say("The smallest leak per step that would have shown: ", entry.reach, "."),
-    entry.unseen && say("No meter could see: ", entry.unseen.join("; ")),
+    entry.status === "clean" && entry.reach && say("The smallest leak per step that would have shown: ", Object.entries(entry.reach).filter(([, size]) => size).map(figureText).join(", "), "."),
+    entry.unseen && say("No meter could see: ", reasons(entry.unseen)),
     entry.notes?.map((note) => say(note)),
-    entry.quick && say("From a quick pass, which looks less far ahead."),
-    entry.blind && say("Blind meters: ", entry.blind.join("; ")),
+    entry.quick && say("From a quick run, which can miss a small or late leak."),
+    entry.blind && say("Blind meters: ", reasons(entry.blind)),
     entry.model && say("A model: it imitates the library's mechanism, and does not call the library."),
     run.recorded && say("A recorded result, not measured by this run."),
-    entry.link && say(entry.url ? html("a", { href: entry.url }, entry.link) : entry.link),
+    entry.link && linkOf(entry),
   ];
 }
 
-const titled = (title, body) => body && [html("h3", {}, title), body];
+const linkOf = ({ link, url }) => html("p", {}, url ? html("a", { href: url }, link) : link);
+const reasons = (why) => Object.entries(why).map(([name, reason]) => `${name} (${reason})`).join("; ");
+const titled = (title, body) => body && [html(program ? "h2" : "h3", {}, title), body];
 const folded = (title, open, body) => html("details", open ? { open: "" } : {}, html("summary", {}, title), body);
-const facts = (pairs) => html("dl", {}, pairs.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
+const facts = (pairs) => html("dl", { class: "facts" }, pairs.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
 
 function controlFact({ label, word, findings, reason }) {
-  const why = findings?.[0][0] ?? reason;
+  const why = findings?.[0].text ?? reason;
   return [label, [html("strong", {}, word), why && `: ${why}`]];
 }
 
-function growth(curves) {
-  const moving = curves.filter((curve) => curve.values.some(Boolean));
-  const flat = curves.filter((curve) => !moving.includes(curve)).map((curve) => curve.meter);
+function growth({ curves, findings = [] }) {
+  const isOf = (curve) => ({ meter, process }) => meter === curve.meter && (!process || !curve.process || process === curve.process);
+  const rank = (curve) => [...findings, curve].findIndex(isOf(curve)); // the leaks come first
+  const moving = curves.filter((curve) => curve.values.some(Boolean)).sort((a, b) => rank(a) - rank(b));
+  const flat = [...new Set(curves.filter((curve) => !moving.some(({ meter }) => meter === curve.meter)).map((curve) => curve.meter))];
   return [
-    html("div", { class: "charts" }, moving.map(chart)),
+    html("div", { class: "charts" }, moving.map((curve) => chart(curve, rank(curve) < findings.length))),
     html("p", { class: "quiet" },
       moving.some((curve) => curve.line) && "The dashed line is the fit. ",
       flat.length && `Did not move: ${flat.join(", ")}.`),
@@ -124,5 +141,5 @@ function copyable(text) {
     await navigator.clipboard.writeText(text);
     button.textContent = "Copied";
   });
-  return html("div", { class: "between" }, html("pre", { tabindex: 0 }, text), button);
+  return html("div", { class: "between" }, html("pre", {}, text), button);
 }

@@ -34,7 +34,7 @@ function amount(value, isCount) {
   return isCount ? number : `${number} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
-const rateText = (rate) => (rate ? `${amount(rate[1], counts.includes(rate[0]))} ${rate[0]} per step` : "clean");
+const figureText = (figure) => (figure ? `${amount(figure[1], counts.includes(figure[0]))} ${figure[0]}` : "clean");
 
 // The page's address with some values changed; an empty one is removed.
 function address(values) {

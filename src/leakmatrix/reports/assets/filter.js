@@ -6,7 +6,39 @@ const SHOWN = {
   undecided: ["error", "missing", "inconclusive", "known-inconclusive"],
 };
 
+const icdAxis = Object.keys(forms).find((axis) => forms[axis] === "pinned");
+const isWhere = (axis) => ["pinned", "series"].includes(forms[axis]);
+const goesBy = (column, axis, value) =>
+  column.values[axis] === value || column.spellings[axis]?.includes(value.toLowerCase());
+
+function chosen(column, choice) {
+  // A CPU's ICD is the same on every driver, but answers for one only if that ICD was asked for.
+  const anyWillDo = (axis) => forms[axis] === "series" && !column.values[axis] && column.anyCard && choice[icdAxis];
+  return Object.entries(choice).every(([axis, value]) => !value || goesBy(column, axis, value) || anyWillDo(axis));
+}
+
+// A version keeps its whole row, with the chosen back ends outlined, so that the others can be weighed.
+function filterVersions(section, choice, rows) {
+  const what = Object.fromEntries(Object.entries(choice).filter(([axis]) => !isWhere(axis)));
+  const where = Object.keys(choice).some((axis) => choice[axis] && isWhere(axis));
+  const holds = (cell, wanted) => cell.dataset.columns.split(" ").some((index) => chosen(columns[index], wanted));
+  for (const row of section.querySelectorAll("tbody tr")) {
+    const squares = [...row.querySelectorAll("[data-columns]")];
+    setHidden(row, Object.values(what).some(Boolean) && !squares.some((cell) => holds(cell, what)));
+    for (const cell of squares) cell.classList.toggle("chosen", where && holds(cell, choice));
+  }
+  for (const table of section.querySelectorAll("table")) {
+    const lines = [...table.querySelectorAll("tr[data-library]")];
+    const visible = [...lines[0].cells].slice(1).map((_, n) => lines.some((row) => !row.hidden && row.cells[n + 1].className));
+    filterHeader(table, visible);
+    for (const row of lines) visible.forEach((shown, n) => setHidden(row.cells[n + 1], !shown));
+    setHidden(table.parentElement, !visible.includes(true));
+  }
+  setHidden(section, Boolean(rows.q || rows.show) || !section.querySelector("tbody tr:not([hidden])"));
+}
+
 function filterHeader(table, visible) {
+  table.style.setProperty("--columns", visible.filter(Boolean).length);
   for (const row of table.tHead.rows) {
     let start = 0;
     for (const cell of [...row.cells].slice(1)) {
@@ -38,7 +70,7 @@ function filterTable(table, choice, { q, show }) {
         continue;
       }
       if (row.className !== "under") {
-        const wanted = (shown, index) => shown && (SHOWN[show] ?? [show]).includes(row.cells[index + 1].className);
+        const wanted = (shown, index) => shown && (SHOWN[show] ?? [show]).includes(row.cells[index + 1].classList[0]);
         keep = row.dataset.scenario.toLowerCase().includes(q.trim().toLowerCase())
           && (!show || visible.some(wanted));
         if (keep) scenarios.push(row.dataset.scenario);
@@ -51,6 +83,7 @@ function filterTable(table, choice, { q, show }) {
 }
 
 function filterPage(choice, rows) {
+  for (const section of document.querySelectorAll(".versions")) filterVersions(section, choice, rows);
   let [cellCount, scenarioCount] = [0, 0];
   for (const section of document.querySelectorAll(".grid")) {
     const kept = [...section.querySelectorAll("table")].map((table) => filterTable(table, choice, rows));

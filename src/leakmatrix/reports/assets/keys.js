@@ -1,27 +1,27 @@
-// The tables under the mouse and the keyboard.
+// The tables under the mouse and the keyboard. Each is one tab stop, and the arrow keys move in it.
 
-const tables = [...document.querySelectorAll(".grid table")];
-const showing = (elements) => [...elements].filter((element) => !element.hidden);
-const cellsOf = (row) => showing(row.cells).slice(1);
+const tables = [...document.querySelectorAll("table")];
+const rowsOf = (table) => [...table.tBodies[0].rows].filter((row) => !row.hidden && row.className !== "apart");
+const cellsOf = (row) => [...row.cells].filter((cell) => !cell.hidden);
 const columnOf = (table, cell) => Number(table.dataset.first) + cell.cellIndex - 1;
 
-// A table is one tab stop, and the arrow keys move within it.
 function makeTabStop(table, cell) {
   if (table.tabStop !== cell) table.tabStop?.removeAttribute("tabindex");
   table.tabStop = cell;
-  cell.tabIndex = 0;
+  cell?.setAttribute("tabindex", 0);
 }
 
 function activate(table, cell) {
   makeTabStop(table, cell);
   cell.focus();
   const row = cell.parentElement;
-  if (row.className === "roll") row.querySelector("button").click();
+  const inner = (row.className === "roll" ? row : cell).querySelector("a, button");
+  if (inner) inner.click();
   else if (cell.className) openDetail(columnOf(table, cell), row.dataset.scenario);
 }
 
 function neighbour(table, cell, key) {
-  const [rows, cells] = [showing(table.tBodies[0].rows), cellsOf(cell.parentElement)];
+  const [rows, cells] = [rowsOf(table).filter((row) => row.offsetHeight), cellsOf(cell.parentElement)];
   const [down, across] = [rows.indexOf(cell.parentElement), cells.indexOf(cell)];
   return {
     ArrowLeft: cells[across - 1],
@@ -36,18 +36,13 @@ function neighbour(table, cell, key) {
 for (const table of tables) {
   table.setAttribute("role", "grid");
   table.parentElement.removeAttribute("tabindex");
+  for (const link of table.querySelectorAll("a")) link.tabIndex = -1;
   table.addEventListener("click", ({ target }) => {
     const cell = target.closest("tbody td");
-    if (cell) activate(table, cell);
-  });
-  table.addEventListener("mouseover", ({ target }) => {
-    const cell = target.closest("tr[data-scenario] td.clean:not([title])");
-    const { scenario } = cell?.parentElement.dataset ?? {};
-    const entry = cell && columnData(columnOf(table, cell)).entries.find((each) => each.scenario === scenario);
-    if (entry?.reach) cell.title = `After ${counted(entry.steps ?? 0, "step")}, would have seen per step: ${entry.reach}`;
+    if (cell && !target.closest("a")) activate(table, cell);
   });
   table.addEventListener("keydown", (event) => {
-    if (event.target.tagName !== "TD" || event.altKey || event.ctrlKey || event.metaKey) return;
+    if (!event.target.matches("td, th") || event.altKey || event.ctrlKey || event.metaKey) return;
     const next = neighbour(table, event.target, event.key);
     if (next) {
       makeTabStop(table, next);

@@ -2,14 +2,14 @@
 
 const form = document.getElementById("filters");
 const { title } = document;
-const fields = [...form.querySelectorAll("[name]")];
+const fields = [...form?.elements ?? []];
 
 function update() {
   const { q, show, ...choice } = Object.fromEntries(fields.map((field) => [field.name, field.value]));
   const filtered = fields.some((field) => field.value);
   narrowChoices(choice[gridAxis]);
-  showAnswer(choice);
   filterPage(choice, { q, show });
+  if (sizes) showFits();
   for (const part of document.querySelectorAll(".front")) setHidden(part, filtered);
   setHidden(document.getElementById("state"), !filtered);
   for (const link of document.querySelectorAll("[data-show]")) {
@@ -18,7 +18,7 @@ function update() {
     link.setAttribute("href", active ? "?" : `?show=${link.dataset.show}`);
   }
   for (const table of tables.filter((table) => !table.parentElement.hidden)) {
-    makeTabStop(table, cellsOf(showing(table.tBodies[0].rows)[0])[0]);
+    makeTabStop(table, rowsOf(table)[0]?.querySelector("td[class]:not([hidden])"));
   }
 }
 
@@ -63,7 +63,7 @@ function fillField(field, value) {
 
 function chooseDialog(asked, library) {
   const [leak, cell, scenario] = ["leak", "cell", "scenario"].map((name) => asked.get(name));
-  const fault = leak ? openLeak(library, leak) : (cell || scenario) && openCell(cell, scenario);
+  const fault = leak ? openScenario(library, leak) : (cell || scenario) && openCell(cell, scenario);
   if (fault || !(leak || cell)) dialog.close();
   return fault;
 }
@@ -75,7 +75,7 @@ function showUnmatched(sentences) {
 }
 
 for (const heading of document.querySelectorAll(".roll th")) {
-  const button = html("button", { type: "button", "aria-expanded": false }, [...heading.childNodes]);
+  const button = html("button", { type: "button", tabindex: -1, "aria-expanded": false }, [...heading.childNodes]);
   button.addEventListener("click", () => {
     button.ariaExpanded = String(button.ariaExpanded !== "true");
     update();
@@ -85,22 +85,34 @@ for (const heading of document.querySelectorAll(".roll th")) {
 
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='?']");
-  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  if (!link || program || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   const opensDialog = ["leak", "cell"].some((name) => new URLSearchParams(link.search).has(name));
   history.pushState(null, "", link.search || location.pathname);
   followAddress();
   if (!opensDialog) scrollTo(0, 0);
 });
-addEventListener("popstate", followAddress);
-form.addEventListener("submit", (event) => event.preventDefault());
-form.addEventListener("input", () => {
-  remember(Object.fromEntries(fields.map((field) => [field.name, field.value])));
-  showUnmatched([]);
-  update();
-});
-form.hidden = false;
-form.querySelector("details").open = matchMedia("(min-width: 40rem)").matches;
-// The fragment is for a reader without JavaScript: with it, the library is all that shows.
-if (location.search && location.hash.startsWith("#library-")) remember({});
-followAddress();
+
+function start() {
+  for (const field of fields.filter(({ name }) => forms[name])) {
+    const values = new Set(columns.map((column) => column.library && column.values[field.name]).filter(Boolean));
+    for (const value of [...values].sort(new Intl.Collator("en", { numeric: true }).compare)) {
+      field.add(new Option(field.name === icdAxis && value === "none" ? "none (CPU or CUDA)" : value, value));
+    }
+  }
+  addEventListener("popstate", followAddress);
+  form.addEventListener("input", () => {
+    remember(Object.fromEntries(fields.map((field) => [field.name, field.value])));
+    showUnmatched([]);
+    update();
+  });
+  form.hidden = false;
+  document.querySelector("aside details").open = matchMedia("(min-width: 40rem)").matches;
+  // The fragment is for a reader without JavaScript: with it, the library is all that shows.
+  if (location.search && location.hash.startsWith("#library-")) remember({});
+  followAddress();
+}
+
+document.addEventListener("submit", (event) => event.preventDefault());
+if (program) fill(program, {}, detailOf(0, columnData(0).entries[0].scenario));
+else start();

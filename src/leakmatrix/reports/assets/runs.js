@@ -1,19 +1,8 @@
-// The runs that the history keeps: a leak's rate over time, and the difference between two runs.
+// The runs that the history keeps: the difference between any two.
 
 const { runs: pastRuns, keys: historyKeys } = data("history");
 const own = (object, key) => (object && Object.hasOwn(object, key) ? object[key] : undefined);
 const ratesIn = (run, cell, scenario) => own(own(run.rates, cell), scenario); // none is clean
-
-function overTime(cells, scenario) {
-  const lines = cells.map(([cell, heading]) => [
-    heading,
-    pastRuns.map((run, index) => [index, ratesIn(run, own(historyKeys, cell) ?? cell, scenario)])
-      .filter(([, rates]) => rates).map(([index, [chief]]) => [index, chief]),
-  ]).filter(([, points]) => points.length);
-  const days = pastRuns.map((run) => run.date.slice(5, 10));
-  const ticks = new Set(days).size === days.length ? days : pastRuns.map((run) => run.date.slice(5, 16));
-  return lines.some(([, points]) => points.length > 1) && rateGraph("Over time", ticks, lines);
-}
 
 const KINDS = { new: "leak", worse: "leak", "not measured": "not-run", "another meter": "known", smaller: "known", fixed: "clean" };
 
@@ -30,7 +19,7 @@ function kindOfChange(before, after) {
 function difference(from, to) {
   const pairs = new Set([from, to].flatMap(({ rates }) => Object.entries(rates)
     .flatMap(([cell, scenarios]) => Object.keys(scenarios).map((scenario) => JSON.stringify([cell, scenario])))));
-  const said = (rates) => (rates ? rates.map(rateText).join(", ") || "clean" : "no leak on record");
+  const said = (rates) => (rates ? rates.map((rate) => `${figureText(rate)} per step`).join(", ") || "clean" : "no leak on record");
   const changes = [...pairs].map((pair) => JSON.parse(pair)).map(([cell, scenario]) => {
     const [before, after] = [from, to].map((run) => ratesIn(run, cell, scenario));
     return { cell, scenario, kind: kindOfChange(before, after), detail: `${said(before)} → ${said(after)}` };
@@ -81,7 +70,7 @@ function chooseRuns(asked) {
   return null;
 }
 
-if (pastRuns.length > 1) {
+if (pastRuns.length > 1 && document.getElementById("runs")) {
   const fields = html("div", { class: "fields" },
     html("label", {}, "From", runChoices[0]), html("label", {}, "To", runChoices[1]));
   fields.addEventListener("input", showDifference);
