@@ -251,9 +251,26 @@ def test_other_cells_are_judged_nearest_first_until_one_is_clean():
     )
 
 
-def test_a_clean_scenario_has_nothing_to_explain(tmp_path):
-    text, out = explain(write(tmp_path, {"idle.py": "def step(): pass"}) / "idle.py", code=0)
-    assert "nothing to explain" in text
+NEEDY = """\
+from leakmatrix import scenario
+TABLE = bytes(20 << 20)
+bytes(90 << 20)
+
+def scratch():
+    return bytes(8 << 20)
+
+needy = scenario(steps=48)(lambda: lambda: scratch())
+"""
+
+
+def test_a_clean_scenario_has_its_peaks_listed_by_line(tmp_path):
+    text, out = explain(write(tmp_path, {"needy.py": NEEDY}) / "needy.py", code=0)
+    start, steps = text.split("the peak of the steps")
+    assert "90 MiB: <module> at needy.py:3" in start
+    assert "20 MiB: <module> at needy.py:2" in steps
+    assert "8 MiB: scratch at needy.py:6\n      <lambda> at needy.py:8" in steps
+    assert "90 MiB" not in steps
+    assert "No leak showed" in text
     assert not out.exists()
 
 

@@ -13,7 +13,7 @@ from leakmatrix.commands._script import add_script_arguments, given, matrix_of
 from leakmatrix.commands._target import Target
 from leakmatrix.commands.check import interpreter
 from leakmatrix.errors import BuildError, ExitCode, LeakmatrixError, UsageError
-from leakmatrix.explain import causes, other_cells, verdicts
+from leakmatrix.explain import causes, other_cells, peak, verdicts
 from leakmatrix.explain.explanation import explain
 from leakmatrix.explain.other_cells import Measured
 from leakmatrix.explain.shown import shown, shown_name
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from leakmatrix.runners.base import Runner
 
 MATRIX = Path("matrix.yaml")
+MOST_PEAKS = 3  # of scenarios that do not leak; each takes another run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +83,7 @@ def run(args: argparse.Namespace) -> ExitCode:
         check_folder(args.out)
     measured: Measured = {}
     outcomes: list[Outcome] = []
+    peaks: list[tuple[Outcome, Suspect, Job, Judged]] = []
     with ExitStack() as stack:
         status = stack.enter_context(stack.enter_context(console.Progress(1)).task("explain"))
         for suspect in _suspects(args, measured, stack, status):
@@ -102,15 +104,28 @@ def run(args: argparse.Namespace) -> ExitCode:
                 return ExitCode.LEAK
             if suspect.cell:
                 other_cells.add(measured, suspect.cell.axes, own)
+            peaks += [(each, suspect, job, judged) for each in own if each.peaks]
+        peaks.sort(key=lambda each: peak.weight(each[0]), reverse=True)
+        texts = [_at_peak(*each) for each in peaks[:MOST_PEAKS]]
+    for text in texts:
+        console.answer(f"{text}\n")
+    if peaks[MOST_PEAKS:]:
+        console.answer(f"These are the {MOST_PEAKS} that need most. Name another to see its peak.")
     if (code := exit_code(outcomes)) == ExitCode.OK:
-        console.answer("No leak showed, so there is nothing to explain.")
+        console.answer("No leak showed.")
     else:
         console.answer(
-            "Could not tell whether it leaks, so nothing was explained. explain shows none of a "
+            "Could not tell whether it leaks, so no leak was explained. explain shows none of a "
             f"program's own words: `leakmatrix {'run' if measured else 'check'}` gives the whole "
             "reason, and what it printed."
         )
     return code
+
+
+def _at_peak(outcome: Outcome, suspect: Suspect, job: Job, judged: Judged) -> str:
+    where = f" in {suspect.cell.axes.id}" if suspect.cell else ""
+    lists = peak.at_peak(suspect.place, job, judged, outcome)
+    return f"The peak of {shown_name(outcome.scenario)}{where}\n\n{lists}"
 
 
 def _in_cell(cell: Cell, runner: "Runner", status: Status) -> Place:
@@ -234,6 +249,8 @@ def _explain_all(
         wanted = suspect.cell and not group[0].deferred
         nearest = _nearest(suspect, group[0].outcome, measured, args.other_cells) if wanted else ""
         yield write_up(suspect.place, suspect.cell, group, nearest, out, is_test=bool(job.tests))
+        if peak.steps_need_much(group[0].outcome):
+            yield _at_peak(group[0].outcome, suspect, job, judged)
 
 
 def _nearest(suspect: Suspect, leak: Outcome, measured: Measured, most: int) -> str:

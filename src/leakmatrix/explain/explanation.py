@@ -13,7 +13,7 @@ from leakmatrix.environments.tools import MEMRAY, tool_folder
 from leakmatrix.errors import BuildError
 from leakmatrix.explain.shown import shown, shown_name
 from leakmatrix.model.meters import HOST_MEMORY, row_of
-from leakmatrix.model.protocol import Job
+from leakmatrix.model.protocol import Job, Record
 from leakmatrix.model.records import Curve, Identity, Outcome
 from leakmatrix.model.sites import Distribution, Inspection, Site, SiteKind
 from leakmatrix.model.units import format_bytes, format_number, format_rate
@@ -88,28 +88,37 @@ class Explanation:
         for kind, heading in HEADINGS.items():
             if sites := [site for site in self.sites if site.kind == kind]:
                 yield f"{heading} (per {'second' if self.outcome.findings[0].timed else 'step'}):"
-                for site in sites:
-                    amounts = [format_number(site.count)] * bool(site.count)
-                    amounts += [format_bytes(site.size)] * bool(site.size)
-                    yield f"  {', '.join(amounts)}: {site.what}"
-                    yield from (f"      {frame}" for frame in site.stack)
+                yield from listing(sites)
                 yield ""
         yield from self.notes
 
 
-def explain(place: Place, job: Job, judged: Judged, leak: Outcome, is_built: bool) -> Explanation:
-    """`job` is the one that gave the verdict."""
-    asked = _plan(leak)
-    in_suite = leak.file in job.suites  # whose stacks the probe takes itself
-    if memray := not in_suite and _memray(judged.identity.python):
+def listing(sites: Sequence[Site]) -> Iterator[str]:
+    for site in sites:
+        amounts = [format_number(site.count)] * bool(site.count)
+        amounts += [format_bytes(site.size)] * bool(site.size)
+        yield f"  {', '.join(amounts)}: {site.what}"
+        yield from (f"      {frame}" for frame in site.stack)
+
+
+def inspected(
+    place: Place, job: Job, judged: Judged, outcome: Outcome, asked: Inspection
+) -> list[Record]:
+    """`job` is the one that gave the verdict. The probe takes a suite's stacks by itself."""
+    if memray := outcome.file not in job.suites and _memray(judged.identity.python):
         place = replace(place, folders=(*place.folders, memray))
         asked = replace(asked, memray=f"{place.launcher.root}{memray}")
+    timeout = max(job.timeout, 4 * outcome.seconds)  # the scenario may have a longer one of its own
+    if outcome.is_watched:  # its loop may never come, in the process that is inspected
+        timeout = max(LEAST_TIMEOUT, 8 * outcome.seconds)
+    job = replace(job, scenario=outcome.scenario, inspection=asked, timeout=timeout)
+    return list(place.records(job))
+
+
+def explain(place: Place, job: Job, judged: Judged, leak: Outcome, is_built: bool) -> Explanation:
+    asked, in_suite = _plan(leak), leak.file in job.suites
     place.status(f"looking for the places that make {shown_name(leak.scenario)} leak")
-    timeout = max(job.timeout, 4 * leak.seconds)  # the scenario may have a longer one of its own
-    if leak.is_watched:  # its loop may never come, in the process that is inspected
-        timeout = max(LEAST_TIMEOUT, 8 * leak.seconds)
-    job = replace(job, scenario=leak.scenario, inspection=asked, timeout=timeout)
-    records = list(place.records(job))
+    records = inspected(place, job, judged, leak, asked)
     sites = _with_holders(leak, [site for record in records for site in record.sites])
     notes = [record.note for record in records if record.note]
     in_program = any(record.in_program for record in records)

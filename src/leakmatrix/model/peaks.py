@@ -14,8 +14,8 @@ def format_peak(outcome: Outcome, meter: Meter) -> str:
     text = f"{'at least ' * (meter in outcome.sampled)}{format_bytes(peak)} {meter}"
     if held is None:
         return text
-    if step is None or peak - held - step > (row_of(meter).peak_floor or 0):
-        text += " during the start" * (peak > held)
+    if step is not None and peak - held - step > (row_of(meter).peak_floor or 0):
+        text += " during the start"
     text += f": {format_bytes(held)} held"
     return text if step is None else f"{text}, and a step needs {format_bytes(step)} on top"
 

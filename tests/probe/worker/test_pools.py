@@ -197,3 +197,28 @@ def test_pyopencl_pools_are_found_and_let_go():
     assert watched.prove() == ({}, {})
     del kept, holder
     assert (watched.read()["pyopencl"], context.reference_count) == (0, 1)
+
+
+def test_torchs_mark_outlasts_the_programs_reset(load):
+    counts, modules = {"current": 10, "peak": 90}, torch(Allocator())
+    top = modules["torch"]
+    top.cuda.memory_stats_as_nested_dict = lambda _: {"allocated_bytes": {"all": counts}}
+    top._C._cuda_resetPeakMemoryStats = lambda card: counts.update(peak=counts["current"])
+    watched = load(modules)
+    watched.follow()
+    assert counts["peak"] == 90
+    top._C._cuda_resetPeakMemoryStats(0)
+    assert (counts["peak"], watched.marks()["torch"]) == (10, (10, 90))
+
+
+def test_cupys_mark_comes_from_a_hook(load):
+    hooks, pool = [], Allocator()
+    modules = cupy(pool)
+    modules["cupy"].cuda.MemoryHook = type("Hook", (), {"__enter__": lambda it: hooks.append(it)})
+    watched = load(modules)
+    assert "cupy" not in watched.marks()
+    watched.follow(), watched.follow()
+    (hook,), block = hooks, pool.malloc(4096)
+    hook.malloc_postprocess(mem_size=block.size)
+    del block
+    assert watched.marks()["cupy"] == (0, 4096)

@@ -14,6 +14,7 @@ from leakmatrix.probe.program.ending import Ending, why_it_ran_out
 from leakmatrix.probe.program.processes import Watched
 from leakmatrix.probe.program.watcher import Watcher
 from leakmatrix.probe.verdict.findings import ranked, rounded
+from leakmatrix.probe.verdict.numbers import LOADING
 from leakmatrix.probe.verdict.process import Judged, judge
 from leakmatrix.probe.verdict.timeline import Timeline
 
@@ -212,4 +213,7 @@ def _with_peaks(
         for meter in peaks.keys() & {"heap", "pool", "cl-bytes"}:
             held[meter] = statistics.median_low(each.reading.get(meter, 0) for each in newer)
     sampled = tuple(meter for meter in peaks if watcher.is_crowd or meter == "device")
-    return replace(outcome, peaks=peaks, held=held, sampled=sampled)
+    # Its marks do not tell the start from the steps, so a small excess may be the imports'.
+    on_top = {m: peaks[m] - size for m, size in held.items() if peaks[m] - size >= LOADING}
+    on_top = {} if outcome.findings else on_top
+    return replace(outcome, peaks=peaks, held=held, on_top=on_top, sampled=sampled)

@@ -18,6 +18,7 @@ from leakmatrix.probe.program.ending import Ending, kills_for_memory
 from leakmatrix.probe.program.watcher import Listener, Watcher
 from leakmatrix.probe.proofs import Proofs
 from leakmatrix.probe.verdict.numbers import BUDGET, HORIZON, PATIENCE
+from leakmatrix.probe.verdict.peaks import without_growth
 
 QUICK = 1 / 4  # of the budget
 LARGE = 2 * GIB  # of growth is not left to level off
@@ -42,7 +43,7 @@ def judge_program(
         failed = {m: why for m, why in proofs.failed.items() if not row_of(m).optional}
         if outcome.reach.get("device") == 0:  # a card that it never touched need not be readable
             failed.pop("device", None)
-        return with_blind(outcome, failed)
+        return with_blind(without_growth(outcome), failed)
 
     first = run(job.quick)
     if first.verdict != "leak":

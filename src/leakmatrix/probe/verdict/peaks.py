@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from leakmatrix.model.growth import FIRST_STEPS
 from leakmatrix.model.meters import Reading, row_of
+from leakmatrix.model.records import Outcome
 from leakmatrix.probe.verdict import numbers
 
 
@@ -43,3 +46,24 @@ def peaks_of(stretches: Sequence[Stretch], to_come: Reading | None) -> dict[str,
             if any(meter in each.above for each in steps):
                 on_top[meter] = max(0, max(tops[1:]) - held[meter])
     return {"peaks": peaks, "held": held, "on_top": on_top}
+
+
+def without_growth(program: Outcome) -> Outcome:
+    """A leaking program's marks tell only when we stopped it. Its first steps give lower bounds."""
+    if not program.findings:
+        return program
+    leaks = [finding for finding in program.findings if finding.unit == "bytes"]
+    rates = {row_of(each.meter).resource: each.per_step for each in reversed(leaks)}
+    peaks = {m: size for m, size in program.peaks.items() if row_of(m).resource not in rates}
+    sampled = set(program.sampled)
+    for curve in program.curves:
+        meter, rate = curve.meter, rates.get(row_of(curve.meter).resource)
+        if rate is not None and meter in program.peaks:
+            rate = next((each.per_step for each in leaks if each.meter == meter), rate)
+            early = [(step, value) for step, value in zip(curve.steps, curve.values) if step]
+            early = early[: len(early) // 3 + 1] or [(0, 0)]
+            level = curve.base + statistics.median(value - rate * step for step, value in early)
+            peaks[meter] = max(round(level), peaks.get(meter, 0))
+            sampled.add(meter)
+    peaks = {meter: peaks[meter] for meter in program.peaks if peaks.get(meter)}
+    return replace(program, peaks=peaks, held={}, sampled=tuple(m for m in peaks if m in sampled))

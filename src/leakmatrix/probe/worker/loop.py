@@ -98,7 +98,7 @@ def serve(step: Callable[[], object]) -> None:
                     gc.freeze()  # what imports and the first step made need not be walked again
             if failures:
                 raise failures[0]
-            reply = json.dumps(inside.read(after_steps=count > 0)).encode() + b"\n0\n"
+            reply = json.dumps(inside.read(after_steps=int(line) > 0)).encode() + b"\n0\n"
             os.write(CHANNEL, reply)  # it stays alive, since the probe may already be reading
 
 
