@@ -51,6 +51,7 @@ OTHERS = {
     "a generator": f"{STEP}def ids():\n while True: yield 1\nIDS = ids()",
     "main only repeats it": f"{STEP}{MAIN} at = rss()\n while True: step(); print(rss() - at)",
     "nothing": "import numpy\nx = 1\ndef stpe(): work()",
+    "a nap": "time.sleep(30)\nprint('done')",
     "broken": "while True: (",
 }
 

@@ -86,10 +86,10 @@ def write_up(
 def _advice(reproducer: Reproducer, source: str) -> str:
     failed = "It failed when it was tried." * (reproducer.output == "")
     holds = source and f"The reproducer holds the source of {source}."
+    where = " beside it" if reproducer.output is None else ", which it finds within this project"
     needs = listed(reproducer.needs, 20)
     needs = needs and (
-        f"It needs {needs}, which it finds within this project. Check for secrets before you send "
-        "any of that with it."
+        f"It needs {needs}{where}. Check for secrets before you send any of that with it."
     )
     return " ".join(filter(None, [holds, needs, failed]))
 

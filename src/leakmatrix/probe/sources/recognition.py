@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 STEP = "step"
 LONGEST_WARM_UP = 10_000  # rounds of a bare `step()` at the top of a scenario file
-IDLE = {STEP, "print", "sleep", "collect", "exit"}  # calls that add no work to the step's
+IDLE = {"print", "sleep", "collect", "exit"}  # calls that are no work
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 LOOPS = (ast.For, ast.AsyncFor, ast.While, ast.ListComp, ast.SetComp, ast.DictComp)
 GUARDS = ("__name__ == '__main__'", "'__main__' == __name__")
@@ -28,7 +28,7 @@ def is_program(path: str) -> bool:
         return text.loops_on_import() or text.works_as_main()
     # Its scenarios may all be imported, from a folder that it first puts on the path.
     run = _run(n for n in text.imported + text.guarded if not ast.unparse(n).startswith("sys.path"))
-    return any(isinstance(node, (*LOOPS, ast.Call)) for node in run)
+    return any(isinstance(node, LOOPS) or _callee(node) not in {"", *IDLE} for node in run)
 
 
 def parsed(path: str) -> ast.Module:
@@ -120,7 +120,7 @@ class _Text:
         shown = {*calls, *_run(call for call in calls if _callee(call) == "print")}
         return any(self._loops_of_steps(self.guarded)) and bool(
             read & _names(run, ast.Store)  # it sets the step up
-            or {*map(_callee, calls)} - {"", *IDLE, *self.functions}
+            or {*map(_callee, calls)} - {"", STEP, *IDLE, *self.functions}
             or any(_callee(node) == STEP and node not in shown for node in run)  # keeps its result
             or any(map(_stores_into, run))
         )
@@ -163,7 +163,7 @@ def _names(nodes: Iterable[ast.AST], use: type = ast.expr_context) -> set[str]:
 
 
 def _callee(node: ast.AST) -> str:
-    return _name(node.func) if isinstance(node, ast.Call) else ""
+    return (_name(node.func) or "?") if isinstance(node, ast.Call) else ""
 
 
 def _number(value: object) -> float:

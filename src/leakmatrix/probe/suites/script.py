@@ -9,11 +9,15 @@ import os
 import re
 import shutil
 import sys
+from dataclasses import replace
 
+from leakmatrix.model.records import Outcome
 from leakmatrix.probe.sources.recognition import parsed
 from leakmatrix.probe.suites.base import Entry, PythonSuite
 
 LARGEST_COPY = 64 << 20  # bytes, of a file or a folder beside the script
+SHORTEST = 10  # seconds, for a file with no loop to be clean
+AS_PROGRAM = "the file has no step() and no @scenario, so it was watched as a program"
 HELPER = "the file holds no scenario, and a name that starts with _ is a helper's: rename it"
 
 
@@ -30,6 +34,15 @@ class Script(PythonSuite):
     def worker(self, entry: int | str) -> tuple[str, list[str]]:
         loop = self.job.inspection and self.job.inspection.loop
         return "suites.rounds", [loop or "", os.path.dirname(self.path), *self._arguments()]
+
+    def reviewed(self, outcome: Outcome) -> Outcome:
+        """The file may be a scenario whose step is misspelt, and of which only the set-up ran."""
+        if outcome.loop or outcome.verdict not in ("clean", "inconclusive"):
+            return outcome
+        if outcome.verdict == "clean" and outcome.seconds < SHORTEST and not outcome.quick:
+            reason = f"no main loop was found, and it ended in less than {SHORTEST} s"
+            outcome = replace(outcome, verdict="inconclusive", reason=reason, reach={})
+        return replace(outcome, notes=(*outcome.notes, AS_PROGRAM))
 
     def _arguments(self) -> list[str]:
         script = self.job.notebooks.get(self.path)

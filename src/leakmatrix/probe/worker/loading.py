@@ -66,8 +66,8 @@ def scenarios_in(module: types.ModuleType) -> dict[str, Scenario]:
         found = {"step" if stem in found else stem: Scenario(lambda: module.step, {}, {}), **found}
     if not found:
         raise Misfit(
-            "the file holds no scenario: define step(), use @scenario or sweep, "
-            "or start a helper's name with _"
+            "the file holds no scenario and runs no loop: define step(), or use @scenario or "
+            "sweep. In a folder, start a helper's name with _"
         )
     return found
 
