@@ -120,6 +120,7 @@ GPU = {
         """,
     ),
 }
+HEADINGS = {"heap": "Heap", "cl-bytes": "OpenCL", "cuda-bytes": "CUDA", "pool": "Blocks inside"}
 BARE = """
 import runpy, sys
 file = runpy.run_path(sys.argv[1])
@@ -145,7 +146,7 @@ def measure(name: str, meter: str, body: str) -> tuple[bool, str]:
         def ours(*words: object) -> subprocess.CompletedProcess[str]:
             return run(folder, LEAKMATRIX, tempfile.mkdtemp(dir=folder), *words)
 
-        bare = "own = " in body and pool.submit(run, folder, BARE, file)
+        bare = re.search(r"\bown =", body) and pool.submit(run, folder, BARE, file)
         explaining = pool.submit(ours, "explain", file)
         checked, explained = ours("check", "--json", file), explaining.result()
     if not checked.stdout or (bare and bare.result().returncode):
@@ -156,7 +157,8 @@ def measure(name: str, meter: str, body: str) -> tuple[bool, str]:
     is_near = (
         abs(step / (8 * MIB) - 1) <= TOLERANCE and abs(peak / (own or peak or 1) - 1) <= TOLERANCE
     )
-    on_meter = explained.stdout if meter == "heap" else explained.stdout.partition("Heap, ")[0]
+    lists = explained.stdout.split("\n\n")
+    on_meter = "\n".join(each for each in lists if each.startswith(HEADINGS[meter]))
     has_line = bool(re.search(rf" 8(\.0\d)? MiB: (.*\n){{0,4}}.*{file.name}:{line}\b", on_meter))
     said = (
         f"{result['verdict']}; a step needs {step / MIB:.3f} MiB {meter}, peak {peak / MIB:.3f} MiB"

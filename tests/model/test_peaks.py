@@ -49,6 +49,12 @@ def test_the_order_of_two_peaks(before, after, expected):
     assert peak_order([after], [before]) == expected
 
 
+def test_a_leaking_programs_peak_is_not_compared():
+    findings = (Finding("heap", 9, "bytes", 8, 10, per_second=9),)
+    small, large = (replace(run(size, 0, verdict="leak"), findings=findings) for size in (9, 90))
+    assert peak_order([large], [small]) == "cannot tell"
+
+
 def test_a_limit_moves_what_counts():
     assert peak_order([run(0, 106)], [run(0, 100)]) == "alike"
     assert peak_order([run(0, 106)], [run(0, 100)], 0.05) == "above"

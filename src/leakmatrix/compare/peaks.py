@@ -31,7 +31,7 @@ def peak_difference(branch: Looks, base: Looks, limit: float | None) -> Differen
     if words:
         return Difference("uncompared", f"{words}, but a leak's peak is of its first steps only")
     if evidence(base):
-        return Difference("uncompared", "a meter could be read on only one side")
+        return Difference("uncompared", "a meter was blind, or it is a program that leaks")
     kind: Relation = "unmeasured" if base[-1].scenario == WHOLE_CELL else "uncompared"
     return Difference(kind, "there is no peak to hold to the limit", describe(base[-1]))
 

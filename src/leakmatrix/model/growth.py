@@ -208,6 +208,8 @@ def peaks_of(outcome: Outcome) -> Growth:
     """A result from before peaks has none, and so nothing is known of it."""
     if not outcome.peaks or outcome.verdict not in ("clean", "leak", "inconclusive"):
         return {}
+    if any(finding.per_second is not None for finding in outcome.findings):
+        return {}  # nothing but chance says at which step a leaking program is first read
     # A leak's peak leaves out the caches that fill later, and a clean one's may be all in those.
     since, until = (0, FIRST_STEPS) if outcome.findings else (FIRST_STEPS + 1, math.inf)
     unused = {meter: 0 for meter in outcome.reach if row_of(meter).peak_floor}

@@ -72,13 +72,22 @@ def test_each_googletest_test_is_a_row(cpp):
         "Bad.DISABLED_Off": "skipped",
         "Files.UseTheirFolder": "clean",
         "Typed/0.Works": "clean",
+        "Peak.Brief": "clean",
         "Two/Sizes.LosesSome/0": "clean",
         "Two/Sizes.LosesSome/1": "leak",
     }
     assert rows["Names.Lost"].findings[0].per_step == pytest.approx(32, rel=0.05)
+    assert rows["Peak.Brief"].on_top["heap"] == pytest.approx(8 << 20, rel=0.05)
     assert "Segmentation fault" in rows["Bad.Crashes"].reason
     assert rows["Bad.FailsWhenRepeated"].reason.startswith("the test failed in run 3: cases.cpp:21")
     assert rows["Bad.Skips"].reason == "no card here"
+
+
+def test_the_stack_of_what_is_alive_at_the_peak(cpp):
+    job = replace(cpp.job, scenario="Peak.Brief", inspection=Inspection(1, 9, True, seconds=9))
+    largest = next(site for record in cpp.place.records(job) for site in record.sites)
+    assert largest.size == pytest.approx(8 << 20, rel=0.01)
+    assert largest.what.endswith(" at cases.cpp:49")
 
 
 def test_the_stack_of_a_lost_block(cpp):

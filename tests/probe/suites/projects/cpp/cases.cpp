@@ -45,6 +45,11 @@ struct Typed : testing::Test {};
 TYPED_TEST_SUITE(Typed, testing::Types<int>);
 TYPED_TEST(Typed, Works) {}
 
+TEST(Peak, Brief) {
+  char *volatile scratch = new char[8 << 20];
+  delete[] scratch;
+}
+
 struct Device : testing::Environment {
   void SetUp() override {
     if (getenv("NO_DEVICE")) GTEST_SKIP() << "no device";
