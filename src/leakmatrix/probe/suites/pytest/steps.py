@@ -13,6 +13,7 @@ from _pytest.runner import runtestprotocol
 from _pytest.skipping import evaluate_skip_marks
 
 from leakmatrix.probe.suites.pytest import missing
+from leakmatrix.probe.suites.pytest.bare import Bare, can_be_bare
 from leakmatrix.probe.suites.pytest.inputs import inputs_of
 from leakmatrix.probe.suites.pytest.names import (
     MARKER,
@@ -85,7 +86,8 @@ class Repeater:
         self._reports.append(report)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.failed:  # a subtest; the test's own reports are not logged
+        """Only subtests and bare runs are logged. A subtest that skips leaves the test to run."""
+        if report.failed or (report.skipped and type(report) is pytest.TestReport):
             self._reports.append(report)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
@@ -111,6 +113,8 @@ class Repeater:
         loop.tell(entries=entries)
         item = [*items.values()][place_of(self._start.entry, entries)]
         session.config.pluginmanager.register(state := RunnerState(item, self._temporary))
+        if can_be_bare(item):
+            session.config.pluginmanager.register(Bare())
         run = item.ihook.pytest_runtest_protocol
 
         def step() -> None:
