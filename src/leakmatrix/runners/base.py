@@ -44,7 +44,9 @@ def in_cell(cell: Cell, runner: Runner, status: Status = silent) -> Place:
     own = {name: secret.reveal(value) for name, value in cell.env.items()}
     if job.tests:
         with suppress(BuildError):  # a host with no network may have pytest in the cell
-            job = replace(job, tools=str(tool_folder(PYTEST, cell.python)))
+            python = None if runner.root else environment.python
+            tools = tool_folder(PYTEST, cell.python, bytecode=True, at_hand=python)
+            job = replace(job, tools=str(tools))
     place = Place(
         job=job,
         launcher=runner,

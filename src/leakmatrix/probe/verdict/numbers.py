@@ -19,6 +19,7 @@ QUICK_SECONDS = (0.1, 2.5)  # a quick pass costs about what a process's start do
 QUICK_START = 1 / 4  # so within those it gets this share of a slow start, such as a framework's
 LATE_START = (120, 15.0)  # steps in which a leak that starts at the 100th shows, or seconds;
 LATE_START_SHARE = 1 / 3  # of a lowered budget, by which a scenario asks for a shorter look
+TEST_SECONDS = 0.3  # at least, for a test: its quick look is what the gate passes it on
 LATER_START = (600, 2.0)  # the same for the 500th run of a fast test, which is spared its start
 QUICK_WARM_UP = (300, 15.0)  # steps or seconds before it suspects: frameworks warm up by the step
 QUICK_PATIENCE = 15  # times its seconds when undecided, for a warm-up to drop out

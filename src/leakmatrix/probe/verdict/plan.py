@@ -87,7 +87,7 @@ def quick_plan(
 ) -> Plan:
     """`start` is the seconds that the process took to load. A control passes and fails nothing."""
     least, most = numbers.QUICK_SECONDS
-    seconds = min(max(least, numbers.QUICK_START * start), most)
+    seconds = min(max(numbers.TEST_SECONDS if test else least, numbers.QUICK_START * start), most)
     short = _horizon(numbers.QUICK_STEPS, seconds)
     if not control:
         steps, usual = numbers.LATE_START
