@@ -66,7 +66,9 @@ def gate(top, image, what, expected, *named):
     comment = (top / "reports/compare/comment.md").read_text()
     right = done.returncode == expected and all(each in comment for each in named)
     seconds = time.monotonic() - started
-    print(f"== {what}: exit {done.returncode} in {seconds:.0f} s, {'right' if right else 'WRONG'}\n")
+    print(
+        f"== {what}: exit {done.returncode} in {seconds:.0f} s, {'right' if right else 'WRONG'}\n"
+    )
     return right
 
 

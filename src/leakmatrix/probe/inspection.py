@@ -25,7 +25,7 @@ from leakmatrix.probe.process.outlet import keep_alive, send
 from leakmatrix.probe.process.subject import Failed, Skipped, Subject, python_command
 from leakmatrix.probe.proofs import Proofs
 from leakmatrix.probe.sites.census import growing
-from leakmatrix.probe.sites.inspected import Mode
+from leakmatrix.probe.sites.inspected import NO_MEMRAY, Mode
 from leakmatrix.probe.sites.native import sites_of
 from leakmatrix.probe.sites.outside import take_census
 from leakmatrix.probe.suites.base import PythonSuite
@@ -161,6 +161,10 @@ def _inspect_python(suite: PythonSuite, name: str, asked: Inspection, lab: Lab) 
             finally:
                 send(sites=tuple(Site(**site) for site in subject.told.get("sites", ())))
                 send(note=subject.told.get("note"))
+    if subject.told.get("note") == NO_MEMRAY and not isinstance(
+        suite, Script
+    ):  # as with no network
+        send(sites=tuple(s for s in sites_of(suite, name, asked, lab) if s.kind == "native"))
 
 
 def _inspect_peak(suite: PythonSuite, name: str, asked: Inspection, lab: Lab) -> None:

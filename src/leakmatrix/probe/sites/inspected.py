@@ -28,6 +28,7 @@ from leakmatrix.probe.worker import loop
 from leakmatrix.probe.worker.scenarios import drains
 
 ENOUGH = 0.8  # of a leak of host memory; if Python holds so much of it, memray is left out
+NO_MEMRAY = "memray cannot be imported, so the native stacks have no lines of Python."
 
 Step = Callable[[], object]
 
@@ -114,7 +115,7 @@ def _look(step: Step, asked: Inspection) -> None:
         try:
             tell(stacks.find(advance, asked.window))
         except ImportError:
-            loop.tell(note="There are no native stacks, since memray cannot be imported.")
+            loop.tell(note=NO_MEMRAY)
         return any(site.kind == "native" for site in found)
 
     if "threads" in asked.meters:

@@ -16,8 +16,9 @@ from leakmatrix.probe.lab import Lab
 from leakmatrix.probe.process.subject import Failed, Subject
 from leakmatrix.probe.sites.census import Census, Key, alive, growing
 from leakmatrix.probe.sites.outside import take_census
-from leakmatrix.probe.sites.stacks import ALLOCATOR, bare
+from leakmatrix.probe.sites.stacks import ALLOCATOR, bare, tells_whose
 from leakmatrix.probe.sites.symbols import Frame, Symbols
+from leakmatrix.probe.suites.base import Suite
 from leakmatrix.probe.suites.native import NativeSuite
 
 # As in native/stacks.c.
@@ -35,13 +36,16 @@ PLUMBING = re.compile(
     r"runtime\.|x?_cgo_|.*\._(Cfunc_|cgo_|cgoCheck)"
 )
 SYSTEM_FILE = re.compile(r"/include/(c\+\+|gtest|gmock)/|_cgo_gotypes")
+PYTHON = re.compile(r"(lib)?python\d|libffi|_ctypes\.")
 OURS = re.compile(r"0leakmatrix_test\.go")
 
 
 class Tracer:
-    def __init__(self, suite: NativeSuite) -> None:
+    def __init__(self, suite: Suite) -> None:
         self._table, self._profile = Path(suite.scratch, "stacks"), Path(suite.scratch, "profile")
-        self._is_go, self._top = suite.built.kind == "go", suite.built.tree or suite.built.folder
+        built = suite.job.suites.get(suite.path)  # none for Python's
+        self._is_go, self._is_python = bool(built and built.kind == "go"), not built
+        self._top = built.tree or built.folder if built else suite.scratch
         with self._table.open("wb") as table:
             table.truncate(HEAD.size + RECORDS * RECORD.size)
         self.variables = [f"LEAKMATRIX_STACKS={self._table}", f"LEAKMATRIX_PROFILE={self._profile}"]
@@ -62,6 +66,8 @@ class Tracer:
     def census(self) -> Census:
         census = Census()
         for kind, call, count, size, frames in chain(self._of_malloc(), self._of_go()):
+            if self._is_python:
+                frames = (f for f in frames if not PYTHON.match(f.library) and _is_extensions(f))
             stack = [self._spell(frame) for frame in frames if _tells_whose(frame)]
             if call or stack:
                 what, *callers = [call, *stack] if call else stack
@@ -114,9 +120,16 @@ def _tells_whose(frame: Frame) -> bool:
     return not (is_system or PLUMBING.match(_name(frame)))
 
 
-def sites_of(suite: NativeSuite, name: str, asked: Inspection, lab: Lab) -> list[Site]:
+def _is_extensions(frame: Frame) -> bool:
+    return tells_whose((frame.function, frame.place.rpartition(":")[0], 0))
+
+
+def sites_of(suite: Suite, name: str, asked: Inspection, lab: Lab) -> list[Site]:
     """Raises Failed or Skipped."""
-    if "command" not in (entry := suite.entry(name)):
+    entry = (
+        suite.entry(name) if isinstance(suite, NativeSuite) else {"command": suite.command(name)}
+    )
+    if "command" not in entry:
         raise Failed("the suite has no such test")
     tracer = Tracer(suite)
     with lab.launch(["env", *tracer.variables, *entry["command"]], suite.job.memory) as subject:

@@ -72,7 +72,7 @@ def _sites(records: Iterable[Any], steps: int) -> list[Site]:
         inner = stack[: next((at for at, frame in enumerate(stack) if frame in python), None)]
         if any(function.startswith(LEDGER) for function, _, _ in inner):
             continue
-        native = [_spell(frame) for frame in inner if _tells_whose(frame)] or _stripped(inner)
+        native = [_spell(frame) for frame in inner if tells_whose(frame)] or _stripped(inner)
         callers = [call(*frame) for frame in takewhile(_is_theirs, python)][:PYTHON_DEPTH]
         if native and (callers or not _is_housekeeping(python)):
             if len(native) > INNER_DEPTH + OUTER_DEPTH + 1:
@@ -102,7 +102,7 @@ def _is_housekeeping(python: list[Frame]) -> bool:
     return bool(python) and python[0][0] not in ("advance", "checked")
 
 
-def _tells_whose(frame: Frame) -> bool:
+def tells_whose(frame: Frame) -> bool:
     function, file, _ = frame
     return not (PLUMBING.match(bare(function)) or INTERPRETER.search(file) or BINDING.search(file))
 
