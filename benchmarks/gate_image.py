@@ -1,8 +1,8 @@
 """The gate in a user's image, with no network: multidict's C extension, and a GoogleTest suite.
 
 The image's user is not root, and it holds a copy of both libraries that does not leak: multidict as
-an editable install, the C++ one on LD_LIBRARY_PATH. Only making the image uses the network. The gate
-runs with an empty cache in a network namespace of its own, which takes root.
+an editable install, the C++ one on LD_LIBRARY_PATH. Only making the image uses the network. The
+gate runs with an empty cache in a network namespace of its own, which takes root.
 """
 
 import argparse
