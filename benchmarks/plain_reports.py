@@ -32,7 +32,7 @@ RUNS = {
 MODELS = {
     "ztensor": (
         "go build -o {} scenarios/ztensor/main.go",
-        {"-alone": "leak", "-alone -reuse": "clean"},
+        {"-alone": "leak", "-alone -side=256": "leak", "-alone -reuse": "clean"},
     ),
     "arrayfire": (
         "g++ -pthread -o {} scenarios/arrayfire/opencl.cpp -lOpenCL",

@@ -21,11 +21,7 @@ import (
 	"unsafe"
 )
 
-const (
-	side       = 64
-	blockBytes = side * side * 4
-	arenaBytes = 2 << 30
-)
+const arenaBytes = 2 << 30
 
 const source = `
 #define OP(name) kernel void name(global float *arena, uint to, uint left, uint right)
@@ -51,6 +47,7 @@ OP(sum) {
 var (
 	reuse   = flag.Bool("reuse", false, "write into the destination")
 	alone   = flag.Bool("alone", false, "loop for ever as a plain program, and take no orders")
+	side    = flag.Int("side", 64, "of each square matrix")
 	context C.cl_context
 	queue   C.cl_command_queue
 	arena   struct {
@@ -63,6 +60,8 @@ var (
 type storage struct{ block C.cl_uint }
 
 type tensor struct{ *storage }
+
+func blockBytes() int { return *side * *side * 4 }
 
 func check(status C.cl_int) {
 	if status != C.CL_SUCCESS {
@@ -92,7 +91,7 @@ func newStorage() *storage {
 func bytesInUse() int {
 	arena.Lock()
 	defer arena.Unlock()
-	return (int(arena.used) - len(arena.free)) * blockBytes
+	return (int(arena.used) - len(arena.free)) * blockBytes()
 }
 
 func apply(kernel C.cl_kernel, destination, a, b *tensor) {
@@ -103,7 +102,7 @@ func apply(kernel C.cl_kernel, destination, a, b *tensor) {
 		block := t.block
 		check(C.clSetKernelArg(kernel, C.cl_uint(index+1), 4, unsafe.Pointer(&block)))
 	}
-	items := C.size_t(side * side)
+	items := C.size_t(*side * *side)
 	check(C.clEnqueueNDRangeKernel(queue, kernel, 1, nil, &items, nil, 0, nil, nil))
 }
 
@@ -117,7 +116,7 @@ func openDevice() (kernels [6]C.cl_kernel) {
 	check(status)
 	queue = C.clCreateCommandQueueWithProperties(context, device, nil, &status)
 	check(status)
-	text := C.CString(fmt.Sprint("#define N ", side, source))
+	text := C.CString(fmt.Sprint("#define N ", *side, source))
 	program := C.clCreateProgramWithSource(context, 1, &text, nil, &status)
 	check(status)
 	check(C.clBuildProgram(program, 0, nil, nil, nil, nil))
@@ -132,7 +131,7 @@ func openDevice() (kernels [6]C.cl_kernel) {
 	for _, kernel := range kernels {
 		check(C.clSetKernelArg(kernel, 0, C.size_t(unsafe.Sizeof(buffer)), unsafe.Pointer(&buffer)))
 	}
-	arena.blocks = C.cl_uint(size / blockBytes)
+	arena.blocks = C.cl_uint(int(size) / blockBytes())
 	return kernels
 }
 
