@@ -3,10 +3,13 @@
 import sys
 
 import pytest
+from reports.made_up import axes, clean, leak, result, table_of
 from trees import write
 
 from leakmatrix import cli
 from leakmatrix.commands._script import given, matrix_of, options_for, python_for
+from leakmatrix.reports.hints import Hints, commands
+from leakmatrix.results.store import NO_MATRIX
 
 
 def cells_of(*words):
@@ -34,6 +37,25 @@ def test_a_file_gets_what_it_and_its_helpers_import(tmp_path):
     file.write_text('# /// script\n# requires-python = "<3.11"\n# ///\nimport numpy')
     [cell], _ = cells_of(file, "--library", "NumPy")
     assert (cell.pip, cell.icd.name, cell.python) == ((), "none", "3.10")
+
+
+@pytest.mark.parametrize(
+    ("other", "search"),
+    [
+        (axes("2.0", "pocl@6.0"), "--library conda:lib --from 1.0 --to 2.0"),
+        (axes("1.0", "pocl@7.1"), "--conda-with lib==1.0 --library pocl --from 6.0 --to 7.1"),
+    ],
+)
+def test_the_commands_of_its_report_need_no_matrix(other, search):
+    options = "--library conda:lib --versions 1.0 --icd pocl@6.0 --gpu"
+    fields = {"matrix": NO_MATRIX, "command": f"leakmatrix run loop.py {options} --quick"}
+    leaking = result(leak(file="loop.py"), cell=axes("1.0", "pocl@6.0"), **fields)
+    table = table_of(leaking, result(clean(), cell=other, **fields))
+    [entry] = [e for c in table.columns for e in c.entries.values() if e.outcome.findings]
+    found = commands(entry, Hints(table.columns))
+    assert found["explain"] == f"leakmatrix explain loop.py {options}"
+    assert found["bisect"] == f"leakmatrix bisect loop.py --icd pocl@6.0 --gpu {search}"
+    assert all(cli.parse(text.split()[1:]) for text in found.values())
 
 
 def test_nothing_is_built_for_what_is_installed(tmp_path):

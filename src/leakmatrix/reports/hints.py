@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import chain, pairwise
+from pathlib import Path
 
 from leakmatrix.model.axes import AXES, Axes
 from leakmatrix.reports.severity import severity
 from leakmatrix.results import seen
-from leakmatrix.results.store import NO_MATRIX, USUAL_MATRIX, WHOLE_CELL
+from leakmatrix.results.store import NO_MATRIX, USUAL_MATRIX, WHOLE_CELL, CellResult
 from leakmatrix.results.table import Column, Entry, natural, release
 from leakmatrix.text import one_line
 
@@ -95,13 +96,26 @@ def commands(entry: Entry, hints: Hints | None = None) -> dict[str, str]:
         target = [outcome.file, "--scenario", name] if outcome.file and "::" not in name else [name]
         where, start = [*matrix, *_options(result.command, ENVIRONMENT), *cell], [*matrix, *cell]
         if result.matrix == NO_MATRIX:
+            target = target[:1] if Path(outcome.file).stem == name else target
             where = _options(result.command, (*ENVIRONMENT, *VERSIONS, *BESIDE))
             start = _options(result.command, BESIDE)
         found["explain"] = shlex.join(["leakmatrix", "explain", *target, *where])
         if ends := (hints or Hints()).ends(entry):
             between = ["--library", ends[0], "--from", ends[1], "--to", ends[2]]
+            if result.matrix == NO_MATRIX:
+                between = _with_library(result, between)
             found["bisect"] = shlex.join(["leakmatrix", "bisect", *target, *start, *between])
     return {what: one_line(command, 2000) for what, command in found.items()}
+
+
+def _with_library(result: CellResult, between: list[str]) -> list[str]:
+    """With no matrix, only the run's options tell where its library comes from."""
+    typed, cell = "".join(_options(result.command, ["--library"])[1:]), result.cell
+    if between[1] == cell.library:
+        return [between[0], typed, *between[2:]]
+    pin = f"=={cell.version}" if release(cell.version or "") else ""  # the search is along the ICD
+    option = "--conda-with" if typed.startswith("conda:") else "--with"
+    return [option, f"{cell.library}{pin}", *between] if typed else between
 
 
 def _options(command: str, wanted: Sequence[str]) -> list[str]:
