@@ -18,7 +18,6 @@ from leakmatrix.probe.lab import Lab
 from leakmatrix.probe.meters.base import Coverage
 from leakmatrix.probe.process.subject import Failed, Skipped, Subject
 from leakmatrix.probe.process.template import Template
-from leakmatrix.probe.program.trial import judge_program
 from leakmatrix.probe.proofs import Proofs
 from leakmatrix.probe.sources.scenario import LiveSource
 from leakmatrix.probe.suites.base import Entry
@@ -84,6 +83,8 @@ class Trial:
         self, command: Sequence[str], entry: Entry, prepare: Callable[[str], None] | None = None
     ) -> Outcome:
         """For a program, which speaks no protocol. Its entry may give it fewer `seconds`."""
+        from leakmatrix.probe.program.trial import judge_program  # slow to import
+
         job = replace(self._job, timeout=min(self._job.timeout, entry.get("seconds", math.inf)))
         return judge_program(job, self._lab, self._proofs, name_of(entry), command, prepare=prepare)
 

@@ -12,7 +12,7 @@ from leakmatrix.environments import commits, store, worktree
 from leakmatrix.errors import BuildError
 from leakmatrix.matrix.cells import Cell, Suite
 from leakmatrix.model.protocol import Built
-from leakmatrix.probe.suites.kinds import NATIVE
+from leakmatrix.probe.suites.kinds import native
 from leakmatrix.probe.suites.native import not_built
 from leakmatrix.runners.builds import built, using
 from leakmatrix.runners.probing import Place
@@ -58,7 +58,7 @@ def with_suites(place: Place, cell: Cell) -> Place:
 def _build(place: Place, sharing: list[Suite]) -> tuple[Path, Path]:
     """The built copy of the project, and the folder in there where the build ran."""
     top, inner = _project(sharing[0])
-    steps = [sharing[0].build, *(NATIVE[s.kind].after_build(s.spelling) for s in sharing)]
+    steps = [sharing[0].build, *(native(s.kind).after_build(s.spelling) for s in sharing)]
     lines = [f"cd {shlex.quote(f'./{inner}')}", *(f"(\n{step}\n)" for step in steps if step)]
     tree = built(place, top, "\n".join(lines))
     return tree, tree / inner

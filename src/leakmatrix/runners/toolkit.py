@@ -17,13 +17,17 @@ IN_CELL = ("model", "hardware", "probe")
 LIBRARY = "libleakmatrix.so"  # as probe/meters/base.py expects it
 FLAGS = ("-shared", "-fPIC", "-O2", "-nostdlib", "-U_FORTIFY_SOURCE", "-fno-stack-protector")
 
-# pynvml has a folder of its own, so that a scenario sees the cell's copy or none.
+# pynvml has a folder of its own, so that a scenario sees the cell's copy or none. Imports
+# make no garbage, so the collector is kept away from what they make.
 ENTRY = b"""\
-import os, sys
+import gc, os, sys
+gc.disable()
 sys.dont_write_bytecode = True
 folder = os.path.dirname(os.path.abspath(__file__))
 sys.path[:0] = [folder, os.path.join(folder, "tools")]
 from leakmatrix.probe.main import main
+gc.freeze()
+gc.enable()
 main(folder)
 """
 
