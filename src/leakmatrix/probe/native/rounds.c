@@ -107,15 +107,18 @@ static struct site *site_of(void *code, word place, int is_call) {
     return site;
 }
 
-static int is_steady(struct site *site) { return 4 * site->even >= site->last - site->first; }
+static int is_steady(struct site *site) { return 10 * site->even >= site->last - site->first; }
 
 static int deserves_readings(struct site *site) {
     int64_t age = site->last - site->first;
-    if (site->kind == LOOP || site->is_followed) return 1;
-    if (site->count < 3 || age < 2 * MS) return 0;
+    static int64_t own_seen; /* A library's loops matter only while the program has none to count. */
+    if (site->kind != LIBRARY_LOOP && site->count >= 2 * FIRST_ROUNDS && is_steady(site)) own_seen = site->last;
+    if (site->kind == LIBRARY_LOOP && site->last - own_seen < 500 * MS + 2 * least_gap) return 0;
+    if (site->is_followed) return 1;
+    if (site->count < 3 || age < 2 * MS) return site->kind == LOOP;
     if (!is_steady(site) && (site->kind == LIBRARY_LOOP || age < 500 * MS)) return 0;
     struct site **rival = &followed[63 - __builtin_clzll(age / site->count + 1)];
-    if (*rival && (*rival)->is_followed && (*rival)->kind <= site->kind && is_steady(*rival) &&
+    if (site->kind != LOOP && *rival && (*rival)->is_followed && (*rival)->kind <= site->kind && is_steady(*rival) &&
         site->last - (*rival)->last < 4 * age / site->count + 20 * MS)
         return 0;
     return (*rival = site)->is_followed = 1;
@@ -132,8 +135,8 @@ static int count(struct site *site, void *code) {
 
     int is_early = site->count <= FIRST_ROUNDS && !least_gap;
     if ((is_early || time >= site->due) && deserves_readings(site)) {
-        int64_t wait = (time - site->first) / 20;
-        wait = wait > 100 * MS ? 100 * MS : wait < MS ? MS : wait;
+        int64_t wait = (time - site->first) / 28;
+        wait = wait > 100 * MS ? 100 * MS : wait < 2 * MS ? 2 * MS : wait;
         site->due = time + (wait > least_gap ? wait : least_gap) * (is_steady(site) ? 1 : 4);
         wait_for_reading(site, code);
         site->first += now() - time, site->last = now();

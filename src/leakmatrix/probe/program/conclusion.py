@@ -16,7 +16,7 @@ from leakmatrix.probe.program.watcher import Watcher
 from leakmatrix.probe.verdict.findings import ranked, rounded
 from leakmatrix.probe.verdict.numbers import LOADING
 from leakmatrix.probe.verdict.process import Judged, judge
-from leakmatrix.probe.verdict.timeline import Timeline
+from leakmatrix.probe.verdict.timeline import Loop, Timeline
 
 LASTING = 1 / 3  # of the run. A process that lived for less has given its memory back
 STILL_THERE = 1 / 5  # the same for one that lived until the end
@@ -38,7 +38,7 @@ def conclude(name: str, watcher: Watcher, ending: Ending, must_see: float) -> Ou
         lead.verdict,
         reason=lead.reason if len(lasting) < 2 or not lead.reason else _in(lead, lead.reason),
         findings=tuple(_with_pool(finding, lasting) for finding in findings),
-        steps=lead.loop.rounds if lead.loop else round(watcher.age),
+        steps=_rounds(lead.timeline, lead.loop) if lead.loop else round(watcher.age),
         seconds=round(watcher.age, 2),
         reach=_reach(verdicts, lead, findings),
         curves=_curves(verdicts, lead),
@@ -51,6 +51,12 @@ def conclude(name: str, watcher: Watcher, ending: Ending, must_see: float) -> Ou
     reason = ending.failure + (f": {why_it_ran_out(outcome, everyone)}" if ran_out else "")
     verdict = "leak" if outcome.findings else "error"
     return replace(outcome, verdict=verdict, reason=reason, reach={})  # type: ignore[arg-type]
+
+
+def _rounds(timeline: Timeline, loop: Loop) -> int:
+    """In all the stretches in which they were counted."""
+    alike = (e for e in timeline.loops.values() if (e.place, e.kind) == (loop.place, loop.kind))
+    return max(loop.rounds, sum(each.rounds for each in alike))
 
 
 def _in(judged: Judged, text: str) -> str:

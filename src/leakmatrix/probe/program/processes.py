@@ -67,6 +67,7 @@ class Watched:
         self.peaks: Reading = {}
         self.told: dict[str, Any] = {}  # the agent's last message
         self.heard = self.next_survey = 0.0
+        self.is_aside = False  # the agent is at work of its own, which takes memory
         self.on_card = 0
         self.pools: dict[str, tuple[int, int]] = {}  # the least and the latest of each
         self._importing = 0.0
@@ -87,6 +88,9 @@ class Watched:
 
     def hear(self, message: dict[str, Any], readers: Sequence[Reader]) -> None:
         timeline = self.timeline
+        self.is_aside = "aside" in message
+        if self.is_aside:
+            return
         if found := message.get("search"):
             holders = tuple(Holder(**each) for each in found["holders"])
             times = {name: found[name] - self._began for name in ("since", "at")}

@@ -195,14 +195,15 @@ class Watcher:
             tracks = (each.timeline.track for each in self.living.values())
             total = sum(track[-1].reading.get(meter, 0) for track in tracks if track)
             self.peaks[meter] = max(total, self.peaks.get(meter, 0))
-        if processes and now >= self._whole_due:
+        is_aside = any(each.is_aside for each in self.living.values())
+        if processes and now >= self._whole_due and not is_aside:
             started = time.process_time()
             self._look_at_all(processes, now)
             self._whole_due = now + (time.process_time() - started) / SHARE
 
     def _look_at(self, process: Process, now: float, free: int | None) -> None:
         watched = self.living.get(process.pid)
-        if not (watched and watched.told and now - watched.heard < SILENT):
+        if not (watched and watched.told and (watched.is_aside or now - watched.heard < SILENT)):
             watched = self._watched(process.pid, process.gauge.started if process.gauge else 0)
             is_read = process.gauge or not watched.started  # else it is stopped, or on its way out
             if is_read and not watched.told.get("last"):

@@ -76,9 +76,10 @@ def _file_of(module: object) -> str | None:
 
 
 def _files() -> dict[str, str]:
-    """Each loaded module's name by its file, the newest first."""
+    """Each loaded module's name by its file: the newest first, but the libraries' last."""
     modules = reversed([*sys.modules.items()])
-    return {file: name for name, module in modules if (file := _file_of(module))}
+    files = {file: name for name, module in modules if (file := _file_of(module))}
+    return dict(sorted(files.items(), key=lambda each: "/lib/python3" in each[0]))
 
 
 def _spells(file: str, name: str) -> bool:

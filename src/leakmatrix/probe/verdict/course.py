@@ -49,6 +49,9 @@ def course_of(series: Series, floor: Floor, seconds: float, *, by_rounds: bool) 
     kept = KEPT_BY_ROUNDS if by_rounds else KEPT_BY_TIME
     for trend in _trends(series, floor, seconds, kept):
         if trend and _is_new_ground(warm, trend):
+            late = _growth(series.between(3 / 4 * end), floor) if by_rounds else None
+            if late and bounds.is_slower(trend, late):  # it began within the window
+                trend = late
             return Course("rising", trend.start, trend.slope, trend.margin, trend)
     # Saw teeth that are too long for the lows to smooth may still stand on rising ground.
     lifts = [b - a > floor.total + tooth / 8 for a, b in zip(troughs.values, troughs.values[1:])]
@@ -71,7 +74,7 @@ def _trends(series: Series, floor: Floor, seconds: float, kept: float) -> Iterat
     share = 1 / 4  # a leak that starts late
     while share == 1 / 4 or share * seconds >= LONG:
         window, before = series.between((1 - share) * end), series.between((1 - 2 * share) * end)
-        trend = _growth(window, floor) if len(window) >= numbers.BLOCKS else None
+        trend = _growth(window, floor) if len(window) > numbers.FEWEST_BLOCKS else None
         yield (
             None if bounds.is_slower(trend, before.between(0, (1 - share) * end).trend()) else trend
         )

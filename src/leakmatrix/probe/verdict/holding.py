@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -21,12 +22,13 @@ class Cause(NamedTuple):
 
 
 def cause_of(timeline: Timeline, axis: Axis, meter: Meter, course: Course) -> Cause:
-    """The newest search that accounts for it decides."""
-    searches = [*_about(timeline, axis, meter, course)]
+    """The longest search that accounts for it decides: what comes and goes weighs least there."""
+    searches = sorted(_about(timeline, axis, meter, course), key=lambda each: -each[1])
     for search, rise in searches if unit_of(meter) == "bytes" else ():
         holders = sorted(search.holders, key=lambda holder: -holder.size)
         meant = [holder for holder in holders if holder.is_plain or holder.bound]
-        others = [holder for holder in holders if holder not in meant]
+        others = [each for each in holders if each not in meant and each.size < ALIKE * rise]
+        others.sort(key=lambda holder: abs(math.log(holder.size / rise)))
         if sum(holder.size for holder in meant) >= MOST_OF_IT * rise:
             return _cause("bounded" if meant[0].bound else "plain", meant[0], axis, search)
         if others and sum(holder.size for holder in others) >= MUCH_OF_IT * rise:
@@ -60,8 +62,9 @@ def _about(
 ) -> Iterator[tuple[Search, float]]:
     """Each search that was made during this growth, and how much that grew between its walks."""
     start = axis.time_at(course.start)
+    alike = ALIKE if axis.loop else ALIKE**2  # counting and searching slow a program down
     for search in reversed(timeline.searches):
         expected = course.rate * (axis.step_at(search.at) - axis.step_at(search.since))
         seen = search.rises.get(meter, expected)
-        if 0 < expected <= ALIKE * seen and (search.at >= start or seen <= ALIKE * expected):
+        if 0 < expected <= alike * seen and (search.at >= start or seen <= alike * expected):
             yield search, min(seen, expected)

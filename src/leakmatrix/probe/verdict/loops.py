@@ -6,7 +6,7 @@ import statistics
 from typing import NamedTuple
 
 from leakmatrix.model.meters import Meter
-from leakmatrix.probe.verdict.timeline import LOOP, Loop, Sample, Timeline, Track
+from leakmatrix.probe.verdict.timeline import LIBRARY_LOOP, Loop, Sample, Timeline, Track
 from leakmatrix.probe.verdict.trend import Series
 
 FEWEST_ROUNDS = 8
@@ -26,7 +26,10 @@ class Axis(NamedTuple):
         return Series(self.steps, [each.reading.get(meter, 0) for each in self.track])
 
     def step_at(self, time: float) -> float:
-        return self.track.at(time, self.steps)
+        """Beyond the samples, as if the pace had been the same."""
+        inside = min(max(time, self.track[0].time), self.track[-1].time)
+        beyond = (time - inside) * self.steps[-1] / self.track.seconds
+        return self.track.at(inside, self.steps) + beyond
 
     def time_at(self, step: float) -> float:
         return next(each for each, at in zip(self.track, self.steps) if at >= step).time
@@ -97,8 +100,12 @@ def followed(loops: list[Loop], meter: Meter, items: float | None = None) -> Loo
     """
     chosen, *others = sorted(loops, key=_rank)
     for inner in others:
-        is_main = chosen.kind == LOOP and chosen.rounds >= FEWEST_ROUNDS
-        if inner.is_steady and (inner.kind == chosen.kind or not is_main):
+        # A library's loops are a part of the program's round, unless it has hardly any.
+        if inner.is_steady and (
+            inner.kind != LIBRARY_LOOP
+            or chosen.kind == LIBRARY_LOOP
+            or chosen.rounds < FEWEST_ROUNDS
+        ):
             chosen = inner if _grows_within(chosen, inner, meter) else chosen
     if items and not 0.8 < chosen.pace / items < 1.25:
         for loop in sorted(loops, key=_rank):

@@ -67,9 +67,13 @@ def judge(timeline: Timeline, must_see: float, *, ran_out: bool = False) -> Judg
         return Judged(timeline, reason=f"{reason}: watch 16, which take {wanted}", loop=slow)
     verdicts = (Look(timeline, axis, found).judge(must_see) for axis in axes[:3])
     first = next(verdicts, None) or Look(timeline, loops.by_time(timeline), []).judge(must_see)
-    if first.verdict != "inconclusive":
-        return first
-    return next((each for each in verdicts if each.verdict != "inconclusive"), first)
+    if first.verdict == "inconclusive":
+        first = next((each for each in verdicts if each.verdict != "inconclusive"), first)
+    # The readings at the ends of the main loop's own rounds give the best rate.
+    if first.findings and (main := next((each for each in axes if each.loop is first.loop), None)):
+        again = Look(timeline, main, [main.loop] if main.loop else []).judge(must_see)
+        return again if again.findings else first
+    return first
 
 
 class Look:
@@ -232,9 +236,15 @@ class Look:
             trend = loops.by_rounds(loop).series(meter).trend()
             if trend and len(loop.track) >= FEWEST_ROUNDS and trend.slope > 3 * trend.scatter:
                 usable += [loop] * (1 / 12 < trend.slope * loop.pace / per_second < 3)
-        newest = max((loop.track[-1].time for loop in usable), default=0)
-        usable = [loop for loop in usable if loop.track[-1].time + 2 / loop.pace + 0.2 >= newest]
-        return loops.followed(usable, meter) if usable else None
+        if not usable:
+            return None
+        best = max(usable, key=lambda loop: (-loop.kind, loop.track.seconds)).track
+        beside = [
+            e
+            for e in usable
+            if e.track[0].time <= best[-1].time and best[0].time <= e.track[-1].time
+        ]
+        return loops.followed(beside, meter)
 
     def _steps_per_round(self, loop: Loop) -> float:
         """Of the axis, for each round of this loop."""

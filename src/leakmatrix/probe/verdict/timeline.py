@@ -10,11 +10,11 @@ from typing import NamedTuple
 from leakmatrix.model.meters import Meter, Reading
 
 LOOP, FUNCTION, LIBRARY_LOOP = range(3)  # what makes rounds, the most telling first
-MOST_SAMPLES, MOST_LOOPS, MOST_SEARCHES = 600, 24, 6
+MOST_SAMPLES, MOST_LOOPS, MOST_SEARCHES = 600, 24, 12
 KEPT_FIRST = 20  # samples, which are of single rounds
 # Thinning leaves samples this share of the whole apart, or this share of their age if that is less.
 SPACING, RECENT_SPACING = 1 / 128, 1 / 16
-STEADY = 1 / 4  # of a loop's time goes to rounds about as long as the one before, at least
+STEADY = 1 / 10  # of a loop's time goes to rounds about as long as the one before, at least
 
 
 class Sample(NamedTuple):

@@ -156,11 +156,12 @@ class Agent:
         levels = {meter: level - self._own[meter] for meter, level in levels.items()}
         mark = 0 if mark == self._spoiled_peak else mark + message["objects"] - self._own["heap"]
         self._peak = max(self._peak, mark, levels["heap"])
+        code = _kib(message["status"], b"RssFile:")
         spent, _, pauses = NATIVE["counting"]()
         message.update(self._slow, at=time.monotonic(), lost=self.lost + spent, pauses=pauses)
         message.update(cpu=time.process_time() - time.thread_time(), importing=_importing())
         message.update(pools=pools, own=self._own, heap_peak=self._peak)
-        return message, {**levels, "pool": sum(pools.values()), "fds": self._fds}
+        return message, {**levels, "pool": sum(pools.values()), "fds": self._fds, "code": code}
 
     def _read_pools(self) -> dict[str, int]:
         # Or a call from this thread could spoil a graph that the program is capturing.
@@ -180,6 +181,7 @@ class Agent:
     def aside(self, module: str, work: Callable[[Any], Any]) -> Any:
         """Do dear work with one of the probe's modules, and keep it out of the readings."""
         NATIVE["hold_threads"]()
+        self.send({"aside": True})
         started, (_, before, mark) = time.monotonic(), self._host()
         try:
             return work(load(f"leakmatrix.probe.{module}")) if _may_load() else None

@@ -19,9 +19,11 @@ if TYPE_CHECKING:
 Levels = dict[str, int]
 
 MIB = 1 << 20
-RISE = {"heap": 8 << 10, "pool": 2 << 10, "resident": MIB, "fds": 2}  # that counts as one
+RISE = {"heap": 10 << 10, "pool": 2 << 10, "resident": MIB, "fds": 2}  # that counts as one
+CODE_SHARE = 1 / 1200  # on the heap, if that is more: a sixth of what verdict/process.py overlooks
 RISES_BEFORE, RISES_BETWEEN, RISES_COUNTED = 3, 2, 14  # the first walk, the second, and in all
 AGAIN = 1.6  # times the program's age at the last search
+PATIENCE = 30  # or times the cost of its last walk, if that is longer
 SECONDS_A_MODULE = 0.003  # that two walks over everything take
 MOST_CLIMBS = 64
 
@@ -41,7 +43,8 @@ class Climb:
         if now - self._opened < min(longest, (now - self.began) / 16):
             return 0
         self._opened, self._lows = now, None
-        risen = {m: low for m, low in lows.items() if low >= self._marks[m] + RISE[m]}
+        least = {**RISE, "heap": max(RISE["heap"], CODE_SHARE * levels["code"])}
+        risen = {m: low for m, low in lows.items() if low >= self._marks[m] + least[m]}
         rise = max((low - self._marks[m] for m, low in risen.items()), default=0)
         if risen:
             self.rises, self.pause, self.rose = self.rises + 1, now - self.rose, now
@@ -56,8 +59,9 @@ class Hunt:
         self._agent = agent
         self._climbs: dict[int, Climb] = {}
         self._hunted: Climb | None = None
-        self._first: tuple[Any, float, Levels] | None = None  # a walk, its time and levels
-        self._is_deep = self._went_deep = self._is_plain = False
+        self._walks: dict[bool, tuple[Any, float, Levels]] = {}  # the last of each depth
+        self._is_second = self._is_deep = self._is_plain = False
+        self._deep_from = 0  # the growth at which the libraries are worth another search
         self._not_before = 0.0
         self._counted: Climb | None = None  # for whose sake rounds are counted at any cost
         self._rises_left, self._counted_for, self._since = 0, 0.0, 0.0
@@ -90,11 +94,13 @@ class Hunt:
             self._counted, self._rises_left = climb, self._rises_left - 1
         hunted = self._hunted
         if hunted and hunted is not climb and now - hunted.rose > 4 * hunted.pause + 0.05:
-            self._hunted = self._first = None  # that growth has stopped
+            self._hunted = None  # that growth has stopped
+            self._walks.pop(True, None)
         if climb is self._hunted and climb.rises >= RISES_BETWEEN:
             self._walk(levels)
         elif not self._hunted and climb.rises >= RISES_BEFORE and now >= self._not_before:
-            self._hunted, self._is_deep, self._is_plain = climb, False, False
+            self._hunted = climb
+            self._is_second = self._is_deep = self._is_plain = False
             if not self._counted and self._counted_for < 0.3 + 0.03 * (now - self._agent.began):
                 self._counted, self._rises_left = climb, RISES_COUNTED
                 self._since = time.monotonic()
@@ -102,38 +108,42 @@ class Hunt:
         return rise >= MIB and climb.rises < RISES_COUNTED
 
     def finish(self, levels: Levels) -> None:
-        if self._first and not self._is_deep:
+        if self._hunted and self._is_second and not self._is_deep:
             self._walk(levels)
 
     def _walk(self, levels: Levels) -> None:
         agent, climb, at = self._agent, self._hunted, time.monotonic()
         assert climb
-        climb.rises, lost = 0, agent.lost
+        climb.rises, started = 0, time.thread_time()
         is_explained = agent.aside("program.inside.search", lambda m: self._search(m, at, levels))
-        if self._first:
+        self._is_second = not self._is_second and is_explained is not None
+        if self._is_second:
             return
         age = self._clock() - agent.began
         grown = max(levels[meter] - climb.first[meter] for meter in ("heap", "pool", "resident"))
         allowed = 15 if grown > 64 * MIB or agent.is_driven else 2 + 0.02 * age
         affordable = SECONDS_A_MODULE * len(sys.modules) < allowed
-        if is_explained is False and not self._is_deep and not self._went_deep and affordable:
+        if is_explained is False and not self._is_deep and grown >= self._deep_from and affordable:
             self._is_deep = True
             return
         # Growth that even the libraries' variables do not account for is not in Python's objects.
-        self._went_deep |= self._is_deep and not is_explained and grown > MIB
-        self._hunted = None
-        self._not_before = self._clock() + max((AGAIN - 1) * age, 50 * (agent.lost - lost))
+        if self._is_deep and not is_explained:
+            self._deep_from = 8 * grown
+        self._hunted, cost = None, time.thread_time() - started
+        self._not_before = self._clock() + max((AGAIN - 1) * age, PATIENCE * cost)
 
-    def _search(self, search: Any, at: float, levels: Levels) -> bool | None:
-        """The first walk or the second. After that, whether it accounts for the growth."""
-        first, self._first = self._first, None
-        if not first:
-            self._first = search.survey(self._is_deep), at, levels
-            return None
-        earlier, since, before = first
+    def _search(self, module: Any, at: float, levels: Levels) -> bool:
+        """Whether what has grown since the last walk accounts for the rise.
+
+        A search's first walk is compared with the last search's, across what comes and goes.
+        """
+        earlier, since, before = self._walks.pop(self._is_deep, (None, at, levels))
+        survey, found = module.search(earlier, self._is_deep)
+        if not (self._is_deep and self._is_second):  # that one is too large to keep
+            self._walks[self._is_deep] = survey, at, levels
         rises = {meter: levels[meter] - before[meter] for meter in levels}
-        found = search.compare(earlier, self._is_deep)
-        self._agent.send({"search": {**found, "since": since, "at": at, "rises": rises}})
+        if earlier:
+            self._agent.send({"search": {**found, "since": since, "at": at, "rises": rises}})
         holders, half = found["holders"], max(rises["heap"], rises["pool"], 1) / 2
         self._is_plain = sum(each["size"] for each in holders if each["is_plain"]) >= half
         held = sum(each["size"] for each in holders) + max(found["garbage"], found["old_garbage"])

@@ -17,6 +17,7 @@ from leakmatrix.probe.sites.names import identifier, module_name, place, type_na
 from leakmatrix.probe.sites.paths import Link, labelled
 
 Sums = dict[int, tuple[int, float, float]]  # for each way: the one before it, its count, its bytes
+Survey = tuple[Sums, list[float]]  # and the bytes of garbage. It keeps no object alive
 
 MOST = 6  # holders
 MOST_LINES = 3
@@ -42,29 +43,24 @@ def _no_collection() -> Iterator[None]:
             gc.enable()
 
 
-def survey(is_deep: bool) -> tuple[Sums, list[float]]:
-    """The first walk, as numbers that keep no object alive."""
-    with _no_collection():
-        walk = Walk(is_deep)
-        found = {key: (w.parent, w.count, w.size) for key, w in walk.ways.items()}, walk.garbage
-        del walk
-        return found
-
-
-def compare(earlier: tuple[Sums, list[float]], is_deep: bool) -> dict[str, Any]:
-    """The second walk, and what has grown since the first, as verdict/timeline.py has a Search."""
+def search(earlier: Survey | None, is_deep: bool) -> tuple[Survey, dict[str, Any]]:
+    """Walk, and tell what has grown since an earlier walk, as verdict/timeline.py has a Search."""
     collects = gc.isenabled() and gc.get_threshold()[0] > 0
     with _no_collection():
         walk = Walk(is_deep)
-        gains = _gains(earlier[0], walk.ways)
+        survey = {key: (w.parent, w.count, w.size) for key, w in walk.ways.items()}, walk.garbage
+        gains = _gains(earlier[0], walk.ways) if earlier else {}
+        least = max((gain.size for gain in gains.values()), default=0) / 50
+        gains = {key: gain for key, gain in gains.items() if gain.items or gain.size >= least}
         # Objects of a library may stand for far more memory than Python knows of.
         largest = sorted(gains, key=lambda key: -gains[key].size)[: MOST // 2]
         most = sorted(gains, key=lambda key: (-gains[key].sort, -gains[key].items))
         keys = [*dict.fromkeys([*largest, *most])][:MOST]
         holders = [_describe(walk, walk.ways[key], gains[key]) for key in keys]
-        old, young = (now - before for now, before in zip(walk.garbage, earlier[1]))
         del walk
-    return {"holders": holders, "garbage": old + young, "old_garbage": old, "collects": collects}
+    old, young = (now - before for now, before in zip(survey[1], (earlier or survey)[1]))
+    found = {"holders": holders, "garbage": old + young, "old_garbage": old, "collects": collects}
+    return survey, found
 
 
 def _gains(earlier: Sums, ways: dict[int, Way]) -> dict[int, Gain]:

@@ -71,7 +71,7 @@ class Walk:
     def _bytes_behind(self, objects: list[object]) -> float:
         """Those that only these lead to."""
         kept, self.ways = self.ways, {}
-        self._walk([(None, "", objects)])
+        self._walk([(None, "", each) for each in objects[: MOST_OBJECTS[True]]])
         found, self.ways = self.ways, kept
         return sum(way.size for way in found.values())
 
