@@ -6,9 +6,11 @@ import gzip
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Sequence
 
 from leakmatrix.probe.verdict.samples import Samples
+from leakmatrix.probe.verdict.timeline import Timeline
 
 FORMAT = 1
 FOLDER = "LEAKMATRIX_TRACES"  # the variable that asks for traces, and says where they go
@@ -38,3 +40,12 @@ def keep(name: str, samples: Samples) -> None:
         path = f"{stem}.{run}.json.gz"
     with open(path, "wb") as file:
         file.write(gzip.compress(json.dumps(trace, separators=(",", ":")).encode(), mtime=0))
+
+
+def keep_timelines(timelines: Iterable[Timeline]) -> None:
+    """Of a watched program, to find out why it got its verdict."""
+    if folder := os.environ.get(FOLDER):
+        os.makedirs(folder, exist_ok=True)
+        text = json.dumps([*timelines], default=lambda o: [*o] if isinstance(o, deque) else vars(o))
+        with open(os.path.join(folder, f"watch-{os.getpid()}.json.gz"), "wb") as file:
+            file.write(gzip.compress(text.encode(), mtime=0))

@@ -40,7 +40,7 @@ static struct site {
     word key;
     int kind, line, is_followed;
     int64_t stretch; /* of unbroken counting. The rest starts again with each */
-    int64_t born, count, first, last, gap, due; /* `first` moves on by the time spent waiting */
+    int64_t born, count, first, last, gap, due, due_count; /* `first` moves on by the time spent waiting */
     int64_t even; /* time in rounds about as long as the one before: little, for a loop in bursts */
 } sites[SITES], *followed[64]; /* one for each pace, since many sites run once in each step */
 
@@ -109,19 +109,27 @@ static struct site *site_of(void *code, word place, int is_call) {
 
 static int is_steady(struct site *site) { return 10 * site->even >= site->last - site->first; }
 
+/* Every loop of the program's own does, and a function that keeps a pace which none of those has.
+ * A library's loops matter only while the program has no rounds of its own to count. */
 static int deserves_readings(struct site *site) {
-    int64_t age = site->last - site->first;
-    static int64_t own_seen; /* A library's loops matter only while the program has none to count. */
-    if (site->kind != LIBRARY_LOOP && site->count >= 2 * FIRST_ROUNDS && is_steady(site)) own_seen = site->last;
-    if (site->kind == LIBRARY_LOOP && site->last - own_seen < 500 * MS + 2 * least_gap) return 0;
-    if (site->is_followed) return 1;
+    static int64_t own_seen;
+    int64_t time = site->last, age = time - site->first, pace = age / site->count;
     if (site->count < 3 || age < 2 * MS) return site->kind == LOOP;
-    if (!is_steady(site) && (site->kind == LIBRARY_LOOP || age < 500 * MS)) return 0;
-    struct site **rival = &followed[63 - __builtin_clzll(age / site->count + 1)];
-    if (site->kind != LOOP && *rival && (*rival)->is_followed && (*rival)->kind <= site->kind && is_steady(*rival) &&
-        site->last - (*rival)->last < 4 * age / site->count + 20 * MS)
-        return 0;
+    if (site->kind == LIBRARY_LOOP) {
+        if (time - own_seen < 500 * MS + 2 * least_gap || time - last_import < 50 * MS) return 0;
+    } else if (site->count >= 2 * FIRST_ROUNDS && is_steady(site)) own_seen = time;
+    if (!is_steady(site)) return site->kind == LOOP || site->is_followed || (site->kind == FUNCTION && age > 500 * MS);
+    struct site **rival = &followed[63 - __builtin_clzll(pace + 1)];
+    int is_taken = *rival && *rival != site && is_steady(*rival) && time - (*rival)->last < 4 * pace + 20 * MS;
+    if (is_taken && (*rival)->kind < site->kind + (site->kind != LOOP && !site->is_followed)) return 0;
     return (*rival = site)->is_followed = 1;
+}
+
+/* The first rounds are read one by one, and then ever fewer, so that a short loop shows too. */
+static int is_due(struct site *site) {
+    if (site->last >= site->due) return 1;
+    if (site->count <= FIRST_ROUNDS) return !least_gap || (site->kind == LOOP && site->gap > MS);
+    return !least_gap && site->count >= site->due_count && site->count < 4096 && is_steady(site);
 }
 
 /* Returns whether to go on counting at this site. */
@@ -133,8 +141,8 @@ static int count(struct site *site, void *code) {
     else if (site->count == 1 || (gap < 4 * site->gap && site->gap < 4 * gap)) site->even += gap;
     site->count++, site->gap = gap, site->last = time;
 
-    int is_early = site->count <= FIRST_ROUNDS && !least_gap;
-    if ((is_early || time >= site->due) && deserves_readings(site)) {
+    if (is_due(site) && deserves_readings(site)) {
+        site->due_count = site->count + site->count / 12;
         int64_t wait = (time - site->first) / 28;
         wait = wait > 100 * MS ? 100 * MS : wait < 2 * MS ? 2 * MS : wait;
         site->due = time + (wait > least_gap ? wait : least_gap) * (is_steady(site) ? 1 : 4);

@@ -164,10 +164,9 @@ def _curves(verdicts: list[Judged], lead: Judged) -> tuple[Curve, ...]:
             continue
         shown = [track[0], *{int(s.time / end * CURVE_POINTS): s for s in track[1:]}.values()]
         base, loop, line = shown[0].reading.get(meter, 0), lead.loop, judged.lines.get(meter)
-        is_counted = loop and len(loop.track) > 1
         curves[timeline.label, meter] = Curve(
             meter,
-            tuple(round(loop.rounds_at(s.time) if loop and is_counted else s.time) for s in shown),
+            tuple(_step_at(loop, each.time) for each in shown),
             tuple(each.reading.get(meter, 0) - base for each in shown),
             line and (line[0], round(line[1] - base), line[2], round(line[3] - base)),
             seconds=tuple(round(each.time, 3) for each in shown),
@@ -176,6 +175,12 @@ def _curves(verdicts: list[Judged], lead: Judged) -> tuple[Curve, ...]:
             limit=timeline.limits[meter].left if meter in timeline.limits else None,
         )
     return tuple(curves.values())[:MOST_CURVES]
+
+
+def _step_at(loop: Loop | None, time: float) -> int:
+    if not loop or len(loop.track) < 2:
+        return round(time)
+    return round(loop.rounds_at(time)) if time >= loop.track[0].time else 0
 
 
 def _with_gaps(outcome: Outcome, watcher: Watcher, lasting: Sequence[Watched]) -> Outcome:
@@ -213,13 +218,14 @@ def _with_peaks(
     marks = largest_reach(each.peaks for each in everyone)
     peaks = largest_reach([marks, watcher.peaks])
     peaks = {meter: int(peaks[meter]) for meter in METERS if peaks.get(meter)}
-    held = {}
-    if lead.loop and not watcher.is_crowd and lead.timeline.pid:
+    held, end = {}, watcher.age
+    is_crowd = sum(each.timeline.track.seconds > end / 10 for each in everyone) > 1
+    is_crowd |= any(peaks[meter] > 1.1 * marks.get(meter, 0) for meter in peaks)
+    if lead.loop and not (is_crowd or outcome.findings) and lead.timeline.pid:
         newer = lead.loop.track[len(lead.loop.track) // 2 :]
         for meter in peaks.keys() & {"heap", "pool", "cl-bytes"}:
             held[meter] = statistics.median_low(each.reading.get(meter, 0) for each in newer)
-    sampled = tuple(meter for meter in peaks if watcher.is_crowd or meter == "device")
+    sampled = tuple(meter for meter in peaks if is_crowd or meter == "device")
     # Its marks do not tell the start from the steps, so a small excess may be the imports'.
     on_top = {m: peaks[m] - size for m, size in held.items() if peaks[m] - size >= LOADING}
-    on_top = {} if outcome.findings else on_top
     return replace(outcome, peaks=peaks, held=held, on_top=on_top, sampled=sampled)

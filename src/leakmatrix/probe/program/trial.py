@@ -105,7 +105,8 @@ def _follow(job: Job, subject: Subject, watcher: Watcher) -> int | None:
         due = min(LOOK_EVERY * age, age + 2)
         so_far = conclude("", watcher, Ending(), job.must_see)
         worked = age - max((each.timeline.ready for each in watcher.living.values()), default=0)
-        is_due = worked >= budget or (worked >= budget / 2 and so_far.steps >= HORIZON)
+        is_far = so_far.steps >= HORIZON or (so_far.verdict == "leak" and not so_far.loop)
+        is_due = worked >= (budget / 2 if is_far else budget)
         if so_far.verdict == "inconclusive":
             is_due = worked >= PATIENCE * BUDGET and (so_far.steps > 16 or bool(so_far.blind))
         for finding in so_far.findings:

@@ -22,6 +22,7 @@ from leakmatrix.probe.meters.opencl import Layer
 from leakmatrix.probe.process.scratch import Scratch
 from leakmatrix.probe.process.tree import Tree, field, is_bare_copy, read_proc
 from leakmatrix.probe.program.processes import Watched
+from leakmatrix.probe.traces import keep_timelines
 from leakmatrix.probe.verdict.timeline import Room, Sample, Timeline
 
 AGENT = "leakmatrix/probe/program/inside/agent.py"
@@ -108,6 +109,7 @@ class Watcher:
         for each in self.living.values():
             each.timeline.is_over = has_ended
         self.whole.is_over = has_ended
+        keep_timelines(each.timeline for each in (*self.living.values(), *self.ended))
         for key in [*self._selector.get_map().values()]:
             key.fileobj.close()  # type: ignore[union-attr]
 

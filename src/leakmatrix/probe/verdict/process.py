@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import statistics
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -24,6 +25,8 @@ SECONDS, FEWER_SECONDS = 2.0, 0.5
 LEAST_IN_PYTHON = 64 * KIB  # the lines that wait in the buffer of stdout take less
 WARMING = 1 / 200  # of the size of a process's code, for what its libraries go on caching
 LEAST_COUNT = 4.5
+IDLE = 0.01  # seconds of computing in all
+LARGE_CLIMB = 64 * MIB
 ECHO = 3  # times the heap's growth may show on a coarse meter
 # A list of numbers is meant while it stays this small: in a round, and in a second or in all.
 PLAIN_ROUND, PLAIN_SECOND, PLAIN_TOTAL, ONE_NUMBER = KIB, 256 * KIB, 8 * MIB, 64
@@ -137,8 +140,21 @@ class Look:
         rise, resident = self._rise(course), self._axis.series("resident").between(course.start)
         if course.shape == "unclear" and (meter == "mapped" or rise < resident.values[-1] / 4):
             return True
-        untouched = max(heap.values) - resident.values[0]  # as in a buffer that was made empty
-        return rise <= ECHO * heap.grown or (meter == "resident" and rise <= 1.5 * untouched)
+        if rise <= ECHO * heap.grown:
+            return True
+        # In native code this may as well be a pool of its own, which no agent can look into.
+        untouched = max(heap.values) - resident.values[0]
+        if (
+            is_filling := meter == "resident"
+            and self._timeline.is_python
+            and rise <= 1.5 * untouched
+        ):
+            rate = format_bytes(self._per_second(course))
+            self._judged.notes.append(
+                f"it fills memory that it allocated earlier, at {rate} a second"
+            )
+            self._judged.excused = True
+        return is_filling
 
     def _is_meant(self, meter: Meter, course: Course, cause: Cause) -> bool:
         """Growth that the program asks for, or that ends by itself. A note tells of it."""
@@ -261,6 +277,12 @@ class Look:
 
     def _conclude(self, level: dict[Meter, Course], must_see: float) -> None:
         judged, step = self._judged, "round" if self._judged.loop else "second"
+        timeline, track = self._timeline, self._axis.track
+        if timeline.is_python and not judged.loop and track[-1].cpu - track[0].cpu < IDLE:
+            judged.reason, judged.is_short = "it was idle: watch it while it works", True
+            return
+        if not (judged.loop or self._has_settled()):
+            return
         for meter in level:
             row = row_of(meter)
             is_exact = row.unit == "bytes" and not row.coarse and meter != "device"
@@ -269,6 +291,21 @@ class Look:
                 judged.reason = self._watch_longer(hidden, min(100, 2 * reach / must_see))
                 return
         judged.verdict = "clean"
+
+    def _has_settled(self) -> bool:
+        """With no rounds to go by, level memory counts once it has lasted as long as its climb."""
+        track, resident = self._axis.track, self._axis.series("resident")
+        top = statistics.median_low(resident.between(3 / 4 * resident.steps[-1]).values)
+        climb = top - resident.values[0]
+        reached = next(s.time for s in track if s.reading.get("resident", 0) >= top - climb / 20)
+        if climb < LARGE_CLIMB or reached - track[0].time < self._seconds / 2:
+            return True
+        rose = f"resident memory rose by {format_bytes(climb)} in {format_time(reached)}"
+        if self._timeline.is_over:
+            self._judged.notes.append(f"{rose}, and then stayed level")
+        else:
+            self._judged.reason = self._watch_longer(f"{rose}, and has only just levelled off", 2)
+        return self._timeline.is_over
 
     def _too_short(self, *, is_level: bool) -> Judged:
         reason = f"it worked for {format_time(self._seconds)}, and no main loop was found"

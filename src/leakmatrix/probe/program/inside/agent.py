@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     NATIVE: dict[str, Any] = {}
 
 TOOL = 4  # of sys.monitoring: one that no debugger, profiler or coverage tool is given
-SHARE, CREDIT = 0.006, 0.025  # of the time may go to readings, and so many seconds at once
+SHARE, CREDIT = 0.007, 0.02  # of the time may go to readings, and so many seconds at once
 HANDOVER = 5e-5  # seconds that a reading costs the program beyond its own work
 IMPORTING = 3  # seconds that one module may take to load
 HEAP, HEAP_PEAK = 1, 13  # in a gauge's answer
@@ -68,6 +68,7 @@ class Agent:
         self.lost = 0.0  # seconds for which our own work has held the program up
         self.is_driven = b"LEAKMATRIX_AS_IS" not in posix.environ  # its speed does not matter
         self._credit, self._least_gap = CREDIT, 0.0
+        self._recent: list[tuple[int, float]] = []  # the last readings: their place and cost
         self._own = dict.fromkeys(("heap", "resident", "mapped"), 0)  # what that work has kept
         self._peak, self._spoiled_peak, self._fds = 0, 0, 0
         self._pools: Any = None
@@ -84,7 +85,9 @@ class Agent:
             if forced and not was_forced and sys.version_info >= (3, 12):
                 sys.monitoring.restart_events()
             was_forced = forced
-            wait = max(self._least_gap, min(0.15, (time.monotonic() - self.began) / 16), 0.008)
+            # A reading by the clock is taken only if no round's end has brought one.
+            wait = max(1.5 * self._least_gap, min(0.15, (time.monotonic() - self.began) / 20), 0.01)
+            wait = max(wait, 0.05 * _importing())
             ended = NATIVE["next_round"](wait, self._least_gap, forced)
             with self._busy:
                 try:  # noqa: SIM105
@@ -125,17 +128,20 @@ class Agent:
         self.send(message)
         cost = time.thread_time() - started + HANDOVER
         self.lost += cost
-        is_large = self._hunt.note(ended[1] if ended else 0, levels, message["importing"])
-        self._pace(0 if is_large else cost)
+        place = ended[1] if ended else 0
+        is_large = self._hunt.note(place, levels, message["importing"])
+        self._pace(place, cost, is_free=is_large or message["importing"])
 
-    def _pace(self, cost: float) -> None:
-        now = time.monotonic()
-        earned = (now - self._refilled) * SHARE * (5 if self.is_driven else 1)
-        self._credit, self._refilled = min(CREDIT, self._credit + earned) - cost, now
-        if self._credit < 0:
-            self._least_gap = min(max(1.2 * self._least_gap, 0.005), max(1, cost / SHARE))
-        else:
-            self._least_gap = 0 if self._credit > CREDIT / 4 else 0.8 * self._least_gap
+    def _pace(self, place: int, cost: float, *, is_free: bool) -> None:
+        """Once the credit is spent, the places that are being read share what is earned."""
+        now, share = time.monotonic(), SHARE * (5 if self.is_driven else 1)
+        credit = self._credit + (now - self._refilled) * share - cost * (not is_free)
+        self._credit, self._refilled = min(CREDIT, max(-CREDIT, credit)), now
+        self._recent = [*self._recent[-11:], (place, cost)]
+        places, costs = zip(*self._recent)
+        self._least_gap = (
+            0 if credit > 0 else len({*places}) * sorted(costs)[len(costs) // 2] / share
+        )
 
     def _host(self) -> tuple[dict[str, Any], dict[str, int], int]:
         """The start of a message, the levels with our own work in them, and the heap's mark."""
