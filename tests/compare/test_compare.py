@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import sys
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,6 +19,7 @@ from leakmatrix.commands import compare
 from leakmatrix.compare import kept
 from leakmatrix.model.records import Finding, Identity, Outcome
 from leakmatrix.results.store import WHOLE_CELL, CellResult
+from leakmatrix.runners import fingerprint
 from leakmatrix.runners.files import scenario_files
 
 
@@ -232,6 +234,29 @@ def test_the_base_is_kept_by_commit_environment_and_scenario(top, reader, tmp_pa
         assert json.loads(file.read_text())["format"] == 2
         file.write_text('{"format": 3}')
     assert sides() == ["branch", "base", "base"]
+
+
+def test_the_base_is_kept_for_one_state_of_an_existing_environment(reader, monkeypatch):
+    def is_kept(state):
+        monkeypatch.setattr(fingerprint, "of", lambda *_: state)
+        return "were kept" in run("--python", sys.executable)[1]
+
+    assert [is_kept(state) for state in "aab"] == [False, True, False]
+
+
+def test_a_base_that_imports_from_the_working_tree_is_no_base(top, reader, monkeypatch):
+    monkeypatch.setattr(fingerprint, "of", lambda *_: "state")
+    whole = reader.result
+    reader.result = lambda *given: replace(whole(*given), imports={"a": (str(top / SOURCE),)})
+    code, comment = run("--python", sys.executable)
+    assert (code, "from the working tree, also for the base" in comment) == (3, True)
+
+
+def test_a_suite_that_is_not_built_is_refused(top, reader, capsys):
+    suite = "libraries:\n  a: {package: none, suites: [{kind: gtest, path: /bin/true}]}\n"
+    write(top, {"matrix.yaml": suite})
+    assert run()[0] == 2
+    assert "both sides would run the same" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("spelling", ["%s", "git+%s@main"])

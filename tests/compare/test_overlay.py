@@ -19,7 +19,7 @@ from leakmatrix import cli
 from leakmatrix.environments.engine import connect
 from leakmatrix.errors import BuildError, Unavailable
 from leakmatrix.matrix.loader import load
-from leakmatrix.runners import fingerprint
+from leakmatrix.runners import builds, fingerprint
 from leakmatrix.runners.base import in_cell
 from leakmatrix.runners.builds import built, using
 from leakmatrix.runners.choice import choose_runner
@@ -108,6 +108,18 @@ def test_a_missing_back_end_is_named(top, site):
     write(top, {"pyproject.toml": library.PYPROJECT.replace('"backend"', '"absent.api"')})
     with pytest.raises(BuildError, match=r"cannot build tiny: No module named 'absent'.*requires"):
         place_in(python=python_of(site))
+
+
+def test_a_back_end_is_lent_and_the_environment_is_left_as_it_was(top, site, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    write(tmp_path, {"lent/lent.py": library.BACKEND})
+    monkeypatch.setattr(builds, "tool_folder", lambda *_: tmp_path / "lent")
+    settings = library.PYPROJECT.replace('"backend"', '"lent"').replace("[]", '["lent>1"]')
+    write(top, {"pyproject.toml": settings})
+    before = sorted([*site.rglob("*"), *top.rglob("*")])
+    place = place_in(python=python_of(site))
+    assert "overlays" in printed(place, tmp_path, "import tiny; print(tiny.__file__)")
+    assert sorted([*site.rglob("*"), *top.rglob("*")]) == before
 
 
 def test_an_environment_that_holds_the_library_is_not_compared_with_itself(top, site, capsys):

@@ -12,10 +12,10 @@ from trees import write
 
 from leakmatrix.commands._target import Target
 from leakmatrix.commands.explain import _is_in_matrix
-from leakmatrix.explain import causes, other_cells, reproducer
+from leakmatrix.explain import causes, explanation, other_cells, reproducer
 from leakmatrix.explain.write_up import add_since
 from leakmatrix.model.axes import Axes
-from leakmatrix.model.records import Finding, Outcome
+from leakmatrix.model.records import Curve, Finding, Outcome
 from leakmatrix.model.sites import Distribution, Site
 from leakmatrix.probe.sites import stacks
 from leakmatrix.results import ownership
@@ -379,3 +379,14 @@ def test_the_nearest_clean_cell_differs_on_the_fewest_axes():
 
 def test_no_text_closes_its_code_block():
     assert fenced("a\n````\nb") == "`````\na\n````\nb\n`````"
+
+
+@pytest.mark.parametrize(
+    ("cache_until", "least", "most"), [(0, 5000, 8000), (30_000, 30_000, 34_000)]
+)
+def test_the_warm_up_lasts_until_the_growth_is_steady(cache_until, least, most):
+    steps = tuple(range(0, 100_001, 2000))
+    curve = Curve("heap", steps, tuple(100 * n + 500 * min(n, cache_until) for n in steps))
+    finding = Finding("heap", 100, "bytes", 100, 100)
+    leak = leak_of("loop.py", "loop", finding, steps=100_000, curves=(curve,))
+    assert least <= explanation._plan(leak).warm_up <= most

@@ -14,6 +14,8 @@ from leakmatrix.programs import call
 MEMRAY = "memray>=1.15,<2"
 PYTEST = "pytest>=8.3,<10"
 
+_failed: dict[Path, BuildError] = {}  # with no network, each further try would wait as long
+
 
 def tool_folder(
     requirement: str, python: str, *, bytecode: bool = False, at_hand: str | None = None
@@ -42,4 +44,11 @@ def tool_folder(
                 options = "-q", "--invalidation-mode=checked-hash"
                 call([of_that_version(), "-I", "-m", "compileall", *options, to], failure)
 
-    return store.folder("tools", store.digest(requirement, abi, platform_options(), bytecode), fill)
+    key = store.digest(requirement, abi, platform_options(), bytecode)
+    if error := _failed.get(path := store.entry("tools", key)):
+        raise error
+    try:
+        return store.folder("tools", key, fill)
+    except BuildError as failure:
+        _failed[path] = failure
+        raise

@@ -50,7 +50,7 @@ def setup_commands(
 def _urls(explanation: Explanation, cell: Cell | None) -> dict[str, str]:
     """Where the packages came from that are in no index. A cell's own installs are of its cache."""
     installed = explanation.distributions
-    if not (cell and explanation.is_built):
+    if not (cell and (explanation.is_built or explanation.environment.overlays)):
         return {name: each.url for name, each in installed.items() if each.url}
     asked = (Requirement(secret.reveal(text)) for text in cell.pip)
     urls = {project_of(each.name): each.url for each in asked if each.url}

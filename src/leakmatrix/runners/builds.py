@@ -10,20 +10,27 @@ import re
 import shlex
 import tomllib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from leakmatrix import text
 from leakmatrix.environments import commits, compiler, layers, store, worktree
+from leakmatrix.environments.tools import tool_folder
 from leakmatrix.environments.wheels import PackageSource, unpacked
 from leakmatrix.errors import BuildError
 from leakmatrix.matrix.cells import Package
 from leakmatrix.model.names import BUILT_LIBRARIES, OVERLAYS, library_name
+from leakmatrix.model.protocol import Job
 from leakmatrix.runners.archive import BUILT
 from leakmatrix.runners.launch import Launch
-from leakmatrix.runners.probing import Place
+from leakmatrix.runners.probing import Place, gather
 from leakmatrix.runners.toolkit import toolkit
 from leakmatrix.runners.watch import Broken
 
@@ -69,6 +76,8 @@ def overlaid(place: Place, package: Package) -> Place:
     source, root = PackageSource.of(package), place.launcher.root
     state = source.snapshot.whole_digest if source.snapshot else source.state
 
+    system: dict[str, Any] = {}
+
     def prepare(to: Path) -> tuple[Path, str]:
         (to / SOURCE).mkdir()
         copy = source.copy(to / SOURCE)
@@ -76,27 +85,49 @@ def overlaid(place: Place, package: Package) -> Place:
         if not (wheel or copy.is_dir()):
             copy = unpacked(copy, to / SOURCE / "unpacked")
         start = copy.parent if wheel else copy
+        system.update(_build_system(start))
         order = {"project": source.project, "overlay": f"{root}{to}", "wheel": wheel}
+        order |= {"backend": system["build-backend"], "path": system["backend-path"]}
         script = f"{root}{toolkit()}/{SCRIPTS}/overlay.py"
-        command = [place.environment.python, script, json.dumps(order | _backend(start))]
-        return start, shlex.join(command)
+        return start, shlex.join([place.environment.python, script, json.dumps(order)])
 
-    folder = _build(place, source.project, OVERLAY, (state, source.project), prepare)
+    build = partial(_build, place, source.project, OVERLAY, (state, source.project), prepare)
+    try:
+        folder = build()
+    except BuildError as error:  # pip builds in isolation, and leaves no back end behind
+        if "No module named" not in error.log or not (tools := _missing(place, system)):
+            raise
+        folder = build(tools)
     place = _before(using(place, folder), "PYTHONPATH", folder / "hook", folder / "site")
     place = _before(_before(place, OVERLAYS, folder), "PATH", folder / "bin")
     installed = (source.origin(), *place.environment.installed)
     return replace(place, environment=replace(place.environment, installed=installed))
 
 
-def _backend(project: Path) -> dict[str, object]:
+def _build_system(project: Path) -> dict[str, Any]:
     file = project / "pyproject.toml"
     try:
         settings = tomllib.loads(text.decode(file.read_bytes())) if file.exists() else {}
     except ValueError as error:
         raise BuildError(f"cannot read pyproject.toml: {error}") from error
-    system = settings.get("build-system", {})
-    backend = system.get("build-backend", "setuptools.build_meta:__legacy__")
-    return {"backend": backend, "path": system.get("backend-path", [])}
+    usual = {"build-backend": "setuptools.build_meta:__legacy__", "requires": ["setuptools"]}
+    return {**usual, "backend-path": [], **settings.get("build-system", {})}
+
+
+def _missing(place: Place, system: Mapping[str, Any]) -> list[Path]:
+    """Folders with the build requirements that the environment lacks; none with no network."""
+    seen = gather(place.records(Job())).identity
+    number = seen.python.removesuffix("t")
+    python = {"python_full_version": number, "python_version": number.rpartition(".")[0]}
+    try:
+        return [
+            tool_folder(f"{each.name}{each.specifier}", seen.python)
+            for each in map(Requirement, system["requires"])
+            if canonicalize_name(each.name) not in seen.packages
+            and (not each.marker or each.marker.evaluate(python))
+        ]
+    except (BuildError, InvalidRequirement):
+        return []
 
 
 def _before(place: Place, variable: str, *folders: Path) -> Place:
@@ -105,7 +136,9 @@ def _before(place: Place, variable: str, *folders: Path) -> Place:
     return replace(place, variables={**place.variables, **changed})
 
 
-def _build(place: Place, what: str, kind: str, key: object, prepare: Prepare) -> Path:
+def _build(
+    place: Place, what: str, kind: str, key: object, prepare: Prepare, tools: Sequence[Path] = ()
+) -> Path:
     root, environment = place.launcher.root, place.environment
     objects = store.entry(OBJECTS, store.digest(environment.location))
 
@@ -115,18 +148,18 @@ def _build(place: Place, what: str, kind: str, key: object, prepare: Prepare) ->
         if root:
             commits.stop_borrowing(to)
         order = {"source": f"{root}{to / SOURCE}", "start": f"{root}{start}", "command": command}
-        tools = {"wrappers": compiler.WRAPPERS, "real_path": compiler.REAL_PATH}
+        wrappers = {"wrappers": compiler.WRAPPERS, "real_path": compiler.REAL_PATH}
         caches = {
             "CCACHE_DIR": f"{root}{objects}/ccache",
             "CCACHE_BASEDIR": f"{root}{to}",  # so that two sides in two folders share objects
             "CCACHE_NOHASHDIR": "1",
-            "CCACHE_MAXSIZE": "2G",
+            "CCACHE_MAXSIZE": "1G",
             "GOCACHE": f"{root}{objects}/go",
         }
         launch = Launch(
             environment=environment,
-            arguments=(f"{root}{toolkit()}/{SCRIPTS}/command.py", json.dumps(order | tools)),
-            folders=(toolkit(), *held.folders),
+            arguments=(f"{root}{toolkit()}/{SCRIPTS}/command.py", json.dumps(order | wrappers)),
+            folders=(toolkit(), *tools, *held.folders),
             writable=(to, objects),
             variables={**compiler.KEEP_SYMBOLS, **_variables(held, to), **caches},
             network=environment.home is None,  # a user's image has all that it needs
@@ -144,6 +177,7 @@ def _build(place: Place, what: str, kind: str, key: object, prepare: Prepare) ->
 
     # The variables may hold secrets.
     name = store.private_digest(key, environment.digest, place.variables, toolkit().name)
+    place = _before(_before(place, "PYTHONPATH", *tools), "PATH", *(f / "bin" for f in tools))
     with place.holding_card() as held:
         return store.folder(kind, name, fill)
 

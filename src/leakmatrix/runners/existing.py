@@ -52,6 +52,7 @@ class ExistingPython:
             for name, value in _kept(os.environ, cell.icd).items()
         }
         variables["PATH"] = f"{self._python.parent}:{variables.get('PATH', os.defpath)}"
+        variables["PYTHONDONTWRITEBYTECODE"] = "1"  # it is not ours to write to
         vendors = _vendors(_installed(cell.icd, prefix))
         return Environment(
             location=str(prefix),
