@@ -112,7 +112,7 @@ def scripted(tmp_path, monkeypatch, capsys, outcome_of):
     """`bisect` with no range, over 1.0.0 to 1.9.3. Gives its JSON, its words and what it built."""
     files = (f"many-1.{minor}.{patch}-py3-none-any.whl" for minor in range(10) for patch in "0123")
     write(tmp_path, {"simple/many/index.html": "".join(f'<a href="x">{f}</a>' for f in files)})
-    header = '# /// script\n# dependencies = ["many==1.6.1", "other"]\n# ///\n'
+    header = '# /// script\n# dependencies = ["many==1.2.2", "other"]\n# ///\n'
     file, cells = write(tmp_path, {"repro.py": header + "import numpy"}) / "repro.py", []
 
     def measure(self, cell, label):
@@ -139,6 +139,20 @@ def test_a_leak_of_two_releases_in_forty_is_found_and_its_fix_named(tmp_path, mo
     assert "repro stops leaking at many 1.6.2" in said
     assert answer["builds"] <= 16
     assert {cell.pip for cell in cells} == {("other", "numpy")}
+
+
+@pytest.mark.usefixtures("index")
+@pytest.mark.parametrize(
+    "leaking", [["1.2.2"], ["1.7.1", "1.7.2", "1.7.3"]], ids=["pinned", "late"]
+)
+def test_a_leak_that_came_with_a_fix_is_found(tmp_path, monkeypatch, capsys, leaking):
+    def outcome_of(version):
+        found = (Finding("heap", 96, "bytes", 95, 97),) * (version in leaking)
+        verdict, peaks = "leak" if found else "clean", {"heap": MIB}
+        return Outcome("repro", verdict, findings=found, reach={"heap": 1}, peaks=peaks)
+
+    answer, _, _ = scripted(tmp_path, monkeypatch, capsys, outcome_of)
+    assert (answer["changes"][0]["after"], answer["before"]) == (leaking[0], leaking[-1])
 
 
 @pytest.mark.usefixtures("index")

@@ -21,6 +21,10 @@ from leakmatrix.runners.base import Runner, in_cell
 from leakmatrix.runners.probing import Judged, gather
 
 PEAK_RUNS = 2  # of each side of a change
+# Where we chose the start. Over years the imports alone move a peak again and again, and each
+# move would cost builds, so beside a leak only a peak that doubles is followed.
+DOUBLED = 1.0
+THOROUGH = 24  # points are tried before such a search ends with nothing
 _LACKS = re.compile(r"No module named|under `with:`")
 
 
@@ -70,20 +74,18 @@ class Bisection:
         job: Callable[[Job, str | None], Job],  # from a cell's job and the scenario, if known
         *,
         any_python: bool,  # a point that cannot run on the cell's may have another
+        suspects: Sequence[int] = (),  # points to try in any case
     ) -> None:
         self.scenario: str | None = None
         self.tries: list[Tried] = []
         self._base, self._package, self._points, self._runner = base, package, points, runner
-        self._job, self._any_python = job, any_python
+        self._job, self._any_python, self._suspects = job, any_python, suspects
         self._ahead: dict[int, Judged] = {}
         self._outcomes: dict[int, list[Outcome]] = {}
         self._undated: set[SearchPoint] = set()
 
-    def run(self, *, every: bool, peak_limit: float, beside_leak: float) -> Found:
-        """Unless `every` point is asked for, a cause that both ends have stops the search.
-
-        A peak must change by the share `peak_limit`, or by `beside_leak` if a leak changes too.
-        """
+    def run(self, *, every: bool, open_start: bool) -> Found:
+        """Unless `every` point is asked for, a cause that both ends have stops the search."""
         self._choose_scenario()
         ends = [judged.outcomes[0] for judged in self._ahead.values()]
         one_cause = ends[0].reason == ends[1].reason or all(map(lacks_package, ends))
@@ -91,10 +93,17 @@ class Bisection:
             for end in list(self._ahead):
                 self._judge(end)
             nothing = Searched[Outcome](answers=dict.fromkeys(self._outcomes, ()), changes=[])
-            return Found(leaks=nothing, peaks=nothing, peak_limit=peak_limit)
-        least = max(len(self._points), LEAST + 1) if every else LEAST
+            return Found(leaks=nothing, peaks=nothing, peak_limit=0)
+        found = self._both(max(len(self._points), LEAST + 1) if every else LEAST, open_start)
+        has_answers = any(found.peaks.answers.values())
+        if open_start and has_answers and not (every or found.leaks.changes or found.peaks.changes):
+            return self._both(THOROUGH, open_start)
+        return found
+
+    def _both(self, least: int, open_start: bool) -> Found:
         leaks = partial(self._search, _is_decided, differences, growth.runs_needed, least)
-        limit = beside_leak if leaks().changes else peak_limit
+        limit = min(self._base.peak_limit or growth.PEAK_CHANGE, growth.PEAK_CHANGE)
+        limit = DOUBLED if leaks().changes and open_start else limit
         differ = partial(peak_differences, limit=limit)
         peaks = self._search(growth.peaks_of, differ, lambda *_: PEAK_RUNS, least)
         return Found(leaks=leaks(), peaks=peaks, peak_limit=limit)  # those points may leak too
@@ -113,7 +122,7 @@ class Bisection:
             outcome = unused[index].pop(0) if unused.get(index) else self._judge(index)
             return outcome if outcome.scenario == self.scenario and answers(outcome) else None
 
-        likely = [*unused, *series_starts(self._points)]
+        likely = [*unused, *self._suspects, *series_starts(self._points)]
         return find_changes(len(self._points), judge, differ, needed, least, likely)
 
     def _choose_scenario(self) -> None:

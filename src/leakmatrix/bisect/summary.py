@@ -107,8 +107,9 @@ class Answer:
         else:
             yield from self._failure()
             return
-        if with_peaks[1:] and not self.turns:
-            yield f"Its peak stays within {self._found.peak_limit:.0%}."
+        runs, limit = [self._found.peaks.answers[at] for at in with_peaks], self._found.peak_limit
+        if runs[1:] and not self.turns and growth.peak_order(runs[-1], runs[0], limit) == "alike":
+            yield "No peak changed either."
         named = {point for turn in self.turns for point in turn.between}
         failed = [
             at for at in sorted(answers) if not answers[at] and (decided or at not in with_peaks)

@@ -23,16 +23,13 @@ from leakmatrix.matrix.cells import Cell, GitRef, Release
 from leakmatrix.matrix.icds import Icd
 from leakmatrix.matrix.loader import Matrix, load
 from leakmatrix.matrix.matcher import Filter
-from leakmatrix.matrix.needs import allowed, python_of
+from leakmatrix.matrix.needs import allowed, declared
 from leakmatrix.matrix.versions import LATEST
-from leakmatrix.model import growth
 from leakmatrix.model.protocol import Job
 from leakmatrix.runners.choice import add_runner_arguments, choose_runner
 from leakmatrix.runners.machine import why_not
 from leakmatrix.text import printable
 
-# Over years the imports alone move a peak again and again, and each move would cost builds.
-DOUBLED = 1.0
 MATRIX = Path("matrix.yaml")
 
 
@@ -74,7 +71,8 @@ def run(args: argparse.Namespace) -> ExitCode:
     assert target.file
     if (args.python or args.image) and not isinstance(points[0].source, GitRef):
         raise UsageError("--python and --image install no release: give commits, as git+URL@REF")
-    pythons = [base.python] if matrix else allowed(str(python_of(target.file)))
+    needs = None if matrix else declared(target.file, given(args).get("with", ()), package)
+    pythons = allowed(str(needs.python)) if needs else [base.python]
     asked = given(args).get("python")
     python = asked[-1] if asked else base.python if target.suite else best_python(points, pythons)
     base = replace(target.cell(replace(base, scenarios=())), python=values.python(python))
@@ -98,11 +96,12 @@ def run(args: argparse.Namespace) -> ExitCode:
     )
     with closing(runner):
         any_python = bool(base.packages or not base.suites) and not asked
-        bisection = Bisection(base, package, points, runner, job, any_python=any_python)
-        limit = min(base.peak_limit or growth.PEAK_CHANGE, growth.PEAK_CHANGE)
-        found = bisection.run(
-            every=args.all, peak_limit=limit, beside_leak=limit if args.start else DOUBLED
+        # The release that the file's header names is the one on which its author saw something.
+        seen = [at for at, point in enumerate(points) if needs and point.name == needs.pinned]
+        bisection = Bisection(
+            base, package, points, runner, job, any_python=any_python, suspects=seen
         )
+        found = bisection.run(every=args.all, open_start=not args.start)
     summary = Answer(package, points, found, bisection.tries, open_start=not args.start)
     failures = [t for t in bisection.tries if t.outcome.verdict == "error" and t.outcome.log]
     if failures and not (summary.turns or lacks_package(failures[0].outcome)):

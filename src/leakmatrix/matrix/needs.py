@@ -37,6 +37,7 @@ class _Header(msgspec.Struct, rename="kebab"):
 class Needs:
     requirements: tuple[str, ...]  # as they were written, so one may hold a secret
     python: SpecifierSet
+    pinned: str | None  # the version of the library that it names
 
 
 def declared(file: Path, given: Sequence[str] = (), library: str = "") -> Needs:
@@ -49,11 +50,9 @@ def declared(file: Path, given: Sequence[str] = (), library: str = "") -> Needs:
         name = min(elsewhere)  # which on PyPI may be a stranger's
         raise UsageError(f"{file}: tool.uv.sources is not read: pass --with '{name} @ SOURCE'")
     kept = (text for text in own if name_of(text) not in settled)
-    return Needs(requirements=(*kept, *given), python=python)
-
-
-def python_of(file: Path) -> SpecifierSet:
-    return _header(source_of(file), file)[1]
+    pins = (re.search(r"==\s*([\w.+!]+)", t) for t in own if name_of(t) == name_of(library))
+    pinned = next((pin[1] for pin in pins if pin), None)
+    return Needs(requirements=(*kept, *given), python=python, pinned=pinned)
 
 
 def name_of(requirement: str) -> str:
