@@ -82,6 +82,7 @@ def test_skips_late():
     [
         ("(T := threading.Thread(target=time.sleep, args=[999])).start()", "T.is_alive()"),
         ("PID = os.getpid()", "PID == os.getpid()"),
+        ("os.register_at_fork(after_in_child=lambda: KEPT.append(1))", "not KEPT"),
         ("FILE = open(__file__, 'rb', 0)", "FILE.read(1) == b'i'"),
         ("import mmap; SHARED = mmap.mmap(-1, 1)", "not SHARED[0] and SHARED.write(b'x')"),
         ("FOLDER = tempfile.mkdtemp()", "os.path.isdir(FOLDER)"),

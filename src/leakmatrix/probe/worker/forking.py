@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 WANTED = "LEAKMATRIX_TEMPLATE"  # the variable by which the probe asks for offers
 WORTH = 0.05  # seconds of work, before another copy saves more than it costs
-_OURS = ("leakmatrix", "_pytest", "tempfile", "random", "logging", "threading", "concurrent")
+FORGET_THE_PID = ("leakmatrix", "_pytest", "tempfile", "logging")  # or ask for it again
 
 
 def _descriptors() -> set[str]:
@@ -87,16 +87,9 @@ def _fork_for_probe() -> bool:
     return True
 
 
-class _Watched:
-    """Stands in for a function by which a library would tell a fork from its parent."""
-
-    def __init__(self, function: Callable[..., object]) -> None:
-        self.function, self.was_used = function, False
-
-    def __call__(self, *arguments: object, **keywords: object) -> object:
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        self.was_used |= str(caller).partition(".")[0] not in _OURS
-        return self.function(*arguments, **keywords)
+def _caller() -> str:
+    """The package whose code called the function that asks."""
+    return str(sys._getframe(2).f_globals.get("__name__")).partition(".")[0]
 
 
 class Start:
@@ -110,10 +103,11 @@ class Start:
             self._offered = time.process_time()
             self._had_open = _descriptors() | {os.devnull, "/dev/urandom"}
             self._had_shared, self._had_threads = _shared_memory(), _threads()
-            self._watched = [_Watched(os.getpid), _Watched(os.register_at_fork)]
-            for each in self._watched:
-                self._undo.enter_context(_replaced(os, each.function.__name__, each))
-            self._import = builtins.__import__
+            self._pid_is_known = self._is_forking = False
+            self._getpid, self._at_fork = os.getpid, os.register_at_fork
+            self._pid, self._import = os.getpid(), builtins.__import__
+            self._undo.enter_context(_replaced(os, "getpid", self._note_pid))
+            self._undo.enter_context(_replaced(os, "register_at_fork", self._register))
             self._undo.enter_context(_replaced(builtins, "__import__", self._import_and_offer))
 
     def end(self) -> None:
@@ -122,6 +116,21 @@ class Start:
         self._is_wanted = False
         self._undo.close()
 
+    def _note_pid(self) -> int:
+        """A library that keeps it may act otherwise in a fork."""
+        self._pid_is_known |= _caller() not in FORGET_THE_PID
+        return self._getpid()
+
+    def _register(self, **handlers: Any) -> None:
+        """No library hears of our forks, which go on exactly where their parent was."""
+
+        def unless_ours(handler: Callable[[], object]) -> Callable[[], object]:
+            return lambda: self._is_forking or handler()
+
+        if _caller() != "threading":
+            handlers = {when: each and unless_ours(each) for when, each in handlers.items()}
+        self._at_fork(**handlers)
+
     def _import_and_offer(self, *arguments: Any, **keywords: Any) -> object:
         with _replaced(builtins, "__import__", self._import):  # inner imports may hold locks
             module = self._import(*arguments, **keywords)
@@ -129,9 +138,11 @@ class Start:
         return module
 
     def _offer(self, worth: float) -> None:
-        if not self._is_wanted or time.process_time() - self._offered < worth:
+        if not self._is_wanted or self._is_forking or time.process_time() - self._offered < worth:
             return
-        self._is_wanted = False  # what follows imports too
+        if len(sys._current_frames()) > 1 or self._getpid() != self._pid:
+            return  # this may be one of the file's own threads or forks
+        self._is_forking = True
         if self._can_fork():
             tell(offer=True)
             folder = os.getcwd()
@@ -139,12 +150,11 @@ class Start:
                 while not self._fork():
                     pass
                 os.chdir(folder)  # the probe has made it anew
-        self._is_wanted, self._offered = True, time.process_time()
+        self._is_forking, self._offered = False, time.process_time()
 
     def _can_fork(self) -> bool:
         if (
-            any(each.was_used for each in self._watched)
-            or len(sys._current_frames()) > 1
+            self._pid_is_known
             or _descriptors() - self._had_open
             or _shared_memory() - self._had_shared
         ):
@@ -161,8 +171,8 @@ class Start:
         if is_copy := _fork_for_probe():
             os.dup2(channel, CHANNEL, inheritable=False)
             self._had_open |= _descriptors()  # its channel and its gauge's are new
-            self.entry = int(entry)
-            tell(pid=os.getpid())
+            self.entry, self._pid = int(entry), self._getpid()
+            tell(pid=self._pid)
         os.close(channel)
         return is_copy
 
