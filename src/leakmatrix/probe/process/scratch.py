@@ -86,7 +86,9 @@ class Scratch:
 
     def is_unused(self) -> bool:
         """Whether the subject has made nothing yet, and no child of it has crashed."""
-        made = os.listdir(self.work) or os.listdir(self.temporary) or self.shared_paths()
+        # LLVM's OpenMP, which torch may bring, makes this marker again in a fork.
+        shared = [path for path in self.shared_paths() if "/__KMP_REGISTERED_LIB_" not in path]
+        made = os.listdir(self.work) or os.listdir(self.temporary) or shared
         return not (made or self.segments() or self.crash())
 
     def inputs(self, mapped: Iterable[str]) -> list[str]:
