@@ -30,10 +30,10 @@ WEAK extern char _Py_NoneStruct;
 
 enum { LOOP, FUNCTION, LIBRARY_LOOP, IGNORED }; /* as verdict/timeline.py ranks them */
 enum { SITES = 1 << 13, FRAMES = 1 << 10, WAYS = 4, FIRST_ROUNDS = 16, MOST_IMPORTS = 20000 };
-/* In nanoseconds. The credit grows by a hundredth of the time that passes. */
-#define EVENT_COST 100
+/* In nanoseconds. The credit grows by a share of the time that passes. */
+#define EVENT_COST 150
 #define CREDIT (20 * MS)
-#define SHARE 100
+#define TRIAL (2 * MS) /* tells whether a program that was too busy to trace still is */
 #define BUSY (MS / 20) /* from one round to the next */
 
 static struct site {
@@ -127,6 +127,7 @@ static int deserves_readings(struct site *site) {
 
 /* The first rounds are read one by one, and then ever fewer, so that a short loop shows too. */
 static int is_due(struct site *site) {
+    if (pauses && !is_forced && !disable && site->last - site->first < 10 * TRIAL && site->gap < MS) return 0;
     if (site->last >= site->due) return 1;
     if (site->count <= FIRST_ROUNDS) return !least_gap || (site->kind == LOOP && site->gap > MS);
     return !least_gap && site->count >= site->due_count && site->count < 4096 && is_steady(site);
@@ -300,14 +301,17 @@ __attribute__((constructor)) static void start(void) {
 
 /* What the agent calls */
 
-/* Lets the waiting thread go on, and waits for the next. None if no round has ended in time. */
+/* Lets the waiting thread go on, and waits so many seconds for the next, or else gives None. It is
+ * also told the least time between a site's readings, and the share that counting may take. */
 static void *next_round(void *self, void *arguments) {
-    double seconds, least;
-    if (!PyArg_ParseTuple(arguments, "ddp", &seconds, &least, &is_forced)) return NULL;
+    double seconds, least, share;
+    if (!PyArg_ParseTuple(arguments, "ddd", &seconds, &least, &share)) return NULL;
     int64_t time = now();
-    credit = (credit < 0 ? 0 : credit) + (time - refilled) / SHARE, refilled = time;
+    is_forced = share >= 1;
+    if (!disable && !is_tracing) share /= 3;
+    credit = (credit < 0 ? 0 : credit) + (time - refilled) * share, refilled = time;
     if (credit > CREDIT) credit = CREDIT;
-    if (is_forced || credit == CREDIT) resume_tracing();
+    if (is_forced || credit >= TRIAL) resume_tracing();
     least_gap = least * 1000 * MS, is_held = 0;
     void *thread = PyEval_SaveThread();
     if (turn == TAKEN) pass_turn(IDLE);

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 TOOL = 4  # of sys.monitoring: one that no debugger, profiler or coverage tool is given
 SHARE, CREDIT = 0.007, 0.02  # of the time may go to readings, and so many seconds at once
+COUNTING = 0.01  # of the time may go to counting rounds
 HANDOVER = 5e-5  # seconds that a reading costs the program beyond its own work
 IMPORTING = 3  # seconds that one module may take to load
 HEAP, HEAP_PEAK = 1, 13  # in a gauge's answer
@@ -69,6 +70,7 @@ class Agent:
         self.is_driven = b"LEAKMATRIX_AS_IS" not in posix.environ  # its speed does not matter
         self._credit, self._least_gap = CREDIT, 0.0
         self._recent: list[tuple[int, float]] = []  # the last readings: their place and cost
+        self._load, self._is_waiting = (self.began, time.process_time()), False
         self._own = dict.fromkeys(("heap", "resident", "mapped"), 0)  # what that work has kept
         self._peak, self._spoiled_peak, self._fds = 0, 0, 0
         self._pools: Any = None
@@ -88,13 +90,21 @@ class Agent:
             # A reading by the clock is taken only if no round's end has brought one.
             wait = max(1.5 * self._least_gap, min(0.15, (time.monotonic() - self.began) / 20), 0.01)
             wait = max(wait, 0.05 * _importing())
-            ended = NATIVE["next_round"](wait, self._least_gap, forced)
+            ended = NATIVE["next_round"](wait, self._least_gap, 1 if forced else self._share())
             with self._busy:
                 try:  # noqa: SIM105
                     self._step(ended)
                 except MemoryError:  # the program may yet recover
                     pass
             del ended
+
+    def _share(self) -> float:
+        """A program that mostly waits may spend more of its time on counting."""
+        now, (then, cpu_then) = time.monotonic(), self._load
+        if now - then > 0.2:
+            self._load = now, time.process_time()
+            self._is_waiting = self._load[1] - cpu_then < (now - then) / 2
+        return COUNTING * (4 if self._is_waiting else 1)
 
     def finish(self) -> None:
         """At the program's end, in its main thread."""
