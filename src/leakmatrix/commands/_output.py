@@ -11,11 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from leakmatrix import console
-from leakmatrix.commands._publish import REPORT, check_folder
 from leakmatrix.errors import LeakmatrixError, UsageError
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.reports.junit import cell_xml
 from leakmatrix.results import ownership, store
+from leakmatrix.results.ownership import REPORT, check_folder
 from leakmatrix.results.status import MEASURED
 from leakmatrix.results.store import CellResult
 from leakmatrix.runners.measure import Resume

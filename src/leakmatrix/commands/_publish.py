@@ -15,16 +15,8 @@ from leakmatrix.reports.report import Report
 from leakmatrix.results import history as histories
 from leakmatrix.results import inputs, known, ownership
 from leakmatrix.results.merge import merge
+from leakmatrix.results.ownership import HISTORY, JUNIT, PAGE, check_folder
 from leakmatrix.results.plan import PlannedRun
-
-PAGE, JUNIT, HISTORY = "index.html", "junit.xml", "history.json"
-REPORT = (PAGE, JUNIT, "table.json", "summary.md", "badge.svg")
-
-
-def check_folder(out: Path) -> None:
-    if out.exists() and not out.is_dir():
-        raise UsageError(f"{out} is a file, and --out takes a folder")
-    ownership.check(out / name for name in (*REPORT, HISTORY))
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from pathlib import Path
 from leakmatrix import console
 from leakmatrix.commands._options import add_matrix_arguments, select
 from leakmatrix.commands._output import open_output
-from leakmatrix.commands._publish import PAGE, publish
+from leakmatrix.commands._publish import publish
 from leakmatrix.commands._running import (
     add_run_arguments,
     commit_of_project,
@@ -33,6 +33,7 @@ from leakmatrix.git import project_name
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.model.units import count
 from leakmatrix.results import ownership
+from leakmatrix.results.ownership import PAGE
 from leakmatrix.results.store import CellResult
 from leakmatrix.runners.base import Runner
 from leakmatrix.runners.choice import add_locked_argument, add_runner_arguments, choose_runner

@@ -2,10 +2,12 @@
 
 import argparse
 import contextlib
+import importlib
 import math
 import os
 import signal
 import sys
+import threading
 import time
 import traceback
 from dataclasses import replace
@@ -13,8 +15,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from leakmatrix import console
-from leakmatrix.commands._publish import PAGE, check_folder, publish
 from leakmatrix.errors import ExitCode, LeakmatrixError, UsageError
+from leakmatrix.hardware.host import available_cores
 from leakmatrix.model import protocol
 from leakmatrix.model.axes import Axes
 from leakmatrix.model.records import Identity, Outcome
@@ -32,8 +34,8 @@ from leakmatrix.probe.program.processes import name_of
 from leakmatrix.probe.program.watcher import Listener, Watcher
 from leakmatrix.reports import watched
 from leakmatrix.reports.live_line import LiveLine
+from leakmatrix.results.ownership import PAGE, check_folder
 from leakmatrix.results.status import exit_code
-from leakmatrix.results.store import CellResult
 from leakmatrix.runners import foreground
 from leakmatrix.runners.foreground import PASSED_ON, STOPS, Job, Running, Signals
 from leakmatrix.runners.notebooks import Notebooks
@@ -42,6 +44,7 @@ from leakmatrix.secret import mask
 from leakmatrix.text import printable
 
 HANDLES_SIGNALS = True  # they are the program's, and a parent that ends does not stop it
+PUBLISH = "leakmatrix.commands._publish"
 MUST_SEE = protocol.Job.must_see
 FROM_OUTSIDE = (
     "from outside, the meters are resident and mapped memory, device memory, threads and fds. "
@@ -92,15 +95,23 @@ def run(args: argparse.Namespace) -> ExitCode:
         else:
             running = Running(args.pid)
             session = Session(running, name_of(running.command), signals, Listener(""))
+        if available_cores() > 1:  # while the program runs, and neither before nor after it
+            threading.Thread(target=importlib.import_module, args=[PUBLISH], daemon=True).start()
         outcome = notebooks.in_cells(session.watch(args.seconds or math.inf))
     outcome = replace(outcome, scenario=mask(outcome.scenario))
     _say(f"\n{watched.describe(outcome)}")
-    result = CellResult(
-        cell=Axes(id="watch"), date=datetime.now(UTC), outcomes=(outcome,), identity=session.seen
-    )
+    return _publish(outcome, session.seen, args.out)
+
+
+def _publish(outcome: Outcome, seen: Identity, out: Path) -> ExitCode:
+    publish = importlib.import_module(PUBLISH).publish
+    from leakmatrix.results.store import CellResult
+
+    now = datetime.now(UTC)
+    result = CellResult(cell=Axes(id="watch"), date=now, outcomes=(outcome,), identity=seen)
     try:
-        publish([], args.out, more=[(result, None)], show=False)
-        _say(f"  timeline: {args.out / PAGE}")
+        publish([], out, more=[(result, None)], show=False)
+        _say(f"  timeline: {out / PAGE}")
     except (OSError, LeakmatrixError) as error:  # the answer stands
         console.warn(f"the page could not be written: {error}")
         return exit_code([outcome]) or ExitCode.UNDECIDED
@@ -189,7 +200,7 @@ class Session:
                 continue
             watcher.attend([self._signals.descriptor])
             if self._line.is_on and age >= due:
-                started = time.process_time()
+                started = time.thread_time()
                 self._line.show(watched.status(conclude(self._name, watcher, Ending(), MUST_SEE)))
-                due = age + max(1, 200 * (time.process_time() - started))
+                due = age + max(1, 200 * (time.thread_time() - started))
         return None

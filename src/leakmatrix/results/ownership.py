@@ -14,6 +14,9 @@ from leakmatrix.errors import UsageError
 from leakmatrix.stored import write_whole
 from leakmatrix.text import listed
 
+PAGE, JUNIT, HISTORY = "index.html", "junit.xml", "history.json"
+REPORT = (PAGE, JUNIT, "table.json", "summary.md", "badge.svg")
+
 _COMMENTS = {**dict.fromkeys((".html", ".md", ".svg"), b"\n<!-- %s -->\n"), ".py": b"\n# %s\n"}
 _CHECKSUM = re.compile(rb"\n(?:<!--|#) Written by leakmatrix, checksum [0-9a-f]{16}(?: -->)?\n")
 _FORMAT = r'\A\{\s*"format":\s*\d+,\s*'
@@ -41,6 +44,12 @@ def check(paths: Iterable[Path]) -> None:
             f"leakmatrix would replace {listed(others)}, which it did not write or which has been "
             "edited since. Name another folder with --out, or move that out of the way"
         )
+
+
+def check_folder(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise UsageError(f"{out} is a file, and --out takes a folder")
+    check(out / name for name in (*REPORT, HISTORY))
 
 
 def write(files: Mapping[Path, bytes]) -> None:

@@ -87,9 +87,9 @@ class Watcher:
     def attend(self, wake: Sequence[int] = ()) -> None:
         """Take the readings that are due, then wait for an agent or for one of these."""
         if self.age >= self._due:
-            started = time.process_time()
+            started = time.thread_time()
             self._look()
-            cost = time.process_time() - started
+            cost = time.thread_time() - started
             self._due = self.age + max(min(LATEST, max(SOONEST, self.age / 32)), 10 * cost)
             if self.age > 5:
                 self._due = max(self._due, self.age + min(2, cost / SHARE))
@@ -199,9 +199,9 @@ class Watcher:
             self.peaks[meter] = max(total, self.peaks.get(meter, 0))
         is_aside = any(each.is_aside for each in self.living.values())
         if processes and now >= self._whole_due and not is_aside:
-            started = time.process_time()
+            started = time.thread_time()
             self._look_at_all(processes, now)
-            self._whole_due = now + (time.process_time() - started) / SHARE
+            self._whole_due = now + (time.thread_time() - started) / SHARE
 
     def _look_at(self, process: Process, now: float, free: int | None) -> None:
         watched = self.living.get(process.pid)

@@ -60,8 +60,10 @@ def course_of(series: Series, floor: Floor, seconds: float, *, by_rounds: bool) 
         trend = Trend(troughs.steps[0], rate, troughs.values[0] - rate * troughs.steps[0], 0, 0)
         return Course("rising", trend.start, rate, rate / 4, trend)
     has_lifted = len(lifts) >= 2 and all(lifts[-2:])
-    level = None if has_lifted or _may_go_on(series, warm, floor) else _level(series, floor)
-    return level or _unclear(series, floor)
+    if has_lifted or _may_go_on(series, warm, floor):
+        return _unclear(series, floor)
+    # No reading falls on the very tip of a tooth.
+    return _level(series, floor, tooth / 8 * (len(troughs) > 1)) or _unclear(series, floor)
 
 
 def _trends(series: Series, floor: Floor, seconds: float, kept: float) -> Iterator[Trend | None]:
@@ -140,7 +142,7 @@ def _may_go_on(series: Series, warm: Series, floor: Floor) -> bool:
     return len(jumps) > 1 and jumps[-1].step > series.steps[-1] / 2
 
 
-def _level(series: Series, floor: Floor) -> Course | None:
+def _level(series: Series, floor: Floor, slack: float) -> Course | None:
     """Growth would lift both the lowest and the highest lows from one half to the next."""
     end = series.steps[-1]
     for start, pick in ((end / 2, min), (3 / 4 * end, max)):  # a cache may have filled late
@@ -155,7 +157,8 @@ def _level(series: Series, floor: Floor) -> Course | None:
         rise = pick(min(second) - min(first), max(second) - max(first))
         changes = [after - before for before, after in zip(low.values, low.values[1:])]
         usual = statistics.median(changes)
-        allowed = floor.total / 2 + statistics.median(abs(each - usual) for each in changes)
+        noise = statistics.median(abs(each - usual) for each in changes)
+        allowed = floor.total / 2 + max(noise, slack)
         if rise <= allowed:
             reach = (abs(rise) + 2 * allowed) / (window.width / 2)
             return Course("level", start, max(0, rise) / (window.width / 2), reach)

@@ -218,6 +218,13 @@ def _importing() -> bool:
     return bool(time.monotonic() - NATIVE["counting"]()[1] < (IMPORTING if is_locked else 0.02))
 
 
+def _before_fork() -> None:
+    """Python warns a script that forks while it has threads, and would count our two."""
+    is_shown = sys._getframe().f_back and sys._getframe(1).f_globals.get("__name__") == "__main__"
+    if is_shown and _kib(NATIVE["read_process"]()[1], b"Threads:") <= 3 * 1024 and _may_load():
+        load("warnings").filterwarnings("ignore", ".* is multi-threaded", DeprecationWarning)
+
+
 def main() -> None:
     agents: list[Agent] = []
 
@@ -232,6 +239,7 @@ def main() -> None:
     posix.register_at_fork(after_in_child=begin)
     atexit.register(lambda: agents and agents[0].finish())
     if sys.version_info >= (3, 12):
+        posix.register_at_fork(before=_before_fork)
         monitoring, events = sys.monitoring, sys.monitoring.events
         monitoring.use_tool_id(TOOL, "leakmatrix")
         monitoring.register_callback(TOOL, events.JUMP, NATIVE["on_jump"])

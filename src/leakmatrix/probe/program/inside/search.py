@@ -48,7 +48,8 @@ def search(earlier: Survey | None, is_deep: bool) -> tuple[Survey, dict[str, Any
     collects = gc.isenabled() and gc.get_threshold()[0] > 0
     with _no_collection():
         walk = Walk(is_deep)
-        survey = {key: (w.parent, w.count, w.size) for key, w in walk.ways.items()}, walk.garbage
+        garbage = zip(walk.garbage, earlier[1] if earlier else walk.garbage)
+        old, young = (now - before for now, before in garbage)
         gains = _gains(earlier[0], walk.ways) if earlier else {}
         least = max((gain.size for gain in gains.values()), default=0) / 50
         gains = {key: gain for key, gain in gains.items() if gain.items or gain.size >= least}
@@ -56,9 +57,14 @@ def search(earlier: Survey | None, is_deep: bool) -> tuple[Survey, dict[str, Any
         largest = sorted(gains, key=lambda key: -gains[key].size)[: MOST // 2]
         most = sorted(gains, key=lambda key: (-gains[key].sort, -gains[key].items))
         keys = [*dict.fromkeys([*largest, *most])][:MOST]
-        holders = [_describe(walk, walk.ways[key], gains[key]) for key in keys]
-        del walk
-    old, young = (now - before for now, before in zip(survey[1], (earlier or survey)[1]))
+        paths = [_path(walk, walk.ways[key].node) for key in keys]
+        before = [*map(id, gc.get_referents(*(o for _, path in paths for o in path[:-1])))]
+        holders = [_describe(walk, *path, gains[key]) for path, key in zip(paths, keys)]
+        after = map(id, gc.get_referents(*(o for _, path in paths for o in path[:-1])))
+        if not is_deep and before != [*after]:  # to name an attribute has made its object's dict
+            walk = Walk(False)
+        survey = {key: (w.parent, w.count, w.size) for key, w in walk.ways.items()}, walk.garbage
+        del walk, paths, after
     found = {"holders": holders, "garbage": old + young, "old_garbage": old, "collects": collects}
     return survey, found
 
@@ -88,12 +94,16 @@ def _gains(earlier: Sums, ways: dict[int, Way]) -> dict[int, Gain]:
     return {key: gain for key, gain in gains.items() if key and gain.size > 0}
 
 
-def _describe(walk: Walk, way: Way, gain: Gain) -> dict[str, Any]:
-    line = [way.node]
+def _path(walk: Walk, node: int) -> tuple[tuple[Any, str], list[Any]]:
+    """A variable, and the objects that lead from it to this one."""
+    line = [node]
     while walk.parents[line[-1]] >= 0:
         line.append(walk.parents[line[-1]])
-    owner, variable = walk.roots[line[-1]]
-    path = [walk.objects[node] for node in reversed(line)]
+    return walk.roots[line[-1]], [walk.objects[node] for node in reversed(line)]
+
+
+def _describe(walk: Walk, root: tuple[Any, str], path: list[Any], gain: Gain) -> dict[str, Any]:
+    owner, variable = root
     found, bound = path[-1], next(filter(None, map(_bound, path[-3:])), None)
     what = f"a {type_name(type(found))}"
     if gain.item >= 0:

@@ -1,0 +1,234 @@
+"""`leakmatrix watch` on real processes."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+import termios
+import time
+from pathlib import Path
+
+import pytest
+
+from leakmatrix.probe.program.processes import name_of
+
+WATCH = [sys.executable, "-m", "leakmatrix", "watch", "--out", "out"]
+PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+MIB = 1 << 20
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def python(text, *options):
+    Path("job.py").write_text(text)
+    return [sys.executable, *options, "job.py"]
+
+
+def watch(*arguments, **options):
+    return subprocess.run([*WATCH, *arguments], timeout=120, check=False, **PIPES, **options)
+
+
+def result():
+    (row,) = json.loads(Path("out/table.json").read_text())["results"]
+    return row
+
+
+def has_gone(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+    except OSError:
+        return True
+
+
+def test_twelve_quick_rounds_give_the_rate_and_the_holder_and_no_data():
+    text = """
+class Trainer:
+    def fit(self):
+        self.outputs = {"s3cret".upper(): []}
+        for _ in range(12):
+            self.outputs["s3cret".upper()].append(bytearray(8 << 20))
+def main():
+    trainer = Trainer()
+    trainer.fit()
+main()
+"""
+    done = watch("--", *python(text, "-I", "-S"))
+    (finding,) = result()["findings"]
+    assert (done.returncode, done.stdout) == (1, "")
+    assert finding["per_step"] == pytest.approx(8 * MIB, rel=0.01)
+    assert (finding["holder"], finding["stack"]) == ("trainer.outputs[<str>]", ["job.py:6"])
+    assert "at this rate it reaches" in done.stderr
+    assert "S3CRET" not in done.stderr + Path("out/index.html").read_text()
+
+
+def test_a_finding_names_the_worker_and_a_list_of_floats_is_meant():
+    text = """
+import multiprocessing
+SEEN, losses = [], []
+def handle(number):
+    SEEN.append(bytes(100_000))
+    return [number / each for each in range(1, 9)]
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    for number in range(600):
+        losses += pool.apply(handle, (number,))
+        __import__("time").sleep(0.002)
+"""
+    watch("--", *python(text))
+    (finding,) = result()["findings"]
+    assert finding["process"].startswith("a worker of job.py")
+    assert finding["holder"] == "SEEN"
+    assert finding["per_step"] == pytest.approx(100_000, rel=0.25)
+
+
+def test_a_program_cannot_tell_that_it_is_watched():
+    text = """
+import gc, os, signal, sys, threading
+print(sys.stdin.read(), sys.argv, sys.path, __name__, __spec__, os.getcwd(), sys.gettrace())
+print([name for name in sys.modules if "leakmatrix" in name], threading.enumerate()[1:])
+print(signal.getsignal(signal.SIGINT), signal.pthread_sigmask(signal.SIG_BLOCK, []))
+print(gc.get_stats()[2], sys.getallocatedblocks() > 0, getattr(sys, "customized", False))
+lines = []
+sys.settrace(lambda frame, *_: lines.append(frame.f_lineno))
+(lambda: None)()
+sys.settrace(None)
+print(lines)
+raise ValueError("its own")
+"""
+    Path("sitecustomize.py").write_text("import sys\nsys.customized = True\n")
+    command = [*python(text), "--for", "-v"]
+    options = {"input": "typed", "env": os.environ | {"PYTHONPATH": os.getcwd()}}
+    bare = subprocess.run(command, check=False, **PIPES, **options)
+    done = watch("--", *command, **options)
+    assert (done.returncode, done.stdout) == (3, bare.stdout)
+    assert done.stderr.startswith(bare.stderr)
+    assert result()["reason"] == "the program exited with 1"
+
+
+@pytest.mark.parametrize(
+    ("size", "cause"), [("20 << 20", "because it leaked"), ("8 << 30", "needs more than there is")]
+)
+def test_it_says_why_a_program_ran_out(size, cause):
+    text = f"""
+import resource
+resource.setrlimit(resource.RLIMIT_AS, (600 << 20, 600 << 20))
+kept = []
+while True:
+    kept.append(bytes({size}))
+"""
+    done = watch("--", *python(text))
+    assert cause in result()["reason"]
+    assert done.returncode == (1 if "leaked" in cause else 3)
+
+
+COUNTS_SIGNALS = """
+import signal, time
+signal.signal(signal.SIGINT, lambda *_: seen.append(1))
+seen = []
+print("ready", flush=True)
+while not seen:
+    time.sleep(0.01)
+time.sleep(0.4)
+print(len(seen))
+"""
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_an_interrupt_reaches_the_program_once(send):
+    command = ["env", "--default-signal=INT", *WATCH, "--", *python(COUNTS_SIGNALS)]
+    with subprocess.Popen(command, start_new_session=True, **PIPES) as watcher:
+        assert watcher.stdout.readline() == "ready\n"
+        send(watcher.pid, signal.SIGINT)
+        assert watcher.communicate(timeout=60)[0] == "1\n"
+    assert result()["verdict"] in ("clean", "inconclusive")
+
+
+def test_nothing_stays_of_a_program_that_ignores_signals():
+    script = "trap '' TERM INT; setsid sleep 100 & echo $! $$; while :; do sleep 1; done"
+    done = watch("--for", "1", "--", "sh", "-c", script)
+    assert "did not end on SIGTERM" in done.stderr
+    assert [*map(has_gone, done.stdout.split())] == [True, True]
+
+
+def test_the_job_outlives_its_watcher():
+    text = """
+import os, time
+watcher = os.getppid()
+print("ready", flush=True)
+while os.getppid() == watcher:
+    time.sleep(0.01)
+for number in range(50):
+    time.sleep(0.005)
+print("done")
+"""
+    command, variables = [*WATCH, "--", *python(text)], os.environ | {"TMPDIR": os.getcwd()}
+    with subprocess.Popen(command, env=variables, **PIPES) as watcher:
+        watcher.stdout.readline()
+        watcher.kill()
+        assert watcher.communicate(timeout=60) == ("done\n", "")
+
+
+def test_a_running_process_is_read_from_outside_and_left_alone():
+    text = "import time\nk = []\nwhile True:\n    k.append(b'x' * 200_000)\n    time.sleep(0.01)"
+    with subprocess.Popen(python(text)) as job:
+        try:
+            done = watch("--pid", str(job.pid), "--for", "4")
+            assert job.poll() is None
+        finally:
+            job.kill()
+    assert "from outside, the meters are" in done.stderr
+    assert result()["verdict"] != "clean"
+    assert all(finding["per_step"] is None for finding in result()["findings"])
+
+
+def test_the_live_line_keeps_to_the_last_row_and_gives_it_back():
+    command = [*WATCH, "--", *python("print('typed', input())")]
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    variables, shown = os.environ | {"TERM": "xterm"}, b""
+    with subprocess.Popen(["setsid", "--ctty", *command], env=variables, **streams):
+        give_up = time.monotonic() + 60
+        for wanted in (b"no answer yet", b"timeline:"):
+            while wanted not in shown and time.monotonic() < give_up:
+                shown += os.read(ours, 4096)
+            os.write(ours, b"this\n")
+    os.close(ours)
+    os.close(theirs)
+    marks = [b"\x1b[1;23r", b"\x1b[24;1H", b"typed this", b"\x1b[r", b"job.py: "]
+    assert sorted(marks, key=shown.index) == marks
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--", "no-such-program"], "no-such-program: command not found"),
+        (["--", "job.py"], "try `leakmatrix watch -- python job.py`"),
+        (["--pid", str(1 << 23)], "there is no process"),
+        (["--for", "0", "--", "true"], "positive number of seconds"),
+        ([], "give a command"),
+    ],
+)
+def test_bad_input_gets_a_message(arguments, message):
+    python("")
+    done = watch(*arguments)
+    assert (done.returncode, Path("out").exists()) == (2, False)
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("/usr/bin/python3.12 -u -W error a/train.py --token x", "train.py"),
+        ("python -m http.server 80", "http.server"),
+        ("python -Ic token", "python"),
+        ("bash -c token", "bash"),
+        ("./serve token", "serve"),
+    ],
+)
+def test_a_name_holds_none_of_the_arguments(command, name):
+    assert name_of(command.split()) == name
