@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -82,11 +81,12 @@ class Trial:
     def watch(
         self, command: Sequence[str], entry: Entry, prepare: Callable[[str], None] | None = None
     ) -> Outcome:
-        """For a program, which speaks no protocol. Its entry may give it fewer `seconds`."""
+        """For a program, which speaks no protocol."""
         from leakmatrix.probe.program.trial import judge_program  # slow to import
 
-        job = replace(self._job, timeout=min(self._job.timeout, entry.get("seconds", math.inf)))
-        return judge_program(job, self._lab, self._proofs, name_of(entry), command, prepare=prepare)
+        return judge_program(
+            self._job, self._lab, self._proofs, name_of(entry), command, prepare=prepare
+        )
 
     def run(
         self,

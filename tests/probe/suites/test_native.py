@@ -70,6 +70,7 @@ def test_each_googletest_test_is_a_row(cpp):
         "Bad.FailsWhenRepeated": "error",
         "Bad.Skips": "skipped",
         "Bad.DISABLED_Off": "skipped",
+        "Unready.NeverRuns": "error",
         "Files.UseTheirFolder": "clean",
         "Typed/0.Works": "clean",
         "Peak.Brief": "clean",
@@ -112,6 +113,15 @@ def test_a_binary_that_is_already_built(binary, tmp_path, variables, verdict):
     subprocess.run(["strip", "-o", tmp_path / "t", binary], check=True)
     project = Project(tmp_path, {"kind": "gtest", "path": "t"}, env=variables)
     assert [row.verdict for row in project.rows("Names.Lost").values()] == [verdict]
+
+
+def test_a_static_binary_is_repeated_and_never_clean(binary, tmp_path):
+    objects = " ".join(f"'{file}'" for file in Path(binary).parents[1].glob("*.o"))
+    suite = {"kind": "gtest", "build": f"g++ -static {objects} -lgtest -o t", "path": "t"}
+    rows = Project(tmp_path, suite).rows("Names.Freed", "Bad.*")
+    assert "the heap meter is blind" in rows.pop("Names.Freed").reason
+    assert [row.verdict for row in rows.values()] == ["error", "error", "skipped", "skipped"]
+    assert "in run 3" in rows["Bad.FailsWhenRepeated"].reason
 
 
 def test_a_suite_that_does_not_build_costs_its_own_row(binary, tmp_path):

@@ -9,15 +9,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from leakmatrix.model.records import Outcome
+from leakmatrix.probe.process.subject import python_command
 from leakmatrix.probe.suites.base import Entry
 from leakmatrix.probe.suites.native import REPEATS, Call, NativeSuite, Unlisted, brief, is_static
 
 REPORT = "xml:/proc/leakmatrix-step"  # as native/gtest.c expects it. No such file can be made
-STATIC_SECONDS = 6  # its heap cannot be read, so no longer watch could make it clean
 # Its own help, where it is linked in, or else what every TEST calls.
 _SIGNS = re.compile(rb"gtest_list_tests|MakeAndRegisterTestInfo")
 _LISTED = re.compile(r"(?m)^(\w[^#\n]*?\.)(?:  #.*)?\n((?:  \w.*\n)+)")
-_MESSAGE = re.compile(r"(?m)^(?:.*/)?(.+): (Failure|Skipped)\n((?:(?!\[).*\n)*)")
+_MESSAGE = re.compile(r"(?m)^(?:.*/)?(.+): (Failure|Skipped)\n((?:(?!\[|.*: Skipped$).*\n)*)")
 
 
 class GoogleTest(NativeSuite):
@@ -35,15 +35,14 @@ class GoogleTest(NativeSuite):
 
     def reviewed(self, outcome: Outcome) -> Outcome:
         log = "".join(outcome.log.rpartition("Repeating all tests")[1:]) or outcome.log
-        said = _MESSAGE.search(log)
-        if outcome.verdict == "skipped" and said:
-            outcome = replace(outcome, reason=brief(said[3]) or outcome.reason)
-        elif outcome.verdict == "error" and said:
-            outcome = replace(outcome, reason=f"{outcome.reason}: {said[1]}: {brief(said[3])}")
-        elif outcome.verdict == "clean" and "[  FAILED  ] 0 tests" in outcome.log:
-            # Before 1.11 the report does not tell of this.
-            reason = "the set-up or tear-down of its suite or environment failed"
+        said = {kind: (place, brief(text)) for place, kind, text in _MESSAGE.findall(log)[::-1]}
+        if "Failure" in said and outcome.verdict != "leak":
+            # The report does not tell of a failure outside the test.
+            reason = outcome.reason if outcome.verdict == "error" else "its set-up failed"
+            reason = ": ".join([reason, *said["Failure"]])
             outcome = replace(outcome, verdict="error", reason=reason, reach={})
+        elif "Skipped" in said and outcome.verdict == "skipped":
+            outcome = replace(outcome, reason=said["Skipped"][1] or outcome.reason)
         return replace(outcome, log=log)
 
 
@@ -73,19 +72,15 @@ def tests_of(call: Call, seconds: float) -> Iterator[Entry]:
 def entry_for(call: Call, name: str, by_arguments: bool = True) -> Entry:
     if re.search(r"(^|[./])DISABLED_", name):
         return {"scenario": name, "skipped": "the test is disabled"}
-    # A static binary loads no library of ours, so its repeats can only be watched.
-    watched = is_static(call.arguments[0])
-    flags = {
-        "filter": re.sub("[:-]", "?", name),  # these two are a filter's own signs
-        "repeat": str(REPEATS),
-        **({"break_on_failure": "1"} if watched else {"output": REPORT}),
-    }
+    if is_static(call.arguments[0]):
+        call = call._replace(arguments=python_command("suites.gtest_static", *call.arguments))
+    # `:` and `-` are a filter's own signs.
+    flags = {"filter": re.sub("[:-]", "?", name), "repeat": str(REPEATS), "output": REPORT}
     if by_arguments:  # unlike variables, they do not reach a binary that the test starts
         call = call.plus(*(f"--gtest_{flag}={value}" for flag, value in flags.items()))
     else:
         call = call.plus(**{f"GTEST_{flag.upper()}": value for flag, value in flags.items()})
-    entry = {"scenario": name, "command": call.plus(GTEST_BRIEF="1").command}
-    return {**entry, "program": True, "seconds": STATIC_SECONDS} if watched else entry
+    return {"scenario": name, "command": call.plus(GTEST_BRIEF="1").command}
 
 
 def _link_missing(source: str, target: str) -> None:

@@ -68,11 +68,13 @@ class Call(NamedTuple):
             text = log.read().decode(errors="replace")
         if code == 0:
             return text
-        fate = f"timed out after {seconds:g} s"
-        if code is not None:
-            fate = f"exited with {code}" if code > 0 else f"was killed ({signal.strsignal(-code)})"
+        fate = f"timed out after {seconds:g} s" if code is None else fate_of(code)
         last = "".join(f": {brief(line)}" for line in text.strip().splitlines()[-1:])
         raise Unlisted(f"{os.path.basename(self.arguments[0])} {fate}{last}", text)
+
+
+def fate_of(code: int) -> str:
+    return f"exited with {code}" if code >= 0 else f"was killed ({signal.strsignal(-code)})"
 
 
 def brief(text: str) -> str:

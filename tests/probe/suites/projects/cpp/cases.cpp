@@ -23,6 +23,11 @@ TEST(Bad, FailsWhenRepeated) {
 TEST(Bad, Skips) { GTEST_SKIP() << "no card here"; }
 TEST(Bad, DISABLED_Off) {}
 
+struct Unready : testing::Test {
+  static void SetUpTestSuite() { ADD_FAILURE() << "no data"; }
+};
+TEST_F(Unready, NeverRuns) {}
+
 TEST(Files, UseTheirFolder) {
   EXPECT_TRUE(std::ifstream("data/greeting.txt").good());
   EXPECT_TRUE(std::ofstream("data/written.txt").good());
