@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from leakmatrix.errors import UsageError
+from leakmatrix.model.meters import MIB
 from leakmatrix.probe.process import gauges
 from leakmatrix.probe.process.scratch import Made, Scratch
 from leakmatrix.probe.process.tree import Tree, can_run, field, read_proc, read_whole
@@ -21,6 +22,7 @@ from leakmatrix.probe.process.tree import Tree, can_run, field, read_proc, read_
 STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 PASSED_ON = (*STOPS, signal.SIGUSR1, signal.SIGUSR2)  # a scheduler warns a job with the last two
 AFTER_SIGNAL, AFTER_TERMINATE = 10, 5  # seconds for the job to end by itself
+MOST_WAITS = 30
 
 
 class SharedFiles(Scratch):
@@ -57,6 +59,8 @@ def variables_for(library: str, more: Mapping[str, str]) -> dict[str, str]:
         variables.pop("LC_CTYPE", None)  # which our Python has set for itself
     for name in ("LD_PRELOAD", "OPENCL_LAYERS"):
         variables[name] = ":".join(filter(None, [library, variables.get(name)]))
+    # Or a program built with AddressSanitizer would refuse to start.
+    variables["ASAN_OPTIONS"] = f"verify_asan_link_order=0:{variables.get('ASAN_OPTIONS', '')}"
     return {**variables, **more, "LEAKMATRIX_GAUGE": gauges.PREFIX, "LEAKMATRIX_AS_IS": "1"}
 
 
@@ -145,13 +149,20 @@ class Job:
             signals.take()
             if not self._has_ended_within(1, signals):
                 say(f"waiting {AFTER_SIGNAL} s for the program to end; Ctrl-C again ends it now")
-                self._has_ended_within(AFTER_SIGNAL, signals)
+                for _ in range(MOST_WAITS):  # and on, for as long as it saves a checkpoint
+                    written, started = self._written(), time.monotonic()
+                    self._has_ended_within(AFTER_SIGNAL, signals)
+                    if time.monotonic() - started < AFTER_SIGNAL or self._written() < written + MIB:
+                        break
         self.tree.signal(signal.SIGTERM)
         self.tree.signal(signal.SIGCONT)
         if not self._has_ended_within(AFTER_TERMINATE, signals, everyone=True):
             say("the program did not end on SIGTERM, and is killed")
         self.tree.kill()
         self._process.poll()
+
+    def _written(self) -> int:
+        return sum(field(read_proc(pid, "io"), b"write_bytes") for pid in self.tree.pids())
 
     def _has_ended_within(self, seconds: float, signals: Signals, everyone: bool = False) -> bool:
         give_up = time.monotonic() + seconds

@@ -232,3 +232,33 @@ def test_bad_input_gets_a_message(arguments, message):
 )
 def test_a_name_holds_none_of_the_arguments(command, name):
     assert name_of(command.split()) == name
+
+
+STAND_IN = """
+import sys, types
+counts = {"used": 0, "reserved": 0}
+def stats(card):
+    none, used = {"current": 0}, {"current": counts["used"]}
+    return {"allocated_bytes": {"small_pool": none}, "requested_bytes": {"large_pool": used}}
+cuda = types.SimpleNamespace(
+    is_initialized=lambda: True, get_allocator_backend=lambda: "native", device_count=lambda: 1,
+    memory_stats_as_nested_dict=stats, memory_reserved=lambda card: counts["reserved"],
+)
+sys.modules["torch"], sys.modules["torch.cuda"] = types.SimpleNamespace(cuda=cuda), cuda
+import time
+class OutOfMemoryError(RuntimeError):
+    pass
+time.sleep(0.1)
+for _ in range(60):
+    counts["used"] = counts["used"] * KEEPS + 1000_000
+    counts["reserved"] += 2000_000
+    time.sleep(0.005)
+raise OutOfMemoryError
+"""
+
+
+@pytest.mark.parametrize(("keeps", "cause"), [(1, "because it leaked"), (0, "pool is fragmented")])
+def test_a_pool_tells_a_leak_from_fragmentation(keeps, cause):
+    watch("--", *python(f"KEEPS = {keeps}{STAND_IN}"))
+    assert cause in result()["reason"]
+    assert [(f["pool"], f["per_step"]) for f in result()["findings"]] == [("torch", 1e6)] * keeps

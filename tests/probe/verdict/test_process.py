@@ -230,3 +230,24 @@ def test_a_week_takes_bounded_memory_and_its_last_hour_still_shows():
     assert max(len(timeline.track), len(timeline.loops[0].track)) <= MOST_SAMPLES
     assert len(timeline.loops) <= MOST_LOOPS
     assert verdict(timeline).findings[0].per_step == pytest.approx(MIB, rel=0.25)
+
+
+def test_a_loop_followed_by_waiting_may_have_loaded_data_but_a_handler_has_not():
+    def then_idle(kind):
+        loops = {"early": (kind, lambda n: n if n <= 300 else None)}
+        timeline = scripted(lambda n: MIB * min(n, 300), loops=loops)
+        timeline.track[:] = [each._replace(cpu=min(each.cpu, 1.5)) for each in timeline.track]
+        return verdict(timeline)
+
+    assert (then_idle(LOOP).verdict, then_idle(LOOP).is_short) == ("inconclusive", True)
+    assert then_idle(FUNCTION).verdict == "leak"
+
+
+@pytest.mark.parametrize(
+    ("heap", "answer"),
+    [(lambda n: 9000 * min(n, 1980), True), (lambda n: MIB * max(0, n - 1980), False)],
+)
+def test_a_brief_last_loop_does_not_speak_for_the_run(heap, answer):
+    loops = {"last": (LOOP, lambda n: n - 1980 if n > 1980 else None)}
+    judged = verdict(scripted(heap, loops=loops))
+    assert (judged.verdict == "leak", judged.loop) == (answer, None)

@@ -158,6 +158,7 @@ static int count(struct site *site, void *code) {
 /* A loop goes by its first line: a `while` with a `continue` has two ways back. */
 static int count_jump(void *code, int from, int to) {
     struct site *jump = site_of(code, (word)from << 22 | to << 1 | 1, 0);
+    if (jump->kind == IGNORED) return 0;
     if (jump->line < 0) {
         int source = PyCode_Addr2Line(code, from), target = PyCode_Addr2Line(code, to);
         jump->line = source > 0 && source < target ? source : target > 0 ? target : 0;

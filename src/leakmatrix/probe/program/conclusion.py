@@ -14,8 +14,9 @@ from leakmatrix.probe.program.ending import Ending, why_it_ran_out
 from leakmatrix.probe.program.processes import Watched
 from leakmatrix.probe.program.watcher import Watcher
 from leakmatrix.probe.verdict.findings import ranked, rounded
+from leakmatrix.probe.verdict.look import Judged
 from leakmatrix.probe.verdict.numbers import LOADING
-from leakmatrix.probe.verdict.process import Judged, judge
+from leakmatrix.probe.verdict.process import judge
 from leakmatrix.probe.verdict.timeline import Loop, Timeline
 
 LASTING = 1 / 3  # of the run. A process that lived for less has given its memory back
@@ -30,7 +31,7 @@ def conclude(name: str, watcher: Watcher, ending: Ending, must_see: float) -> Ou
     lasting = _lasting(watcher, everyone)
     verdicts = [judge(each.timeline, must_see, ran_out=ran_out) for each in lasting]
     verdicts += _of_whole(watcher, verdicts)
-    lead = max(verdicts, key=_weight, default=Judged(Timeline(name), reason="it ended at once"))
+    lead = _lead(verdicts) if verdicts else Judged(Timeline(name), reason="it ended at once")
     findings = [finding for each in verdicts if each is not lead for finding in each.findings]
     findings = [*lead.findings, *(_in_steps_of(lead, each) for each in ranked(findings))]
     outcome = Outcome(
@@ -90,8 +91,10 @@ def _of_whole(watcher: Watcher, verdicts: list[Judged]) -> list[Judged]:
         shown.add(row_of("resident").resource)
     if not watcher.is_crowd:
         shown.add("threads")
+    if all(finding.meter != "files" for finding in judged.findings):
+        shown.add("files")  # one file that grows is the program's output
     judged.findings = [f for f in judged.findings if row_of(f.meter).resource not in shown]
-    judged.reach = {m: rate for m, rate in judged.reach.items() if row_of(m).resource == "files"}
+    judged.reach = {meter: rate for meter, rate in judged.reach.items() if meter == "files"}
     if not judged.findings:
         judged.verdict, judged.is_short = "inconclusive", True
     elif main := next((each.loop for each in sorted(verdicts, key=_weight)[::-1]), None):
@@ -100,18 +103,26 @@ def _of_whole(watcher: Watcher, verdicts: list[Judged]) -> list[Judged]:
     return [judged]
 
 
+def _lead(verdicts: list[Judged]) -> Judged:
+    """A shell that merely waits does not vouch for a larger process that showed too little."""
+    lead = max(verdicts, key=_weight)
+    if lead.verdict != "clean" or lead.loop:
+        return lead
+    rivals = [lead, *(each for each in verdicts if each.is_short and each.timeline.is_python)]
+    return lead if lead.timeline.is_python else max(rivals, key=lambda each: _size(each.timeline))
+
+
+def _size(timeline: Timeline) -> int:
+    return timeline.track[-1].reading.get("resident", 0)
+
+
 def _weight(judged: Judged) -> tuple[int, float, float]:
     """The gravest comes first. A helper that had too little time to show much blocks nothing."""
     grave = {"leak": 3, "inconclusive": 0 if judged.is_short else 2, "clean": 1}[judged.verdict]
     if judged.findings:
         first = judged.findings[0]
         return grave, first.unit == "bytes", first.per_second or 0
-    timeline = judged.timeline
-    return (
-        grave,
-        -judged.loop.kind if judged.loop else -9,
-        timeline.track[-1].reading.get("heap", 0),
-    )
+    return grave, -judged.loop.kind if judged.loop else -math.inf, _size(judged.timeline)
 
 
 def _in_steps_of(lead: Judged, finding: Finding) -> Finding:

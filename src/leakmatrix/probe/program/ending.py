@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from leakmatrix.hardware import host
+from leakmatrix.model.meters import row_of
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import format_bytes
 from leakmatrix.probe.program.processes import Watched
@@ -46,13 +47,14 @@ def _is_full(watched: Watched) -> bool:
     return any(
         sample.reading.get(meter, 0) >= NEARLY_FULL * limit.left
         for meter, limit in timeline.limits.items()
+        if meter != "fds"
         for sample in timeline.track[-4:]
     )
 
 
 def why_it_ran_out(outcome: Outcome, everyone: Sequence[Watched]) -> str:
     if outcome.findings:
-        return "it ran out of memory because it leaked"
+        return f"it ran out of {row_of(outcome.findings[0].meter).resource} because it leaked"
     for each in everyone:
         used, reserved = sum(each.told.get("pools", {}).values()), each.told.get("reserved", 0)
         # JAX reserves most of the card at its start, and a request may simply be larger than that.

@@ -60,10 +60,10 @@ def course_of(series: Series, floor: Floor, seconds: float, *, by_rounds: bool) 
         trend = Trend(troughs.steps[0], rate, troughs.values[0] - rate * troughs.steps[0], 0, 0)
         return Course("rising", trend.start, rate, rate / 4, trend)
     has_lifted = len(lifts) >= 2 and all(lifts[-2:])
-    if has_lifted or _may_go_on(series, warm, floor):
+    slack = tooth / 8 * (len(troughs) > 1)  # no reading falls on the very tip of a tooth
+    if has_lifted or _may_go_on(series, warm, floor, slack):
         return _unclear(series, floor)
-    # No reading falls on the very tip of a tooth.
-    return _level(series, floor, tooth / 8 * (len(troughs) > 1)) or _unclear(series, floor)
+    return _level(series, floor, slack) or _unclear(series, floor)
 
 
 def _trends(series: Series, floor: Floor, seconds: float, kept: float) -> Iterator[Trend | None]:
@@ -132,11 +132,11 @@ def _troughs(low: Series, floor: Floor) -> tuple[Series, int]:
     return Series([low.steps[at] for at in found], [values[at] for at in found]), tooth
 
 
-def _may_go_on(series: Series, warm: Series, floor: Floor) -> bool:
+def _may_go_on(series: Series, warm: Series, floor: Floor, slack: float) -> bool:
     """Whether it climbs to new heights at the very end, or has jumped again and again."""
     newest, values = warm.values[-4:], warm.values[:-3]
     rises = [after - before for before, after in zip(newest, newest[1:])]
-    if values and rises and min(rises) > 0 and newest[-1] > max(values) + floor.total:
+    if values and rises and min(rises) > 0 and newest[-1] > max(values) + floor.total + slack:
         return True
     jumps = bounds.late_jumps(series, floor)
     return len(jumps) > 1 and jumps[-1].step > series.steps[-1] / 2

@@ -58,7 +58,7 @@ def _memory(sample: Sample) -> int:
     return sample.reading.get("heap") or sample.reading.get("resident", 0)
 
 
-def _work(track: Track, start: float, end: float) -> float:
+def work(track: Track, start: float, end: float) -> float:
     """The seconds between two times, but for those that our own work took."""
     lost = [round(1e6 * each.lost) for each in track]
     return end - start - (track.at(end, lost) - track.at(start, lost)) / 1e6
@@ -76,13 +76,13 @@ def lasting(timeline: Timeline) -> list[Loop]:
     last = max((loop.track[-1] for loop in loops), key=lambda sample: sample.time)
     if track[-1].cpu - last.cpu < IDLE * (end - last.time) or end - last.time < 0.1:
         end = last.time
-    whole = _work(track, start, end)
+    whole = work(track, start, end)
     found = [
         loop
         for loop in loops
         for first, final in [(loop.track[0].time, loop.track[-1].time + 1 / loop.pace)]
-        if _work(track, start, final) >= LAST_PART * whole
-        and _work(track, first, final) >= LEAST_SHARE * whole
+        if work(track, start, final) >= LAST_PART * whole
+        and work(track, first, final) >= LEAST_SHARE * whole
     ]
     longest = max((loop.track.seconds + 2 / loop.pace for loop in found), default=0)
     found = [loop for loop in found if loop.track.seconds + 2 / loop.pace >= 0.6 * longest]

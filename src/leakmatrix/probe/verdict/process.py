@@ -2,316 +2,89 @@
 
 from __future__ import annotations
 
-import math
-import statistics
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from collections.abc import Iterator
 
-from leakmatrix.model.meters import HOST_MEMORY, KIB, METERS, MIB, Floor, Meter, row_of, unit_of
-from leakmatrix.model.records import Finding
-from leakmatrix.model.units import count, format_amount, format_bytes, format_time
+from leakmatrix.model.meters import MIB
+from leakmatrix.model.units import count, format_bytes, format_time
 from leakmatrix.probe.verdict import loops
-from leakmatrix.probe.verdict.course import Course, course_of
-from leakmatrix.probe.verdict.findings import ranked, rounded
-from leakmatrix.probe.verdict.holding import Cause, cause_of
-from leakmatrix.probe.verdict.loops import FEWEST_ROUNDS, Axis
+from leakmatrix.probe.verdict.look import SECONDS, Judged, Look
+from leakmatrix.probe.verdict.loops import FEWEST_ROUNDS
 from leakmatrix.probe.verdict.timeline import LOOP, Loop, Timeline
 
-ALWAYS = ("threads", "fds", "resident")
 FEWEST_ROUNDS_TO_RUN_OUT = 5
-FEWEST_SAMPLES = 12
-# With no loop, the seconds that make a verdict. Less will do for an exact meter of native code.
-SECONDS, FEWER_SECONDS = 2.0, 0.5
-LEAST_IN_PYTHON = 64 * KIB  # the lines that wait in the buffer of stdout take less
-WARMING = 1 / 200  # of the size of a process's code, for what its libraries go on caching
-LEAST_COUNT = 4.5
-IDLE = 0.01  # seconds of computing in all
-LARGE_CLIMB = 64 * MIB
-ECHO = 3  # times the heap's growth may show on a coarse meter
-# A list of numbers is meant while it stays this small: in a round, and in a second or in all.
-PLAIN_ROUND, PLAIN_SECOND, PLAIN_TOTAL, ONE_NUMBER = KIB, 256 * KIB, 8 * MIB, 64
-
-
-@dataclass
-class Judged:
-    timeline: Timeline
-    verdict: Literal["clean", "leak", "inconclusive"] = "inconclusive"
-    reason: str = ""
-    is_short: bool = False  # and shows no growth so far
-    loop: Loop | None = None  # whose rounds are the steps; else a step is a second
-    findings: list[Finding] = field(default_factory=list)
-    reach: dict[Meter, float] = field(default_factory=dict)
-    lines: dict[Meter, tuple[float, float, float, float]] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    excused: bool = False  # memory grows, and is meant to
-
-
-def floor_of(timeline: Timeline, meter: Meter) -> Floor:
-    row = row_of(meter)
-    if row.unit == "count":
-        return Floor(LEAST_COUNT)
-    if row.coarse:
-        level = timeline.track[-1].reading.get("resident", 0)
-        return Floor(row_of("resident").floor.total + level / 100)
-    if meter == "heap" and timeline.is_python:
-        return Floor(max(LEAST_IN_PYTHON, WARMING * timeline.code))
-    return Floor(row.floor.total)
+# Of a process's life. A loop that takes less may have missed something, or is a mere detail.
+MOST, DETAIL = 1 / 2, 1 / 20
+LINGERING = 1.5  # seconds that a script may wait after its loop, and still be all about that loop
+LARGE_PHASE = 16 * MIB
 
 
 def judge(timeline: Timeline, must_see: float, *, ran_out: bool = False) -> Judged:
-    """By the outermost lasting loop that gives an answer, or else by time."""
-    found = loops.lasting(timeline)
-    fewest = FEWEST_ROUNDS_TO_RUN_OUT if ran_out else FEWEST_ROUNDS
-    axes = [loops.by_rounds(loop) for loop in found if len(loop.track) >= fewest]
-    if not axes and found and found[0].kind == LOOP and found[0].rounds < fewest:
-        slow = found[0]
-        wanted = format_time(max(1, 2 * FEWEST_ROUNDS / slow.pace))
-        reason = f"only {count(slow.rounds, 'round')} of the loop at {slow.place} were seen"
-        return Judged(timeline, reason=f"{reason}: watch 16, which take {wanted}", loop=slow)
-    verdicts = (Look(timeline, axis, found).judge(must_see) for axis in axes[:3])
-    first = next(verdicts, None) or Look(timeline, loops.by_time(timeline), []).judge(must_see)
+    judged = _judge(timeline, must_see, FEWEST_ROUNDS_TO_RUN_OUT if ran_out else FEWEST_ROUNDS)
+    if judged.verdict == "clean":
+        judged.notes += [*_phases(timeline)][:1]
+    return judged
+
+
+def _judge(timeline: Timeline, must_see: float, fewest: int) -> Judged:
+    """By rounds where a loop takes most of the time, and else by time as well."""
+    lasting, end = loops.lasting(timeline), timeline.track[-1].time
+    life = loops.work(timeline.track, timeline.ready, end) if lasting else 0
+    by_rounds = _by_rounds(timeline, lasting, must_see, fewest)
+    loop = by_rounds.loop if by_rounds else next(iter(lasting), None)
+    taken = loops.work(timeline.track, *loop.span) if loop else 0
+    if by_rounds and taken >= MOST * life:
+        return by_rounds
+    by_time = Look(timeline, loops.by_time(timeline), []).judge(must_see)
+    if not loop:
+        return by_time
+    if not by_rounds:
+        is_slow = loop.kind == LOOP and loop.rounds < fewest and taken >= MOST * life
+        return _too_few(loop, by_time) if is_slow else by_time
+    idle = end - loop.track[-1].time
+    if by_rounds.findings and idle > max(taken, LINGERING) and not by_time.findings:
+        if loop.kind != LOOP:  # a server that waits for more
+            return by_rounds
+        reason = f"{by_rounds.findings[0].meter} grew in the loop at {loop.place}, which may have "
+        reason += "loaded data, and the process has been idle since: watch it while it works"
+        return Judged(timeline, reason=reason, is_short=True)
+    is_detail = taken < DETAIL * life and life > SECONDS and not by_time.is_short
+    return by_time if is_detail or (by_time.findings and not by_rounds.findings) else by_rounds
+
+
+def _by_rounds(
+    timeline: Timeline, lasting: list[Loop], must_see: float, fewest: int
+) -> Judged | None:
+    """By the outermost loop that gives an answer."""
+    usable = [loop for loop in lasting if len(loop.track) >= fewest]
+    verdicts = (
+        Look(timeline, loops.by_rounds(each), lasting).judge(must_see) for each in usable[:3]
+    )
+    if not (first := next(verdicts, None)):
+        return None
     if first.verdict == "inconclusive":
         first = next((each for each in verdicts if each.verdict != "inconclusive"), first)
     # The readings at the ends of the main loop's own rounds give the best rate.
-    if first.findings and (main := next((each for each in axes if each.loop is first.loop), None)):
-        again = Look(timeline, main, [main.loop] if main.loop else []).judge(must_see)
+    if first.findings and (main := next((each for each in usable if each is first.loop), None)):
+        again = Look(timeline, loops.by_rounds(main), [main]).judge(must_see)
         return again if again.findings else first
     return first
 
 
-class Look:
-    def __init__(self, timeline: Timeline, axis: Axis, lasting: list[Loop]) -> None:
-        self._timeline, self._axis, self._lasting = timeline, axis, lasting
-        self._judged = Judged(timeline, loop=axis.loop)
-        self._seconds = axis.track.seconds
+def _too_few(loop: Loop, by_time: Judged) -> Judged:
+    seen = f"only {count(loop.rounds, 'round')} of the loop at {loop.place} were seen"
+    wanted = f"watch {2 * FEWEST_ROUNDS}, which take {format_time(2 * FEWEST_ROUNDS / loop.pace)}"
+    is_level = by_time.verdict == "clean" or by_time.is_short
+    return Judged(by_time.timeline, reason=f"{seen}: {wanted}", is_short=is_level, loop=loop)
 
-    def judge(self, must_see: float) -> Judged:
-        axis, judged = self._axis, self._judged
-        if not axis.loop and len(axis.track) < FEWEST_SAMPLES:
-            return self._too_short(is_level=True)
-        seen = {meter for sample in axis.track for meter in sample.reading}
-        courses = {m: self._course(m) for m in METERS if m in seen or m in ALWAYS}
-        growing = {
-            m: c for m, c in courses.items() if c.shape != "level" and not self._is_echo(m, c)
-        }
-        causes = {m: cause_of(self._timeline, axis, m, course) for m, course in growing.items()}
-        growing = {m: c for m, c in growing.items() if not self._is_meant(m, c, causes[m])}
-        rising = {meter: course for meter, course in growing.items() if course.shape == "rising"}
-        if rising:
-            self._find(rising, causes)
-        if judged.findings:
-            judged.verdict = "leak"
-        elif not axis.loop and self._seconds < (1 if self._timeline.is_busy else SECONDS):
-            return self._too_short(is_level=not growing)
-        elif growing:
-            meter, course = next(iter(growing.items()))
-            amount = format_amount(self._rise(course), unit_of(meter))
-            judged.reason = judged.reason or self._watch_longer(
-                f"{meter} rose by {amount} in the newer half of the run, but not steadily"
+
+def _phases(timeline: Timeline) -> Iterator[str]:
+    """To load data and to leak in a loop that has ended look alike, so the reader is told."""
+    end = timeline.track[-1]
+    for loop in sorted(timeline.loops.values(), key=lambda each: -each.track.seconds):
+        first, last = loop.track[0], loop.track[-1]
+        for meter in ("pool", "heap") if last.time < loops.LAST_PART * end.time else ():
+            kept = min(each.reading.get(meter, 0) for each in (last, end)) - first.reading.get(
+                meter, 0
             )
-            return judged
-        scale = self._steps_per_round(judged.loop) if judged.loop else 1000
-        for meter, course in courses.items():
-            if meter not in growing:
-                judged.reach[meter] = rounded(scale * (course.margin + course.rate))
-        if judged.verdict != "leak":
-            self._conclude({m: c for m, c in courses.items() if c.shape == "level"}, must_see)
-        return judged
-
-    def _course(self, meter: Meter) -> Course:
-        series, floor = self._axis.series(meter), floor_of(self._timeline, meter)
-        return course_of(series, floor, self._seconds, by_rounds=bool(self._axis.loop))
-
-    def _rise(self, course: Course) -> float:
-        return course.rate * (self._axis.steps[-1] - course.start)
-
-    def _per_second(self, course: Course) -> float:
-        seconds = self._axis.track[-1].time - self._axis.time_at(course.start)
-        lost = self._axis.track[-1].lost - next(
-            each.lost for each, at in zip(self._axis.track, self._axis.steps) if at >= course.start
-        )
-        return self._rise(course) / max(seconds - lost, seconds / 10, 1e-6)
-
-    def _is_echo(self, meter: Meter, course: Course) -> bool:
-        """Whether a coarse meter shows nothing that the heap meter has not accounted for."""
-        heap = self._axis.series("heap").between(course.start)
-        if not row_of(meter).coarse or not any(heap.values):
-            return meter == "mapped" and course.shape == "unclear"
-        rise, resident = self._rise(course), self._axis.series("resident").between(course.start)
-        if course.shape == "unclear" and (meter == "mapped" or rise < resident.values[-1] / 4):
-            return True
-        if rise <= ECHO * heap.grown:
-            return True
-        # In native code this may as well be a pool of its own, which no agent can look into.
-        untouched = max(heap.values) - resident.values[0]
-        if (
-            is_filling := meter == "resident"
-            and self._timeline.is_python
-            and rise <= 1.5 * untouched
-        ):
-            rate = format_bytes(self._per_second(course))
-            self._judged.notes.append(
-                f"it fills memory that it allocated earlier, at {rate} a second"
-            )
-            self._judged.excused = True
-        return is_filling
-
-    def _is_meant(self, meter: Meter, course: Course, cause: Cause) -> bool:
-        """Growth that the program asks for, or that ends by itself. A note tells of it."""
-        holder, timeline, per_second = cause.holder, self._timeline, self._per_second(course)
-        pile = course.rate * self._axis.steps[-1]
-        if cause.kind == "garbage":
-            note = f"{format_bytes(pile)} of garbage waits for Python's collector"
-            is_meant = pile < (row_of(meter).waiting or math.inf)
-        elif holder and holder.bound and cause.items:
-            full, room = holder.bound * per_second / cause.items, timeline.room(meter)
-            amount = format_amount(full, unit_of(meter))
-            note = f"{holder.name} is still filling, up to {holder.bound:,} items or about {amount}"
-            is_meant = not room or full - pile < room.left
-        elif holder and cause.kind == "plain":
-            note = f"{holder.name}, {holder.what}, grows by {format_bytes(per_second)} a second"
-            note += ", which seems intended"
-            each = holder.size / max(1, holder.items)
-            is_over = timeline.is_over and (pile <= PLAIN_TOTAL or each <= ONE_NUMBER)
-            is_meant = each <= PLAIN_ROUND and (per_second <= PLAIN_SECOND or is_over)
-        else:
-            return False
-        if is_meant and not self._judged.excused:
-            self._judged.notes.append(note)
-            self._judged.excused = True
-        return is_meant
-
-    def _find(self, rising: dict[Meter, Course], causes: dict[Meter, Cause]) -> None:
-        """One finding for each resource. The first decides whose rounds are the steps."""
-        judged, axis = self._judged, self._axis
-        drafts = ranked(Finding(m, c.rate, unit_of(m), 0, 0) for m, c in rising.items())
-        groups = {(row_of(f.meter).resource, f.unit): f.meter for f in reversed(drafts)}
-        meters = [f.meter for f in drafts if f.meter in groups.values()]
-        judged.loop = self._main_loop(meters[0], rising[meters[0]], causes[meters[0]])
-        for meter in meters:
-            course, cause = rising[meter], causes[meter]
-            is_exact = not (row_of(meter).coarse or self._timeline.is_python)
-            if not judged.loop and self._seconds < (FEWER_SECONDS if is_exact else SECONDS):
-                continue
-            per_second = self._per_second(course)
-            if cause.kind == "unknown" and self._could_be_plain(meter, course, per_second):
-                what = f"{meter} grew by {format_bytes(per_second)} a second"
-                judged.reason = self._watch_longer(f"{what}, and its holder is not known yet")
-                continue
-            rate, margin = per_second, per_second * course.margin / course.rate
-            if judged.loop and axis.loop:
-                scale = self._steps_per_round(judged.loop)
-                rate, margin = scale * course.rate, scale * course.margin
-            elif judged.loop and (trend := loops.by_rounds(judged.loop).series(meter).trend()):
-                rate, margin = trend.slope, min(trend.margin, trend.slope / 2)
-            if rate > 0:
-                judged.findings.append(self._finding(meter, rate, margin, per_second, cause))
-                self._draw(meter, course)
-        if not judged.findings:
-            judged.loop = axis.loop
-
-    def _could_be_plain(self, meter: Meter, course: Course, per_second: float) -> bool:
-        is_small = course.rate <= PLAIN_ROUND if self._axis.loop else per_second <= PLAIN_SECOND
-        return meter == "heap" and self._timeline.is_python and is_small
-
-    def _finding(
-        self, meter: Meter, rate: float, margin: float, per_second: float, cause: Cause
-    ) -> Finding:
-        low, high = rounded(max(rate - margin, rate / 10)), rounded(rate + margin)
-        holder, timeline = cause.holder, self._timeline
-        finding = Finding(meter, rounded(rate), unit_of(meter), low, high)
-        finding = replace(finding, per_second=rounded(per_second), timed=not self._judged.loop)
-        finding = replace(finding, process=timeline.label)
-        if cause.kind == "garbage":
-            series = self._axis.series(meter)
-            return replace(finding, kind="uncollected", peak=series.climb)
-        if holder:
-            if (note := f"{holder.name} is {holder.what}") not in self._judged.notes:
-                self._judged.notes.append(note)
-            return replace(finding, holder=holder.name, stack=holder.lines)
-        if cause.kind == "native" and row_of(meter).resource == HOST_MEMORY:
-            self._judged.notes.append(
-                "no variable was found to hold it: suspect native code, or a lost reference"
-            )
-        return finding
-
-    def _draw(self, meter: Meter, course: Course) -> None:
-        axis, trend = self._axis, course.trend
-        assert trend
-        start, end = axis.time_at(course.start), axis.track[-1].time
-        low, high = (trend.intercept + trend.slope * axis.step_at(at) for at in (start, end))
-        self._judged.lines[meter] = start, low, end, high
-
-    def _main_loop(self, meter: Meter, course: Course, cause: Cause) -> Loop | None:
-        if self._axis.loop:
-            usable = [loop for loop in self._lasting if len(loop.track) >= 3]
-            return loops.followed(usable, meter, cause.items)
-        # Rounds were counted only now and then. A stretch with this growth gives its rate.
-        usable, per_second = [], self._per_second(course)
-        for loop in self._timeline.loops.values() if self._timeline.is_busy else ():
-            trend = loops.by_rounds(loop).series(meter).trend()
-            if trend and len(loop.track) >= FEWEST_ROUNDS and trend.slope > 3 * trend.scatter:
-                usable += [loop] * (1 / 12 < trend.slope * loop.pace / per_second < 3)
-        if not usable:
-            return None
-        best = max(usable, key=lambda loop: (-loop.kind, loop.track.seconds)).track
-        beside = [
-            e
-            for e in usable
-            if e.track[0].time <= best[-1].time and best[0].time <= e.track[-1].time
-        ]
-        return loops.followed(beside, meter)
-
-    def _steps_per_round(self, loop: Loop) -> float:
-        """Of the axis, for each round of this loop."""
-        axis = self._axis
-        if loop is axis.loop:
-            return 1
-        if not axis.loop:
-            return 1000 / loop.pace
-        start = max(loop.track[0].time, axis.track[0].time)
-        end = min(loop.track[-1].time, axis.track[-1].time)
-        rounds = loop.rounds_at(end) - loop.rounds_at(start)
-        steps = axis.step_at(end) - axis.step_at(start)
-        return steps / rounds if rounds > 0 and steps > 0 else axis.loop.pace / loop.pace
-
-    def _conclude(self, level: dict[Meter, Course], must_see: float) -> None:
-        judged, step = self._judged, "round" if self._judged.loop else "second"
-        timeline, track = self._timeline, self._axis.track
-        if timeline.is_python and not judged.loop and track[-1].cpu - track[0].cpu < IDLE:
-            judged.reason, judged.is_short = "it was idle: watch it while it works", True
-            return
-        if not (judged.loop or self._has_settled()):
-            return
-        for meter in level:
-            row = row_of(meter)
-            is_exact = row.unit == "bytes" and not row.coarse and meter != "device"
-            if is_exact and (reach := judged.reach[meter]) > must_see:
-                hidden = f"{format_bytes(reach)} {meter} per {step} could hide in this run"
-                judged.reason = self._watch_longer(hidden, min(100, 2 * reach / must_see))
-                return
-        judged.verdict = "clean"
-
-    def _has_settled(self) -> bool:
-        """With no rounds to go by, level memory counts once it has lasted as long as its climb."""
-        track, resident = self._axis.track, self._axis.series("resident")
-        top = statistics.median_low(resident.between(3 / 4 * resident.steps[-1]).values)
-        climb = top - resident.values[0]
-        reached = next(s.time for s in track if s.reading.get("resident", 0) >= top - climb / 20)
-        if climb < LARGE_CLIMB or reached - track[0].time < self._seconds / 2:
-            return True
-        rose = f"resident memory rose by {format_bytes(climb)} in {format_time(reached)}"
-        if self._timeline.is_over:
-            self._judged.notes.append(f"{rose}, and then stayed level")
-        else:
-            self._judged.reason = self._watch_longer(f"{rose}, and has only just levelled off", 2)
-        return self._timeline.is_over
-
-    def _too_short(self, *, is_level: bool) -> Judged:
-        reason = f"it worked for {format_time(self._seconds)}, and no main loop was found"
-        wanted = "watch a run of 10 s or more, or repeat its work in a loop of 16 rounds"
-        return Judged(self._timeline, reason=f"{reason}: {wanted}", is_short=is_level)
-
-    def _watch_longer(self, why: str, times: float = 4) -> str:
-        seconds = max(10, times * self._timeline.track.seconds)
-        return f"{why}: watch a run of {format_time(seconds)} or more"
+            if kept >= LARGE_PHASE and loop.track.seconds >= DETAIL * end.time:
+                yield f"{meter} rose by {format_bytes(kept)} at {loop.place}, and then no more"

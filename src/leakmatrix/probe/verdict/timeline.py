@@ -79,6 +79,11 @@ class Loop:
         """Rounds a second."""
         return (self.rounds - self.track[0].rounds) / self.track.seconds
 
+    @property
+    def span(self) -> tuple[float, float]:
+        """With the round that ends at its first sample."""
+        return self.track[0].time - 1 / self.pace, self.track[-1].time
+
     def rounds_at(self, time: float) -> float:
         return self.track.at(time, [each.rounds for each in self.track])
 

@@ -30,11 +30,13 @@ COUNTING = 0.01  # of the time may go to counting rounds
 HANDOVER = 5e-5  # seconds that a reading costs the program beyond its own work
 IMPORTING = 3  # seconds that one module may take to load
 HEAP, HEAP_PEAK = 1, 13  # in a gauge's answer
+MAY_POOL = {"ctypes", "torch", "cupy", "jax", "tinygrad", "pyarrow"}  # most others bring the first
+ENOMEM = 12
 FUNCTION, LIBRARY_LOOP = 1, 2  # as native/rounds.c has them
 RELAXED = 2  # CUstreamCaptureMode
 # What our lazily loaded modules import. A file of the program's with such a name would be run.
 NEEDED = "array collections contextlib copyreg enum functools keyword mmap operator re reprlib"
-NEEDED += " types typing warnings weakref"
+NEEDED += " ctypes struct types typing warnings weakref"
 
 _modules: dict[str, Any] = {}
 
@@ -68,7 +70,7 @@ class Agent:
         self.began = self._refilled = time.monotonic()
         self.lost = 0.0  # seconds for which our own work has held the program up
         self.is_driven = b"LEAKMATRIX_AS_IS" not in posix.environ  # its speed does not matter
-        self._credit, self._least_gap = CREDIT, 0.0
+        self._credit, self._least_gap, self._own_cpu = CREDIT, 0.0, 0.0
         self._recent: list[tuple[int, float]] = []  # the last readings: their place and cost
         self._load, self._is_waiting = (self.began, time.process_time()), False
         self._own = dict.fromkeys(("heap", "resident", "mapped"), 0)  # what that work has kept
@@ -112,7 +114,7 @@ class Agent:
         if self._busy.acquire(timeout=5) and not self._is_over:
             try:
                 error, exhaustion = getattr(sys, "last_value", None), False
-                if error is not None:
+                if error is not None and getattr(error, "errno", None) in (None, ENOMEM):
                     exhaustion = load("leakmatrix.probe.worker.exhaustion").is_exhaustion(error)
                 self._next_slow = 0
                 message, levels = self._read()
@@ -125,9 +127,9 @@ class Agent:
         self._is_over |= not NATIVE["send_message"](marshal.dumps(message, 2))
 
     def _step(self, ended: tuple[Any, int, int, int, int, float] | None) -> None:
-        if self._pools is None and {"ctypes", "pyarrow"} & sys.modules.keys() and not _importing():
+        if self._pools is None and sys.modules.keys() & MAY_POOL and not _importing():
             self._pools = self.aside("worker.pools", lambda module: module.Pools()) or False
-        started = time.thread_time()
+        started = self._own_cpu = time.thread_time()
         message, levels = self._read()
         if message["importing"] and ended and ended[2] == LIBRARY_LOOP:
             ended = None
@@ -175,7 +177,7 @@ class Agent:
         code = _kib(message["status"], b"RssFile:")
         spent, _, pauses = NATIVE["counting"]()
         message.update(self._slow, at=time.monotonic(), lost=self.lost + spent, pauses=pauses)
-        message.update(cpu=time.process_time() - time.thread_time(), importing=_importing())
+        message.update(cpu=time.process_time() - self._own_cpu, importing=_importing())
         message.update(pools=pools, own=self._own, heap_peak=self._peak)
         return message, {**levels, "pool": sum(pools.values()), "fds": self._fds, "code": code}
 

@@ -20,8 +20,8 @@ Levels = dict[str, int]
 
 MIB = 1 << 20
 RISE = {"heap": 10 << 10, "pool": 2 << 10, "resident": MIB, "fds": 2}  # that counts as one
-CODE_SHARE = 1 / 1200  # on the heap, if that is more: a sixth of what verdict/process.py overlooks
-RISES_BEFORE, RISES_BETWEEN, RISES_COUNTED = 3, 2, 14  # the first walk, the second, and in all
+CODE_SHARE = 1 / 1200  # on the heap, if that is more: a sixth of what verdict/look.py overlooks
+RISES_BEFORE, RISES_BETWEEN, RISES_COUNTED = 3, 2, 11  # the first walk, the second, and in all
 AGAIN = 1.6  # times the program's age at the last search
 PATIENCE = 30  # or times the cost of its last walk, if that is longer
 SECONDS_A_MODULE = 0.003  # that two walks over everything take

@@ -28,7 +28,7 @@ STORES = r"append|appendleft|add|extend|insert|update|setdefault|put|put_nowait|
 class Gain:
     def __init__(self) -> None:
         self.size = self.items = 0.0
-        self.sort, self.item = PLAIN, -1  # and a node of what it gains
+        self.sort, self.item = PLAIN, (0.0, -1)  # the bytes and a node of what it gains most of
 
 
 @contextlib.contextmanager
@@ -85,8 +85,7 @@ def _gains(earlier: Sums, ways: dict[int, Way]) -> dict[int, Gain]:
                 gain.sort = max(gain.sort, way.sort)
             if holder == way.parent and way.count - count > 0:
                 gain.items = max(gain.items, way.count - count)
-                if gain.item < 0 or way.sort == gain.sort:
-                    gain.item = way.node
+                gain.item = max(gain.item, (way.size - size, way.node))
     for key, (parent, _, size) in earlier.items():
         if key not in ways:
             holder = holder_of[key] = holder_of[parent]
@@ -106,10 +105,10 @@ def _describe(walk: Walk, root: tuple[Any, str], path: list[Any], gain: Gain) ->
     owner, variable = root
     found, bound = path[-1], next(filter(None, map(_bound, path[-3:])), None)
     what = f"a {type_name(type(found))}"
-    if gain.item >= 0:
-        what += f" of {type_name(type(walk.objects[gain.item]))}"
+    if (item := gain.item[1]) >= 0:
+        what += f" of {type_name(type(walk.objects[item]))}"
     if gain.sort == GRAPH:
-        what += " with its graph" if gain.item < 0 else ", each with its graph"
+        what += " with its graph" if item < 0 else ", each with its graph"
     kinds = [*map(type, path)]
     linked = (at for at, kind in enumerate(kinds) if kind is not dict and kinds.count(kind) > CHAIN)
     if (start := next(linked, None)) is not None:
