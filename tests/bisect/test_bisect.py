@@ -127,7 +127,12 @@ def scripted(tmp_path, monkeypatch, capsys, outcome_of):
 
 @pytest.mark.usefixtures("index")
 def test_a_leak_of_two_releases_in_forty_is_found_and_its_fix_named(tmp_path, monkeypatch, capsys):
+    unsure = {"1.6.0"}  # the first time
+
     def outcome_of(version):
+        if version in unsure:
+            unsure.clear()
+            return Outcome("repro", "inconclusive")
         found = (Finding("heap", 96, "bytes", 95, 97),) * (version in ("1.6.0", "1.6.1"))
         peaks = {"heap": int((10 + float(version[2:])) * MIB)}  # the imports grow
         verdict = "leak" if found else "clean"

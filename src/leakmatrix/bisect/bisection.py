@@ -21,10 +21,9 @@ from leakmatrix.runners.base import Runner, in_cell
 from leakmatrix.runners.probing import Judged, gather
 
 PEAK_RUNS = 2  # of each side of a change
-# Where we chose the start. Over years the imports alone move a peak again and again, and each
-# move would cost builds, so beside a leak only a peak that doubles is followed.
-DOUBLED = 1.0
-THOROUGH = 24  # points are tried before such a search ends with nothing
+# Where we chose the start, a first pass seeks a leak or a peak that doubles: over years the imports
+# alone move a peak again and again. If it finds neither, a second tries more, for any change.
+DOUBLED, THOROUGH = 1.0, 24
 _LACKS = re.compile(r"No module named|under `with:`")
 
 
@@ -94,16 +93,17 @@ class Bisection:
                 self._judge(end)
             nothing = Searched[Outcome](answers=dict.fromkeys(self._outcomes, ()), changes=[])
             return Found(leaks=nothing, peaks=nothing, peak_limit=0)
-        found = self._both(max(len(self._points), LEAST + 1) if every else LEAST, open_start)
-        has_answers = any(found.peaks.answers.values())
-        if open_start and has_answers and not (every or found.leaks.changes or found.peaks.changes):
-            return self._both(THOROUGH, open_start)
-        return found
+        if open_start and not every:
+            found = self._both(LEAST, DOUBLED)
+            has_answers = any(found.peaks.answers.values())
+            if found.leaks.changes or found.peaks.changes or not has_answers:
+                return found
+        least = max(len(self._points), LEAST + 1) if every else THOROUGH if open_start else LEAST
+        return self._both(least, min(self._base.peak_limit or 1, growth.PEAK_CHANGE))
 
-    def _both(self, least: int, open_start: bool) -> Found:
+    def _both(self, least: int, limit: float) -> Found:
         leaks = partial(self._search, _is_decided, differences, growth.runs_needed, least)
-        limit = min(self._base.peak_limit or growth.PEAK_CHANGE, growth.PEAK_CHANGE)
-        limit = DOUBLED if leaks().changes and open_start else limit
+        leaks()
         differ = partial(peak_differences, limit=limit)
         peaks = self._search(growth.peaks_of, differ, lambda *_: PEAK_RUNS, least)
         return Found(leaks=leaks(), peaks=peaks, peak_limit=limit)  # those points may leak too
@@ -118,8 +118,15 @@ class Bisection:
         """It measures only once it has used up what earlier searches measured."""
         unused = {index: list(outcomes) for index, outcomes in self._outcomes.items()}
 
+        def take(index: int) -> Outcome:
+            return unused[index].pop(0) if unused.get(index) else self._judge(index)
+
         def judge(index: int) -> Outcome | None:
-            outcome = unused[index].pop(0) if unused.get(index) else self._judge(index)
+            outcome = take(index)
+            # Where others gave an answer, a point that gives none may be the one that grows.
+            is_odd = outcome.verdict == "inconclusive" and not answers(outcome)
+            if is_odd and any(answers(each.outcome) for each in self.tries):
+                outcome = take(index)
             return outcome if outcome.scenario == self.scenario and answers(outcome) else None
 
         likely = [*unused, *self._suspects, *series_starts(self._points)]
