@@ -112,11 +112,10 @@ class Answer:
         if runs[1:] and not self.turns and growth.peak_order(runs[-1], runs[0], limit) == "alike":
             yield "No peak changed either."
         named = {point for turn in self.turns for point in turn.between}
-        failed = [
-            at for at in sorted(answers) if not answers[at] and (decided or at not in with_peaks)
-        ]
-        if failed := [points[at].label for at in failed if points[at] not in named]:
-            yield f"These gave no verdict: {listed(failed, 8)}"
+        silent = [at for at in sorted(answers) if not answers[at]]
+        failed = [points[at] for at in silent if decided or at not in with_peaks]
+        if labels := [point.label for point in failed if point not in named]:
+            yield f"These gave no verdict: {listed(labels, 8)}"
         if len(answers) < len(points):
             yield (
                 f"{len(answers):,} of {len(points):,} were tried. A change that came and went "
