@@ -54,8 +54,8 @@ class Answer:
     ) -> None:
         self._package, self._points, self._found, self._tries = package, points, found, tries
         self._open_start = open_start
-        best_last = sorted(reversed(tries), key=lambda t: t.outcome.verdict in ("leak", "clean"))
-        self._first = {attempt.point: attempt for attempt in best_last}
+        ranked = sorted(tries, key=lambda t: t.outcome.verdict not in ("leak", "clean"))
+        self._first = {attempt.point: attempt for attempt in reversed(ranked)}
         turns = [self._leak_turn(*ends) for ends in found.leaks.changes]
         turns += [self._peak_turn(*ends) for ends in found.peaks.changes]
         self.turns = sorted(turns, key=lambda turn: points.index(turn.after.point))

@@ -13,6 +13,7 @@ from leakmatrix.matrix.scenario_names import names_in
 from leakmatrix.model.names import selects
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Outcome
+from leakmatrix.probe.sources.recognition import is_notebook
 from leakmatrix.runners.files import scenario_files
 
 
@@ -27,7 +28,7 @@ class Target:
     def parse(cls, text: str, scenario: str | None) -> Self:
         first, _, name = text.partition("::")
         file = Path(first)
-        if file.suffix not in (".py", ".ipynb") and not _is_script(file):
+        if not (file.suffix == ".py" or is_notebook(file) or _is_script(file)):
             return cls(file=None, name=f"{text}::{scenario}" if scenario and not name else text)
         name = name or (scenario or "").removeprefix(f"{file.name}::")
         # A file's name tells only with a test's id: FILE alone is a scenario file, as in `check`.

@@ -16,6 +16,7 @@ from leakmatrix.errors import ExitCode, LeakmatrixError, UsageError
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import format_bytes
+from leakmatrix.probe.sources.recognition import is_notebook
 from leakmatrix.reports.outcome import describe
 from leakmatrix.reports.table_json import result_row
 from leakmatrix.results.status import exit_code
@@ -97,7 +98,7 @@ def interpreter(file: Path, python: str | None, requirements: list[str]) -> str:
     """The one that `--python` names is taken as it is, whatever the file asks for."""
     if python and requirements:
         raise UsageError("--with builds an environment and --python names one: give one of them")
-    asks = requirements or file.suffix == ".ipynb" or b"# /// script" in file.read_bytes()
+    asks = requirements or is_notebook(file) or b"# /// script" in file.read_bytes()
     if python or not asks:
         return python or sys.executable
     from leakmatrix.commands._script import python_for

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from leakmatrix.errors import UsageError
 from leakmatrix.matrix import notebook
+from leakmatrix.probe.sources.recognition import is_notebook
 
 # By module. Any other module's name may belong to a stranger's package, so none is guessed.
 PACKAGES = {
@@ -17,7 +18,7 @@ OPENCL_USERS = {"arraycontext", "loopy", "pyopencl", "tinygrad"}  # they get an 
 
 def source_of(file: Path) -> str:
     """The Python of a script or a notebook."""
-    if file.suffix == notebook.SUFFIX:
+    if is_notebook(file):
         return notebook.source_of(file)
     try:
         return importlib.util.decode_source(file.read_bytes())
@@ -29,7 +30,7 @@ def parse(file: Path) -> ast.Module:
     try:
         return ast.parse(source_of(file), str(file))
     except (SyntaxError, ValueError) as error:
-        why = getattr(error, "msg", error) if file.suffix == notebook.SUFFIX else error
+        why = getattr(error, "msg", error) if is_notebook(file) else error
         raise UsageError(f"{file} is not a Python file: {why}") from error
 
 

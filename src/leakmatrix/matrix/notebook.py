@@ -14,7 +14,6 @@ from pathlib import Path
 from leakmatrix.errors import UsageError
 from leakmatrix.text import decode, one_line
 
-SUFFIX = ".ipynb"
 CELL = "# %% cell "
 INSTALL = "pass  # install: "
 

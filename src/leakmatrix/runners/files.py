@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from leakmatrix.folders import is_generated, is_hidden, is_installed, walk
+from leakmatrix.probe.sources.recognition import is_notebook
 
 MOST_FILES = 5000
 MOST_BYTES = 256 << 20
@@ -54,7 +55,7 @@ def scenario_files(listed: Path) -> list[Path]:
     return [
         file
         for file in walk(listed, lambda inner: is_hidden(inner) or is_installed(inner))
-        if file.suffix in (".py", ".ipynb")
+        if (file.suffix == ".py" or is_notebook(file))
         and all(part[0] not in "._" for part in file.relative_to(listed).parts)
     ]
 

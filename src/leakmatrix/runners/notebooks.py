@@ -14,6 +14,7 @@ from leakmatrix.errors import UsageError
 from leakmatrix.matrix import notebook
 from leakmatrix.model.protocol import Job, Record
 from leakmatrix.model.records import Outcome
+from leakmatrix.probe.sources.recognition import is_notebook
 
 T = TypeVar("T", Record, Outcome)
 
@@ -23,7 +24,7 @@ class Notebooks(ExitStack):
         super().__init__()
         self.scripts: dict[str, Path] = {}
         self._unreadable: dict[str, str] = {}
-        for file in (file for file in files if file.endswith(notebook.SUFFIX)):
+        for file in filter(is_notebook, files):
             try:
                 self.scripts[file] = self.enter_context(notebook.as_script(Path(file)))
             except UsageError as error:

@@ -15,9 +15,13 @@ LOOPS = (ast.For, ast.AsyncFor, ast.While, ast.ListComp, ast.SetComp, ast.DictCo
 GUARDS = ("__name__ == '__main__'", "'__main__' == __name__")
 
 
+def is_notebook(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).lower().endswith(".ipynb")
+
+
 def is_program(path: str) -> bool:
     """A file that does nothing, or cannot be read, is none: its import says what is wrong."""
-    if path.endswith(".ipynb"):
+    if is_notebook(path):
         return True
     text = _Text(path)
     if any(map(_is_endless, text.reached(text.imported, by_reference=False))):

@@ -33,7 +33,7 @@ class Rounds:
 
     def step(self) -> None:
         # In one line, so that a tracer of this thread says nothing while the script runs.
-        self._go.put(sys.gettrace()), self._arrived.get()
+        self._go.put(sys.gettrace()), self._arrived.get()  # type: ignore[func-returns-value]
 
     def wait(self) -> None:
         """Between two rounds. The script takes over the tracer of the step."""
