@@ -252,6 +252,31 @@ def test_a_base_that_imports_from_the_working_tree_is_no_base(top, reader, monke
     assert (code, "from the working tree, also for the base" in comment) == (3, True)
 
 
+@pytest.mark.parametrize("path", ["build/tests", "../build/tests"])
+def test_each_side_has_its_own_suite_and_a_failed_build_is_not_kept(top, reader, monkeypatch, path):
+    def measure(cell, runner, *, base, options, **_):
+        (suite,), named = cell.suites, {"file": path, "quick": options.quick}
+        assert (suite.folder, suite.spelling) == (base, path)
+        built.append(suite.build)
+        if suite.build in broken:
+            return reader.result(cell, [Outcome("tests", "error", **named)], Identity())
+        found = reader.outcome(
+            base / "scenarios/other.py", (base / SOURCE).read_text(), 0, 1, base, options
+        )
+        return reader.result(cell, [replace(found, scenario="A.B", **named)], Identity())
+
+    matrix = "libraries:\n  a: {package: none, suites: [{kind: gtest, build: %s, path: %s}]}\n"
+    built, broken = [], ["old"]
+    monkeypatch.setattr(compare, "measure", measure)
+    commit(top, {"matrix.yaml": matrix % ("old", path)})
+    commit(top, {"matrix.yaml": matrix % ("new", path), SOURCE: source(other=64)})
+    assert (run(base="HEAD^")[0], built[:2]) == (3, ["new", "old"])
+    broken.clear()
+    code, comment = run(base="HEAD^")
+    assert (code, f"bisect {path}::A.B --library a --from git+.@" in comment) == (1, True)
+    assert "were kept" in run(base="HEAD^")[1]
+
+
 def test_a_suite_that_is_not_built_is_refused(top, reader, capsys):
     suite = "libraries:\n  a: {package: none, suites: [{kind: gtest, path: /bin/true}]}\n"
     write(top, {"matrix.yaml": suite})

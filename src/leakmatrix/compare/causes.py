@@ -17,6 +17,7 @@ from leakmatrix.explain.shown import shown_name
 from leakmatrix.model.records import Identity, Outcome
 from leakmatrix.runners.base import Runner, in_cell
 from leakmatrix.runners.probing import Judged, Status
+from leakmatrix.text import one_line
 
 MOST = 8  # leaks of one cell: a new file may bring dozens, and each costs a process
 
@@ -61,7 +62,8 @@ def _trying(name: str, runner: Runner) -> Iterator[None]:
 def _caused(leak: Outcome, explanation: Explanation, changes: Changes) -> Outcome:
     """Beside a larger, older leak, the site that the change has touched tells the cause."""
     stacks = [
-        tuple(secret.mask(changes.named(f)) for f in frames) for frames in origins(explanation)
+        tuple(one_line(secret.mask(changes.named(f)), 200) for f in frames)
+        for frames in origins(explanation)
     ] or [()]
     stack = max(stacks, key=lambda frames: any(map(changes.mark, frames)))
     holders = (site.holder for site in explanation.sites if site.holder and stack == stacks[0])

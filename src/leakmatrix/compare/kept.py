@@ -48,7 +48,7 @@ def environment_key(cell: Cell, checkout: Path, ground: object, seen: Identity) 
     )
     machine = (ground, os.cpu_count(), __version__, toolkit().name)
     sources = [_state(package, checkout) for package in cell.packages]
-    settings = asked.replace(os.fsencode(checkout), b"")
+    settings = asked.replace(os.fsencode(checkout.parent), b"")  # `../build` lies beside it
     return digest(settings, replace(seen, packages=others), sources, machine)
 
 

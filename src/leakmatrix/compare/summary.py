@@ -163,14 +163,13 @@ class Summary:
         findings = [f for row in rows if row.difference.kind in RED for f in row.outcome.findings]
         if not (found := next((f for f in findings if f.stack or f.holder), None)):
             return ["no stack was found"] * bool(findings)
-        lines = [f"held by {found.holder}"] * bool(found.holder) + [
-            "made here, the innermost call first:"
-        ] * bool(found.stack)
-        for frame in found.stack:
-            mark = self._changes.mark(frame)
-            lines.append(
-                f"> {one_line(frame, 200)}  <- {mark}" if mark else f"  {one_line(frame, 200)}"
-            )
+        lines = [f"held by {found.holder}"] * bool(found.holder)
+        lines += ["made here, the innermost call first:"] * bool(found.stack)
+        marks = [*map(self._changes.mark, found.stack)]
+        for frame, mark in zip(found.stack, marks, strict=True):
+            lines.append(f"> {frame}  <- {mark}" if mark else f"  {frame}")
+        if marks and not any(marks):
+            lines.append("None of these is in the diff: look for a release that no longer runs.")
         return lines
 
     @cached_property
@@ -190,22 +189,22 @@ class Summary:
         where += self.environment
         file, test = _relative(matrix.parent / row.outcome.file), scenario.partition("::")[2]
         target = [f"{file}::{test}"] if test else [file, f"--scenario={scenario}"]
-        if any(_relative(suite.path) == file for suite in cell.suites):
+        if suites := [suite for suite in cell.suites if _relative(suite.path) == file]:
             target = [f"{file}::{scenario}"]
         locked = ["--locked"] * self.locked
         commands = [
             ["compare", commit, *where, *locked, "--only", f"scenario={scenario}"],
             ["explain", *target, *where, *["--overlay"] * bool(self.environment), *locked],
         ]
-        for package in own_packages(cell, self.base.own.top)[:1] if self._start else ():
-            if isinstance(package.source, LocalPath) and package.source.path.is_dir():
-                ends = [
-                    "--from",
-                    f"git+{_relative(package.source.path)}@{self._start}",
-                    "--to",
-                    "HEAD",
-                ]
-                commands.append(["bisect", *target, "--library", package.name, *ends, *where])
+        trees = [
+            (package.name, package.source.path)
+            for package in own_packages(cell, self.base.own.top)
+            if isinstance(package.source, LocalPath) and package.source.path.is_dir()
+        ]
+        trees += [(str(cell.axes.library), suite.folder) for suite in suites if not cell.packages]
+        for name, tree in trees[:1] if self._start else ():
+            ends = ["--from", f"git+{_relative(tree)}@{self._start}", "--to", "HEAD"]
+            commands.append(["bisect", *target, "--library", name, *ends, *where])
         return [shlex.join(["leakmatrix", *command]) for command in commands]
 
     @cached_property

@@ -79,11 +79,11 @@ def overlaid(place: Place, package: Package) -> Place:
     system: dict[str, Any] = {}
 
     def prepare(to: Path) -> tuple[Path, str]:
-        (to / SOURCE).mkdir()
-        copy = source.copy(to / SOURCE)
+        copy = source.copy(to)
+        (to / SOURCE).mkdir(exist_ok=True)
         wheel = f"{root}{copy}" if copy.suffix == ".whl" else ""
         if not (wheel or copy.is_dir()):
-            copy = unpacked(copy, to / SOURCE / "unpacked")
+            copy = unpacked(copy, to / SOURCE)
         start = copy.parent if wheel else copy
         system.update(_build_system(start))
         order = {"project": source.project, "overlay": f"{root}{to}", "wheel": wheel}
