@@ -14,7 +14,7 @@ from leakmatrix.text import one_line
 
 Heading = Mapping[Dimension, str]  # from the top down; "" where it has nothing to say
 
-SOURCE, PASS, _CELL = Dimension("source"), Dimension("pass"), Dimension("cell")
+SOURCE, PASS, _CELL = Dimension("source"), Dimension("run"), Dimension("cell")
 
 
 def sources(result: CellResult) -> list[str]:

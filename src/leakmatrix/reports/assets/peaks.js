@@ -18,7 +18,7 @@ function showFits() {
     });
     const named = (versions) => [versions.length > 8 && `${versions.length - 8} more`, ...versions.slice(-8).map(([version]) => version)].filter(Boolean).join("; ");
     return html("p", {}, html("strong", {}, library, ". "),
-      answers.sort().map(([answer, versions]) => `${[answer, named(versions)].filter(Boolean).join(": ")}. `));
+      answers.sort(([a], [b]) => a.localeCompare(b)).map(([answer, versions]) => `${[answer, named(versions)].filter(Boolean).join(": ")}. `));
   }));
 }
 
