@@ -1,7 +1,8 @@
 """The cost of `leakmatrix report` at 100 and 1,000 cells of 50 scenarios, and of opening its page.
 
-Every outcome is as large as a real one can be: 8 curves of 48 points and a log of 8 KB.
-Run `python benchmarks/merge_speed.py`. The page is opened if `chromium` is on the path.
+Every outcome is as large as a real one can be: 8 curves of 48 points, peaks and a log of 8 KB.
+Run `python benchmarks/merge_speed.py [SRC]`, where SRC is the `src` of another commit to time
+beside this one. The page is opened if `chromium` is on the path.
 """
 
 import os
@@ -41,7 +42,13 @@ def write_results(folder: Path, cells: int) -> None:
     clean = Outcome("", "clean", steps=20000, seconds=1.2, reach=reach, curves=curves, log=log)
     identity = Identity("3.12.1", {f"package-{n}": f"1.{n}" for n in range(100)})
     for minor, icd in product(range(cells // len(ICDS)), ICDS):
-        outcomes = [replace(clean, scenario=f"scenario_{n}") for n in range(SCENARIOS)]
+        outcomes = []
+        for n in range(SCENARIOS):
+            peaks = {
+                meter: chance.randrange(100 << 20, 110 << 20) for meter in ("heap", "resident")
+            }
+            parts = {"held": {"heap": 90 << 20}, "on_top": {"heap": peaks["heap"] - (90 << 20)}}
+            outcomes.append(replace(clean, scenario=f"scenario_{n}", peaks=peaks, **parts))
         for n in range(0, SCENARIOS, 5):
             if chance.random() < 0.5:
                 rate = chance.uniform(16, 1e6)
@@ -52,11 +59,12 @@ def write_results(folder: Path, cells: int) -> None:
         CellResult(cell=cell, date=now, outcomes=tuple(outcomes), identity=identity).save(folder)
 
 
-def merge(results: Path, out: Path) -> tuple[float, float, float]:
+def merge(results: Path, out: Path, source: str | None = None) -> tuple[float, float, float]:
     """Seconds, CPU seconds and peak resident MiB."""
     command = [sys.executable, "-m", "leakmatrix", "report", results, "--out", out]
+    env = os.environ | ({"PYTHONPATH": source} if source else {})
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=env) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if os.waitstatus_to_exitcode(status) != 1:
         sys.exit("the merge did not report the planted leaks")
@@ -106,6 +114,9 @@ def main() -> None:
                 f"a page of {size:.0f} MiB"
             )
         print(f"ten times the cells cost {costs[1] / costs[0]:.1f} times the CPU")
+        for source in sys.argv[1:]:
+            seconds, other, _ = merge(results, Path(scratch, "other"), source)
+            print(f"{source}: {seconds:.1f} s ({other:.1f} s of CPU), {other / cpu:.1f} times ours")
         if chromium := shutil.which("chromium"):
             use_page(out / "index.html", chromium)
 

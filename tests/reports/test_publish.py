@@ -413,6 +413,19 @@ def test_explain_is_offered_with_the_lock_that_the_run_had():
     ]
 
 
+def test_the_hints_for_a_comparison_in_an_image_build_on_that_image():
+    ran = result(leak(), command="leakmatrix compare abc --image ours")
+    [found] = Report.of(table_of(ran), history.EMPTY).leaks
+    assert {"ours", "--overlay"} < set(found.commands["explain"].split())
+    assert "--image ours" in found.commands["bisect"]
+
+
+def test_bisect_is_offered_across_a_jump_in_size():
+    table = table_of(result(leak(rate=2**20)), result(leak(), cell=axes("0.9")))
+    [found] = Report.of(table, history.EMPTY).leaks
+    assert found.commands["bisect"].endswith("--from 0.9 --to 1.0")
+
+
 def test_history_takes_no_coarse_quick_pass_for_a_fix_nor_a_better_meter_for_worse(tmp_path):
     published(tmp_path, result(leak("a"), leak("b", meter="device"), leak("c")))
     now = (

@@ -26,7 +26,9 @@ def _without_collector() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.freeze()  # or the next allocation would set off that walk
         gc.enable()
+        gc.unfreeze()
 
 
 @_without_collector()

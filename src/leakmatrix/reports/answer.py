@@ -10,8 +10,9 @@ from leakmatrix.model.growth import peak_changes
 from leakmatrix.model.peaks import format_change
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count, format_bytes
+from leakmatrix.reports.captions import aside, caveats
 from leakmatrix.reports.dimensions import spell
-from leakmatrix.reports.grid import Grid, Row, aside, caveats
+from leakmatrix.reports.grid import Grid, Row
 from leakmatrix.reports.leak import Leak
 from leakmatrix.reports.notes import headline
 from leakmatrix.reports.severity import JUMP
@@ -38,7 +39,7 @@ def watched(table: Table) -> Outcome | None:
     if len(table.entries) != 1:
         return None
     [(column, entry)] = table.entries
-    return None if column.foreign or column.axes.library else entry.outcome
+    return None if column.foreign or column.axes.library or entry.result.matrix else entry.outcome
 
 
 def conclusion(table: Table, leaks: Sequence[Leak], found: Sequence[Advice]) -> str:
@@ -49,9 +50,8 @@ def conclusion(table: Table, leaks: Sequence[Leak], found: Sequence[Advice]) -> 
         if table.exit_code or not cells:
             return headline(table)
         marks = caveats(entry for _, entry in table.entries)
-        marks += ["not all measured"] * bool(
-            table.counts.keys() & {"not-run", "known-inconclusive"}
-        )
+        gaps = table.counts.keys() & {"not-run", "known-inconclusive"}
+        marks += ["not all measured"] * bool(gaps)
         but = f", but {found[0].title}" if found else ""
         where = program.scenario if (program := watched(table)) else count(cells, "cell")
         return one_line(f"No leak found in {where}{aside(marks)}{but}")
@@ -62,10 +62,7 @@ def conclusion(table: Table, leaks: Sequence[Leak], found: Sequence[Advice]) -> 
     if (worst := first.severity) is None:
         return one_line(said)
     if watched(table) or not worst.fills:
-        said += f" {'up to ' * (len(leaks) > 1)}{worst.rate}{first.marks}"
-        return one_line(
-            said + (f", held by {worst.finding.holder}" if worst.finding.holder else "")
-        )
+        return one_line(f"{said} {'up to ' * (len(leaks) > 1)}{worst.told}{first.marks}")
     return one_line(f"{said}; the worst case {worst.fills}{first.marks}")
 
 
@@ -103,10 +100,7 @@ def _takes_in(wider: Leak, leak: Leak) -> bool:
 
 def _on_leak(leak: Leak, leaks: Sequence[Leak]) -> Advice:
     worst, better = leak.severity, leak.clean or leak.milder
-    text = f"leaks {worst.rate}" if worst else "leaks"
-    if worst and worst.finding.holder:
-        text += f", held by {worst.finding.holder}"
-    text += f"{leak.marks}."
+    text = f"leaks {worst.told}{leak.marks}." if worst else f"leaks{leak.marks}."
     if better:
         rivals = [each for each in leaks if each.grid is leak.grid and each is not leak]
         text += f" {_instead(leak, better, rivals)}"
@@ -172,18 +166,13 @@ def _on_peak(grid: Grid, row: Row) -> Advice | None:
         changes = peak_changes([entries[now]], [entries[was]], _RISE)
         rises = (c for c in changes if (c.kind, c.order) == ("peak", "above"))
         if rise := max(rises, key=lambda each: each.after - each.before, default=None):
-            lower = (
-                v
-                for v, c in later
-                if entries[c].peaks.get(rise.meter, math.inf) * (1 + _RISE) < rise.after
-            )
+            sizes = {v: entries[c].peaks.get(rise.meter, math.inf) for v, c in later}
+            lower = (v for v in sizes if sizes[v] * (1 + _RISE) < rise.after)
             again = next((f" It is lower again on {each}." for each in lower), "")
-            where = f"{dimension.word} {dimension.prefix}{version}"
+            on = f"{dimension.word} {dimension.prefix}"
             quick = " (quick)" * (entries[now].quick or entries[was].quick)
             return Advice(
-                title=one_line(
-                    f"{grid.title} needs more memory {where} than {dimension.word} {before}"
-                ),
+                title=one_line(f"{grid.title} needs more memory {on}{version} than {on}{before}"),
                 library=grid.title,
                 scenario=row.scenario,
                 text=one_line(f"needs more: {format_change(rise)}{quick}.{again}"),

@@ -2,25 +2,23 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from pathlib import PurePath
 
-from leakmatrix.model.meters import METERS
-from leakmatrix.model.units import count, format_bytes, format_coarsest, format_size
+from leakmatrix.model.units import count
+from leakmatrix.reports.captions import coarsest_reach, marks_of
 from leakmatrix.reports.dimensions import Dimension, Point, in_order, points, spell
-from leakmatrix.reports.headings import Heading, as_lines, common_sources, headings, sources
+from leakmatrix.reports.headings import Heading, as_lines, headings
 from leakmatrix.reports.hints import Hints
-from leakmatrix.reports.severity import needs, severity
+from leakmatrix.reports.severity import severity
 from leakmatrix.results.status import LOOKS, MEASURED, Status
 from leakmatrix.results.store import WHOLE_CELL
 from leakmatrix.results.table import Column, Entry, Table, natural
-from leakmatrix.text import one_line
 
 LONG = 30  # scenarios; a grid with more rolls its quiet rows up by file
-_SECONDARY = {meter for meter in METERS if not format_coarsest({meter: 1})}
 _QUIET = ("clean", "passed", "skipped", "not-run")
 
 
@@ -63,7 +61,7 @@ class Roll:
         """Its counts, its coarsest reach and its marks, each with a count unless all have it."""
         counts = [f"{n:,} {LOOKS[status][1]}" for status, n in self.counts(column).items()]
         entries = [entry for row in self.rows if (entry := row.entry(column))]
-        found = Counter(mark for entry in entries for mark in _marks(entry, column))
+        found = Counter(mark for entry in entries for mark in marks_of(entry, column))
         found += Counter(model=sum(entry.outcome.model for entry in entries))
         marks = [mark if n == len(entries) else f"{mark} ({n:,})" for mark, n in found.items()]
         return list(filter(None, (*counts, coarsest_reach(entries), *marks)))
@@ -99,7 +97,15 @@ class Grid:
         return points(self.columns, exact=True)
 
     def entries(self, row: Row) -> dict[Column, Entry]:
-        return {c: entry for c in self.columns if (entry := c.entries.get(row.scenario))}
+        return self._by_scenario[row.scenario]
+
+    @cached_property
+    def _by_scenario(self) -> dict[str, dict[Column, Entry]]:
+        found: defaultdict[str, dict[Column, Entry]] = defaultdict(dict)
+        for column in self.columns:
+            for name, entry in column.entries.items():
+                found[name][column] = entry
+        return found
 
     @cached_property
     def series(self) -> list[tuple[Dimension, str, list[tuple[str, Column]]]]:
@@ -255,64 +261,3 @@ def split(columns: Sequence[Column], most: int) -> list[list[Column]]:
             else:
                 parts.append(piece)
     return parts
-
-
-def coarsest_reach(entries: Iterable[Entry | None]) -> str:
-    """`< 16 B heap`: what all the clean ones among some results would have seen, or ""."""
-    sizes = [
-        (size, meter)
-        for entry in entries
-        if entry and entry.status == "clean"
-        for meter, size in entry.outcome.reach.items()
-        if meter not in _SECONDARY
-    ]
-    size, meter = max(sizes, default=(0, ""))
-    return f"< {format_coarsest({meter: size})}" if size else ""
-
-
-def caveats(entries: Iterable[Entry]) -> list[str]:
-    """What weakens the clean ones among some results, for a summary too small for their marks."""
-    clean = [e.outcome for e in entries if e.status == "clean" and not e.is_control]
-    quick = sum(outcome.quick for outcome in clean)
-    holds = {
-        "quick" if quick == len(clean) else "partly quick": quick,
-        "not all seen": any(outcome.unseen or outcome.blind for outcome in clean),
-        "model": any(outcome.model for outcome in clean),
-    }
-    return [caveat for caveat in holds if holds[caveat]]
-
-
-def aside(marks: Sequence[str]) -> str:
-    return f" ({', '.join(marks)})" if marks else ""
-
-
-def peak(entry: Entry, meter: str) -> str:
-    return "≥ " * (meter in entry.outcome.sampled) + format_bytes(entry.outcome.peaks[meter])
-
-
-def caption(entry: Entry, column: Column) -> tuple[str, ...]:
-    """What a table's cell says under its verdict: the rate, the peak and the marks."""
-    details = []
-    if worst := severity(entry):
-        details.append(format_size(worst.finding))
-    elif reach := coarsest_reach([entry]):
-        details.append(reach)
-    if meters := needs(entry):
-        fullest = max(meters, key=lambda room: entry.outcome.peaks[meters[room]] / room.size)
-        details.append(f"peak {peak(entry, meters[fullest])} {meters[fullest]}")
-    return (*details, *_marks(entry, column))
-
-
-def _marks(entry: Entry, column: Column) -> Iterator[str]:
-    """Those that the column's heading does not carry."""
-    outcome = entry.outcome
-    if outcome.unseen:
-        yield one_line(f"not seen: {', '.join(outcome.unseen)}", 60)
-    if outcome.quick and not column.quick and entry.status != "skipped":
-        yield "quick"
-    if entry.stopped_leaking:
-        yield "was known"
-    if outcome.blind and entry.status == "clean":
-        yield f"blind: {', '.join(outcome.blind)}"
-    if own := sources(entry.result):
-        yield from (mark for mark in own if mark not in common_sources(column.results))

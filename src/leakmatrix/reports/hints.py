@@ -83,8 +83,8 @@ def commands(entry: Entry, hints: Hints | None = None) -> dict[str, str]:
     result, outcome = entry.result, entry.outcome
     if entry.result.foreign:
         return {}
-    if result.command and not result.cell.library:  # a watched program is in no matrix
-        return {"rerun": one_line(result.command, 2000)}
+    if not (result.cell.library or result.matrix):  # a watched program is in no matrix
+        return {"rerun": one_line(result.command, 2000)} if result.command else {}
     name = outcome.control_of or outcome.scenario
     cell = ["--only", f"cell={result.cell.id}"]
     matrix = [] if result.matrix in ("", USUAL_MATRIX) else ["-f", result.matrix]
@@ -95,6 +95,9 @@ def commands(entry: Entry, hints: Hints | None = None) -> dict[str, str]:
     if outcome.verdict == "leak" and not entry.is_control:
         target = [outcome.file, "--scenario", name] if outcome.file and "::" not in name else [name]
         where, start = [*matrix, *_options(result.command, ENVIRONMENT), *cell], [*matrix, *cell]
+        if result.command.startswith("leakmatrix compare "):  # which builds on top of these
+            given = _options(result.command, ("--image", "--python"))
+            where, start = where + ["--overlay"] * bool(given), start + given
         if result.matrix == NO_MATRIX:
             target = target[:1] if Path(outcome.file).stem == name else target
             where = _options(result.command, (*ENVIRONMENT, *VERSIONS, *BESIDE))

@@ -128,7 +128,7 @@ class Leak:
         partly = 0 < len(self.new) < len(self.leaking)
         return f"New in {listed([column.axes.id for column in self.new], 2)}." if partly else ""
 
-    @property
+    @cached_property
     def where(self) -> str:
         measured = {column.axes.id for column in (*self.leaking, *self.clean)}
         holes = [
@@ -205,9 +205,11 @@ class Leak:
 
 def _levelled_off(clean: Outcome, leak: Outcome) -> bool:
     """Whether a longer run grew alike, over the steps on which the leak was judged."""
+    if clean.steps <= leak.steps or clean.is_watched:  # a program's curve holds its start
+        return False
     finding = leak.findings[0]
     rates = [rate for step, _, rate in slopes(clean, finding.meter) if step <= leak.steps]
-    if clean.steps <= leak.steps or not rates:
+    if not rates:
         return False
     early = Interval(rates[-1], rates[-1]).widened(PADDING)
     return compare(early, Interval(finding.low, finding.high)) != "below"

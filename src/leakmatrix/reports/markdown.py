@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from leakmatrix.reports.answer import Advice
-from leakmatrix.reports.grid import Grid, Roll, Row, caption, split
+from leakmatrix.reports.captions import caption
+from leakmatrix.reports.grid import Grid, Roll, Row, split
 from leakmatrix.reports.leak import Leak
 from leakmatrix.reports.notes import Note, headline, provenance, tallies
 from leakmatrix.reports.public import Public

@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from leakmatrix.model.axes import AXES
+from leakmatrix.reports.captions import caveats
 from leakmatrix.reports.dimensions import CARD, in_order, points, spell
-from leakmatrix.reports.grid import Grid, caveats
+from leakmatrix.reports.grid import Grid
 from leakmatrix.reports.headings import Heading
 from leakmatrix.reports.severity import Room, needs, severity
 from leakmatrix.results import seen

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from html import escape
 from importlib.resources import files
 from typing import TypeVar
 from urllib.parse import quote, urlencode
@@ -13,8 +13,9 @@ from markupsafe import Markup
 from leakmatrix import __version__
 from leakmatrix.model.axes import AXES
 from leakmatrix.reports import notes, page_data, severity
+from leakmatrix.reports.captions import caption, caveats, coarsest_reach, peak
 from leakmatrix.reports.dimensions import GRID_AXIS
-from leakmatrix.reports.grid import Roll, Row, caption, caveats, coarsest_reach, peak, split
+from leakmatrix.reports.grid import Roll, Row, split
 from leakmatrix.reports.headings import Heading, as_lines, as_spans
 from leakmatrix.reports.overview import Square, overview
 from leakmatrix.reports.page_data import ROOMS
@@ -112,9 +113,8 @@ def _cells(row: Row | Roll, columns: Sequence[Column]) -> Markup:
         elif (entry := row.entry(column)) is None:
             cells.append("<td></td>")
         elif entry.is_control:
-            cells.append(
-                _cell("helps" if entry.effect == "stops it" else "control", "", entry.word)
-            )
+            kind = "helps" if entry.effect == "stops it" else "control"
+            cells.append(_cell(kind, "", entry.word))
         else:
             outcome = entry.outcome
             weak = outcome.quick or outcome.model or outcome.unseen or outcome.blind
@@ -129,19 +129,18 @@ def _verdict(status: Status, entry: Entry | None, weak: bool) -> tuple[str, str,
     if worst and worst.room:
         number, unit = worst.until(short=True)
         first = f"{sign} {number}" if status == "leak" else number
-        hidden = Markup("{}<i>, {}</i>").format(unit, word)  # a new one is named on the screen too
-        return f"{status} level-{worst.level}", first, hidden
+        return f"{status} level-{worst.level}", first, f"{unit}<i>, {word}</i>"
     return status + " partial" * (weak and status == "clean"), sign, word
 
 
-@lru_cache(maxsize=1024)
-def _cell(kind: str, sign: str, word: str, *details: str) -> Markup:
-    return Markup('<td class="{}">{}</td>').format(kind, _lines(sign, word, details))
+def _cell(kind: str, sign: str, word: str, *details: str) -> str:
+    return f'<td class="{kind}">{_lines(sign, word, details)}</td>'
 
 
-def _lines(sign: str, word: str, details: Sequence[str]) -> Markup:
-    below = Markup("").join(Markup(" <small>{}</small>").format(each) for each in details if each)
-    return Markup("{} <span>{}</span>{}").format(sign, word, below)
+def _lines(sign: str, word: str, details: Sequence[str]) -> str:
+    """HTML, of which only the details may hold users' text."""
+    below = "".join([f" <small>{escape(each, False)}</small>" for each in details if each])
+    return f"{sign} <span>{word}</span>{below}"
 
 
 def _square(square: Square) -> _Content:
@@ -153,13 +152,12 @@ def _square(square: Square) -> _Content:
     marks = square.marks([worst] if worst else own)
     marks += (untried := square.grid.untried(square.columns) if status == "clean" else [])
     kind, sign, word = _verdict(status, worst, bool(caveats(own) or untried))
-    size = coarsest_reach(own)
-    if worst and (found := severity.severity(worst)):
-        size = found.rate.partition(" per ")[0].replace(" of ", " ").removesuffix(" memory")
+    found = worst and severity.severity(worst)
+    size = found.size if found else coarsest_reach(own)
     if status not in ("leak", "known", "not-run"):
         word = notes.tally(status, number)
     marks = [f"{leaks} leaks"] * (leaks > 1) + marks
-    return kind, _lines(sign, word, [size, ", ".join(marks)]), {}
+    return kind, Markup(_lines(sign, word, [size, ", ".join(marks)])), {}
 
 
 def _need(square: Square) -> _Content:
@@ -172,5 +170,9 @@ def _need(square: Square) -> _Content:
     sampled = any(meter in entry.outcome.sampled for entry, meter in found.values())
     unsure = sampled or square.lacks_peaks or bool(caveats(square.entries))
     lines = [f"{peak(*found[room])} {name}" for room, name in ROOMS.items() if room in found]
-    text = _lines(Markup("<b></b>"), "", [*lines, ", ".join(["leaks"] * leaks + marks)])
-    return "need", text, sizes | {"data-leaks": leaks or None, "data-unsure": unsure or None}
+    text = _lines("<b></b>", "", [*lines, ", ".join(["leaks"] * leaks + marks)])
+    return (
+        "need",
+        Markup(text),
+        sizes | {"data-leaks": leaks or None, "data-unsure": unsure or None},
+    )

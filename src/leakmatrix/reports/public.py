@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from leakmatrix.model.units import count
+from leakmatrix.reports.captions import aside, caveats
 from leakmatrix.reports.dimensions import back_end
-from leakmatrix.reports.grid import Grid, Row, aside, caveats
+from leakmatrix.reports.grid import Grid, Row
 from leakmatrix.reports.leak import Leak
 from leakmatrix.results.table import Column, Entry
 from leakmatrix.text import listed, one_line
@@ -30,7 +31,8 @@ class Public:
 def public_reports(grids: Sequence[Grid], leaks: Sequence[Leak]) -> list[Public]:
     """Those that a scenario or a title names come first: a bare link may be only a fix's."""
     rows: defaultdict[str, dict[tuple[Grid, Row], None]] = defaultdict(dict)
-    titles, links, named = {}, set(), set()
+    titles: dict[str, str] = {}
+    links, named = set(), set()
     for grid in grids:
         for row in (row for row in grid.rows if row.control_of is None):
             for entry in grid.entries(row).values():
@@ -66,7 +68,7 @@ def _public(
         grid, row, status, word = leak.grid, leak.row, "known", "reproduced"
         status += f" level-{leak.severity.level}" if leak.severity else ""
         cells = f"{len(leaking):,} of {count(len(leaking | dict(clean)), 'cell')}"
-        where = ", ".join(filter(None, (leak.place, leak.severity and leak.severity.rate)))
+        where = ", ".join(filter(None, (leak.place, leak.severity and leak.severity.told)))
         quick = " (quick)" * leak.worst.outcome.quick
         text = f"Leaks in {cells}. {where and f'Worst: {where}{quick}.'} {leak.remedy(leak.graver)}"
     elif clean:

@@ -4,9 +4,9 @@ import math
 from typing import NamedTuple
 
 from leakmatrix.model.growth import Interval, compare
-from leakmatrix.model.meters import DEVICE_MEMORY, GIB, HOST_MEMORY, Meter, row_of
+from leakmatrix.model.meters import DEVICE_MEMORY, GIB, HOST_MEMORY, METERS, Meter, row_of
 from leakmatrix.model.records import Finding
-from leakmatrix.model.units import format_amount
+from leakmatrix.model.units import format_amount, format_time
 from leakmatrix.results.table import Entry
 
 
@@ -21,7 +21,9 @@ class Room(NamedTuple):
 CARD = Room(24 * GIB, "a 24 GiB card", "device memory")
 HOST = Room(64 * GIB, "a 64 GiB host", "host memory")
 _ADDRESSES = Room(1 << 47, "the 128 TiB address space", "address space")
+_MEMORY = {DEVICE_MEMORY: CARD, HOST_MEMORY: HOST}
 _BY_METER = {
+    **{meter: _MEMORY.get(row.resource) for meter, row in METERS.items() if row.unit == "bytes"},
     "fds": Room(1024, "a limit of 1,024 fds"),
     "threads": Room(32_768, "a limit of 32,768 threads"),
     "file-bytes": Room(64 * GIB, "a 64 GiB disk", "files"),
@@ -51,15 +53,25 @@ class Severity(NamedTuple):
         return compare(mine, theirs.widened(JUMP)) == "above"
 
     @property
-    def rate(self) -> str:
-        """`518 MiB of device memory per step`."""
+    def _holds(self) -> str:
+        unsure = self.finding.meter == "pool" and self.room == HOST  # only that no card was seen
+        return "pool memory" if unsure else self.room.holds if self.room else ""
+
+    @property
+    def size(self) -> str:
+        """`518 MiB device`."""
+        amount = format_amount(self.finding.per_step, self.finding.unit) + "/s" * self.finding.timed
+        return f"{amount} {self._holds.removesuffix(' memory') or self.finding.meter}"
+
+    @property
+    def told(self) -> str:
+        """`518 MiB of device memory per step`, and who holds it."""
         finding = self.finding
-        what = f"of {self.room.holds}" if self.room and self.room.holds else finding.meter
-        if finding.meter == "pool" and self.room == HOST:  # no card was seen, which proves little
-            what = "of pool memory"
+        what = f"of {self._holds}" if self._holds else finding.meter
         per = "second" if finding.timed else "step"
         waits = " (it waits for the collector)" * (finding.kind == "uncollected")
-        return f"{format_amount(finding.per_step, finding.unit)} {what} per {per}{waits}"
+        held = f", held by {finding.holder}" if finding.holder else ""
+        return f"{format_amount(finding.per_step, finding.unit)} {what} per {per}{waits}{held}"
 
     @property
     def fills(self) -> str:
@@ -69,12 +81,10 @@ class Severity(NamedTuple):
 
     def until(self, *, short: bool = False) -> tuple[str, str]:
         """A number and its unit."""
-        number, unit = self.steps, "step"
         if self.finding.timed:
-            units = ((86_400, "day"), (3600, "hour"), (60, "minute"), (0, "second"))
-            size, unit = next(each for each in units if self.steps >= 2 * each[0])
-            number /= size or 1
-        return roughly(number, short=short), unit + "s" * (number >= 2)
+            number, _, unit = format_time(self.steps).partition(" ")
+            return number, unit
+        return roughly(self.steps, short=short), "step" + "s" * (self.steps >= 2)
 
 
 def roughly(number: float, *, short: bool = False) -> str:
@@ -102,13 +112,10 @@ def severity(entry: Entry) -> Severity | None:
 
 
 def room_of(meter: Meter, entry: Entry) -> Room | None:
-    row, outcome = row_of(meter), entry.outcome
-    if meter in _BY_METER or row.unit != "bytes":
-        return _BY_METER.get(meter)
     if meter in ("pool", "cl-bytes"):  # on a processor's ICD or back end they are the host's
-        seen = (*outcome.peaks, *(finding.meter for finding in outcome.findings))
+        seen = (*entry.outcome.peaks, *(finding.meter for finding in entry.outcome.findings))
         return CARD if entry.result.card or "device" in seen else HOST
-    return {DEVICE_MEMORY: CARD, HOST_MEMORY: HOST}.get(row.resource)
+    return _BY_METER.get(meter)
 
 
 def _is_untouched(mapped: Finding, entry: Entry) -> bool:
@@ -122,7 +129,9 @@ def _is_untouched(mapped: Finding, entry: Entry) -> bool:
 
 def needs(entry: Entry) -> dict[Room, Meter]:
     """For the card and the host, the meter with the highest peak."""
-    if not (peaks := entry.outcome.peaks):
-        return {}
-    highest = sorted(filter(peaks.get, peaks), key=peaks.__getitem__)
-    return {room: meter for meter in highest if (room := room_of(meter, entry))}
+    peaks = entry.outcome.peaks
+    found: dict[Room, Meter] = {}
+    for meter, size in peaks.items():
+        if (room := room_of(meter, entry)) and size > peaks.get(found.get(room, ""), 0):
+            found[room] = meter
+    return found

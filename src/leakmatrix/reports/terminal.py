@@ -13,7 +13,8 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from leakmatrix import console as messages
-from leakmatrix.reports.grid import Grid, Roll, Row, caption
+from leakmatrix.reports.captions import caption
+from leakmatrix.reports.grid import Grid, Roll, Row
 from leakmatrix.reports.headings import as_rows
 from leakmatrix.reports.leak import Leak
 from leakmatrix.reports.notes import GRAVE, Note, headline, provenance, tallies

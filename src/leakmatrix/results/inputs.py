@@ -17,6 +17,7 @@ from leakmatrix.results.junit_reader import Problem, place_of, read_junit
 from leakmatrix.results.merge import disowned
 from leakmatrix.results.status import GRAVITY, status_of
 from leakmatrix.results.store import CellResult
+from leakmatrix.stored import Fields
 from leakmatrix.text import printable
 
 MAX_BYTES = 128 << 20  # of one file
@@ -151,7 +152,8 @@ def _fit(result: CellResult, allowance: int) -> CellResult:
             curves = tuple(curve for curve in curves if curve.meter == outcome.findings[0].meter)
             tail = log[-_SHORT_LOG:] if outcome.verdict == "error" else ""
             log = f"[cut: see the result file]\n{tail}" if outcome.verdict != "clean" else ""
-        outcomes[index] = Outcome(**vars(outcome) | {"curves": curves, "log": log})
+        own: Fields = {**vars(outcome), "curves": curves, "log": log}
+        outcomes[index] = Outcome(**own)
     date = result.date if result.date.tzinfo else result.date.replace(tzinfo=UTC)
     kept = {each.name: getattr(result, each.name) for each in fields(result)}
-    return CellResult(**kept | {"outcomes": tuple(outcomes), "date": date.astimezone(UTC)})
+    return replace(CellResult(**kept), outcomes=tuple(outcomes), date=date.astimezone(UTC))

@@ -80,24 +80,26 @@ const entryChip = ({ control_of: controlOf, status, word }) =>
   (controlOf ? html("span", { class: "chip control" }, "control: ", word) : chip(status, program && status === "leak" ? "leak" : word));
 
 function verdictOf(entry, run) {
+  const timed = entry.curves?.[0].seconds.length && !entry.loop;
   const say = (...words) => html("p", {}, words);
   return [
     say(entryChip(entry),
-      entry.steps && ` after ${counted(entry.steps, "step")}`,
-      entry.seconds && ` in ${duration(entry.seconds)}`),
-    entry.findings?.map(({ text, meter, per_second: perSecond, timed, process, holder, stack }, place) => html("div", { class: "finding" },
+      entry.steps && !timed && ` after ${counted(entry.steps, "step")}`,
+      entry.seconds && ` in ${duration(entry.seconds)}`,
+      entry.loop && ["; a step is a round of the loop at ", html("code", {}, entry.loop)]),
+    entry.findings?.map(({ text, meter, per_second: perSecond, process, holder, stack }, place) => html("div", { class: "finding" },
       say(html("strong", {}, text), !place && !program && entry.fills && `, which ${entry.fills}`),
       (process || holder || stack) && facts([
         ["Per second", perSecond && !timed && amount(perSecond, counts.includes(meter))],
         ["Process", process],
         ["Held by", holder && html("code", {}, holder)],
-        ["Stored at", stack?.map((line) => html("div", {}, html("code", {}, line)))],
+        ["Added to at", stack?.map((line) => html("div", {}, html("code", {}, line)))],
       ].filter(([, value]) => value)))),
     entry.reason && say(entry.reason),
     entry.exceeded && say("Known, but over its limit: ", entry.exceeded),
     entry.unchecked && say("Known, but ", entry.unchecked, "."),
     entry.stopped && say("Listed as a known leak, and has stopped leaking here."),
-    entry.status === "clean" && entry.reach && say("The smallest leak per step that would have shown: ", Object.entries(entry.reach).filter(([, size]) => size).map(figureText).join(", "), "."),
+    entry.status === "clean" && entry.reach && say("The smallest leak per ", timed ? "second" : "step", " that would have shown: ", Object.entries(entry.reach).filter(([, size]) => size).map(figureText).join(", "), "."),
     entry.unseen && say("No meter could see: ", reasons(entry.unseen)),
     entry.notes?.map((note) => say(note)),
     entry.quick && say("From a quick run, which can miss a small or late leak."),
