@@ -137,8 +137,9 @@ def _instead(leak: Leak, better: Sequence[Column], rivals: Sequence[Leak]) -> st
 
     nearest = sorted(better, key=distance)[:10]
     near = min(nearest, key=lambda c: distance(c)[0] + bool(grid.untried(runs[c.axes.id])))
-    # What it has and the worst cell lacks, such as a driver, only comes with its back end.
-    own = [(d, v) for d, v in points[near].items() if points[here].get(d, v) != v]
+    # A driver or a card that the worst cell lacks only comes with the back end.
+    differing = [(d, v) for d, v in points[near].items() if points[here].get(d) != v]
+    own = [(d, v) for d, v in differing if d in points[here] or d.form == "pinned"]
     name = " with ".join(d.prefix + spell(d, value) for d, value in own) or near.name
     entry, cell = near.entries[leak.row.scenario], runs[near.axes.id]
     if not leak.clean:

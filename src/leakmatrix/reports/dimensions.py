@@ -31,7 +31,6 @@ Point = dict[Dimension, str]  # a cell's value in each dimension that it has
 
 CARD = Dimension(seen.CARD)
 _ARCHITECTURE = Dimension(seen.ARCHITECTURE)
-_PINNED = [name for name, axis in AXES.items() if axis.form == "pinned"]
 _CPU, _GPU = "CPU", "GPU"
 _PLATFORMS = {"nvidia": "CUDA", "amd": "ROCm"}  # what runs on a vendor's card, if not OpenCL
 
@@ -76,21 +75,12 @@ def is_icd(dimension: Dimension, value: str) -> bool:
 
 def back_end(column: Column) -> str:
     """Its ICD, or what it runs on if it has no OpenCL, or "" if the matrix does not say."""
-    icd: str = (getattr(column.axes, _PINNED[0]) or "").partition("@")[0]
+    icd = (column.axes.icd or "").partition("@")[0]
     if icd not in built_in() or built_in()[icd].library:
         return icd
     if column.axes.driver:  # the axis is of NVIDIA's drivers
         return _PLATFORMS["nvidia"]
     return _PLATFORMS.get(column.card.split()[0].lower(), _GPU) if column.card else _CPU
-
-
-def needs_no_card(column: Column) -> bool:
-    """Whether its ICD runs on the processor, and so is the same whatever the driver."""
-    if column.card:
-        return False
-    pinned = (getattr(column.axes, name) for name in _PINNED)
-    rows = [built_in().get(value.partition("@")[0]) for value in pinned if value]
-    return any(row is None or (row.library and not row.vendor) for row in rows)
 
 
 def series_of(column: Column, axis: str, *, exact: bool = False) -> str | None:

@@ -146,9 +146,6 @@ class Grid:
         names = (names | {e.outcome.scenario for e in skipped if e.known}) - tried
         return [f"{count(len(names), 'leak')} not run"] * bool(names)
 
-    def headings_of(self, columns: Sequence[Column]) -> list[Heading]:
-        return [self.headings[column] for column in columns]
-
     def header(self, column: Column) -> list[str]:
         return as_lines(self.headings[column])
 

@@ -1,10 +1,9 @@
 """index.html: one static file, which JavaScript only adds to."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from importlib.resources import files
-from typing import TypeVar
 from urllib.parse import quote, urlencode
 
 import jinja2
@@ -24,7 +23,6 @@ from leakmatrix.results.status import LOOKS, Status
 from leakmatrix.results.table import Column, Entry
 from leakmatrix.text import printable, short_commit, web_link
 
-T = TypeVar("T")
 _Content = tuple[str, Markup, Mapping[str, object]]  # a square's classes, text and attributes
 
 _MAX_COLUMNS = 14  # so many fit beside the legend at 1400 px; a wider table is cut into several
@@ -56,9 +54,8 @@ def render(report: Report) -> str:
         "looks": LOOKS,
         "address": _address,
         "number": number,
-        "grid_axis": GRID_AXIS,
         "split": lambda columns: split(columns, _MAX_COLUMNS),
-        "batches": _batches,
+        "max_columns": _MAX_COLUMNS,
         "cells": _cells,
         "square": _square,
         "need": _need,
@@ -73,7 +70,6 @@ def render(report: Report) -> str:
         overview=overview(report.grids),
         peaks=overview(report.grids, peaks=True),
         data=page_data.everything(report, number),
-        max_columns=_MAX_COLUMNS,
         scripts=_SCRIPTS,
         asset=lambda name: Markup((assets / name).read_text("utf-8")),
         version=__version__,
@@ -88,11 +84,6 @@ def _address(library: str, **values: str) -> str:
 
 def _breakable(name: str) -> Markup:
     return Markup("<wbr>").join(re.split(r"(?<=_)|(?<=::)", printable(name)))
-
-
-def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    parts = -(-len(items) // _MAX_COLUMNS)
-    return (items[n * len(items) // parts : (n + 1) * len(items) // parts] for n in range(parts))
 
 
 def _names(headings: Sequence[Heading]) -> list[str]:

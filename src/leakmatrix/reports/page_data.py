@@ -10,7 +10,7 @@ from leakmatrix.model.axes import AXES
 from leakmatrix.model.meters import METERS
 from leakmatrix.model.peaks import format_peak
 from leakmatrix.model.units import format_estimate
-from leakmatrix.reports.dimensions import GRID_AXIS, needs_no_card, series_of, spellings
+from leakmatrix.reports.dimensions import GRID_AXIS, series_of, spellings
 from leakmatrix.reports.grid import Grid, Row
 from leakmatrix.reports.notes import unchecked
 from leakmatrix.reports.report import Report
@@ -74,7 +74,6 @@ def _summary(grid: Grid, column: Column) -> dict[str, Any]:
         "heading": " · ".join(grid.header(column)),
         "values": _filled(**values),
         "spellings": {} if column.foreign else {name: spellings(column, name) for name in AXES},
-        "anyCard": needs_no_card(column),
     }
 
 

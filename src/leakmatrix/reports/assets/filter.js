@@ -6,16 +6,11 @@ const SHOWN = {
   undecided: ["error", "missing", "inconclusive", "known-inconclusive"],
 };
 
-const icdAxis = Object.keys(forms).find((axis) => forms[axis] === "pinned");
 const isWhere = (axis) => ["pinned", "series"].includes(forms[axis]);
 const goesBy = (column, axis, value) =>
   column.values[axis] === value || column.spellings[axis]?.includes(value.toLowerCase());
 
-function chosen(column, choice) {
-  // A CPU's ICD is the same on every driver, but answers for one only if that ICD was asked for.
-  const anyWillDo = (axis) => forms[axis] === "series" && !column.values[axis] && column.anyCard && choice[icdAxis];
-  return Object.entries(choice).every(([axis, value]) => !value || goesBy(column, axis, value) || anyWillDo(axis));
-}
+const chosen = (column, choice) => Object.entries(choice).every(([axis, value]) => !value || goesBy(column, axis, value));
 
 // A version keeps its whole row, with the chosen back ends outlined, so that the others can be weighed.
 function filterVersions(section, choice, rows) {

@@ -97,7 +97,7 @@ function start() {
   for (const field of fields.filter(({ name }) => forms[name])) {
     const values = new Set(columns.map((column) => column.library && column.values[field.name]).filter(Boolean));
     for (const value of [...values].sort(new Intl.Collator("en", { numeric: true }).compare)) {
-      field.add(new Option(field.name === icdAxis && value === "none" ? "none (CPU or CUDA)" : value, value));
+      field.add(new Option(forms[field.name] === "pinned" && value === "none" ? "none (CPU or CUDA)" : value, value));
     }
   }
   addEventListener("popstate", followAddress);
