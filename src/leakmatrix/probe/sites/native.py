@@ -35,7 +35,9 @@ PLUMBING = re.compile(
     rf"{ALLOCATOR.pattern}|testing(::|\.)|RUN_ALL_TESTS|_start$|_*(lib)?cudart|"
     r"runtime\.|x?_cgo_|.*\._(Cfunc_|cgo_|cgoCheck)"
 )
-SYSTEM_FILE = re.compile(r"/include/(c\+\+|gtest|gmock)/|_cgo_gotypes|g(test|mock)_main\.cc")
+SYSTEM_FILE = re.compile(
+    r"/include/(c\+\+|gtest|gmock)/|_cgo_gotypes|g(test|mock)_main\.cc|cuda_runtime\.h"
+)
 PYTHON = re.compile(r"(lib)?python\d|libffi|_ctypes\.")
 OURS = re.compile(r"0leakmatrix_test\.go")
 
