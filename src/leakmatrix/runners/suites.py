@@ -47,7 +47,7 @@ def with_suites(place: Place, cell: Cell) -> Place:
                 name=suite.name,
                 path=root + os.path.normpath(folder / suite.spelling),
                 folder=f"{root}{folder}",
-                tree=tree and f"{root}{tree}",
+                tree=f"{root}{tree}" if tree else None,
                 prefix=suite.prefix,
                 failure=failure,
                 log=log,

@@ -34,7 +34,7 @@ static void check(long run) {
     if (strstr(report, " result=\"skipped\"") || strstr(report, " timestamp=\"19"))
         stop("{\"skipped\": \"the test skips itself\"}\n", run);
     if (!strstr(report, "<testsuites tests=\"1\"") || !strstr(report, " status=\"run\""))
-        stop("{\"error\": \"its main does not run the one test that it is asked for\"}\n", run);
+        stop("{\"error\": \"the filter matches no test, or its main chooses the tests\"}\n", run);
 }
 
 static long next_order(void) {

@@ -49,6 +49,10 @@ class Skipped(Exception):
     """A requirement of the scenario is not met."""
 
 
+def fate_of(code: int) -> str:
+    return f"exited with {code}" if code >= 0 else f"was killed ({signal.strsignal(-code)})"
+
+
 def python_command(module: str, *arguments: str) -> list[str]:
     """A command that runs `main` of one of the probe's modules in the cell's interpreter."""
     return [sys.executable, "-c", f"from leakmatrix.probe.{module} import main; main()", *arguments]
@@ -264,7 +268,7 @@ class Subject:
             self._drain()
             self._watch()
             time.sleep(0.001)
-        return f"exited with {code}" if code >= 0 else f"was killed ({signal.strsignal(-code)})"
+        return fate_of(code)
 
 
 @contextlib.contextmanager

@@ -35,9 +35,7 @@ PLUMBING = re.compile(
     rf"{ALLOCATOR.pattern}|testing(::|\.)|RUN_ALL_TESTS|_start$|_*(lib)?cudart|"
     r"runtime\.|x?_cgo_|.*\._(Cfunc_|cgo_|cgoCheck)"
 )
-SYSTEM_FILE = re.compile(
-    r"/include/(c\+\+|gtest|gmock)/|_cgo_gotypes|g(test|mock)_main\.cc|cuda_runtime\.h"
-)
+SYSTEM_FILE = re.compile(r"/include/(c\+\+|gtest|gmock)/|_cgo_gotypes|cuda_runtime\.h")
 PYTHON = re.compile(r"(lib)?python\d|libffi|_ctypes\.")
 OURS = re.compile(r"0leakmatrix_test\.go")
 
@@ -119,7 +117,8 @@ def _name(frame: Frame) -> str:
 
 def _tells_whose(frame: Frame) -> bool:
     is_system = SYSTEM.match(frame.library) or SYSTEM_FILE.search(frame.place)
-    return not (is_system or PLUMBING.match(_name(frame)))
+    is_start = frame.function == "main" and re.search(r"_main\.cc|\+0x", frame.place)
+    return not (is_system or is_start or PLUMBING.match(_name(frame)))
 
 
 def _is_extensions(frame: Frame) -> bool:

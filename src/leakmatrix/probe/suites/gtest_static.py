@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 
-from leakmatrix.probe.suites.native import fate_of
+from leakmatrix.probe.process.subject import fate_of
 
 CHANNEL, SET_PIPE_SIZE = 3, 1031
 

@@ -6,7 +6,6 @@ import os
 import re
 import shlex
 import shutil
-import signal
 import struct
 import subprocess
 import tempfile
@@ -17,7 +16,7 @@ from typing import NamedTuple
 
 from leakmatrix.model.protocol import Built
 from leakmatrix.probe.process.outlet import keep_alive
-from leakmatrix.probe.process.subject import LOG_BYTES
+from leakmatrix.probe.process.subject import LOG_BYTES, fate_of
 from leakmatrix.probe.suites.base import Entry, Suite
 
 REPEATS = 2_000_000_000  # never reached; GoogleTest would set everything up anew for "for ever"
@@ -71,10 +70,6 @@ class Call(NamedTuple):
         fate = f"timed out after {seconds:g} s" if code is None else fate_of(code)
         last = "".join(f": {brief(line)}" for line in text.strip().splitlines()[-1:])
         raise Unlisted(f"{os.path.basename(self.arguments[0])} {fate}{last}", text)
-
-
-def fate_of(code: int) -> str:
-    return f"exited with {code}" if code >= 0 else f"was killed ({signal.strsignal(-code)})"
 
 
 def brief(text: str) -> str:
