@@ -149,6 +149,7 @@ def test_what_the_tests_need_and_where_pytest_looks_are_taken_over(tmp_path):
             {"pytest.ini": "[pytest]\naddopts = -n auto --cov\ntimeout = 5"},
             ["pytest-timeout", "pytest-xdist"],
         ),
+        ({"tox.ini": "[pytest]\naddopts = -p no:cacheprovider -p asyncio"}, ["pytest-asyncio"]),
         ({"setup.cfg": "[tool:pytest]\nrequired_plugins = pytest-own>=2"}, ["pytest-own>=2"]),
         ({"tests/test_it.py": "def test_it(tmp_path, mocker): ..."}, ["pytest-mock"]),
         (

@@ -83,27 +83,13 @@ class Seen:
             return None
         needs = {*by_name(at(project, "project", "dependencies") or []), canonicalize_name(name)}
         extras = at(project, "project", "optional-dependencies") or {}
-        lists = [
-            f
-            for f in sources
-            if f.suffix == ".txt" and "requirements" in str(f.relative_to(folder))
-        ]
-        suite = [
-            file
-            for file in sources
-            if file.name == "conftest.py"
-            or (file.suffix == ".py" and any(file.is_relative_to(folder / path) for path in tests))
-        ]
-        lines = [line for file in lists for line in _read(file.parent, file.name).splitlines()]
-        wanted = pytest_needs.requirements(project, keys, lines, "\n".join(map(_start_of, suite)))
+        wanted = by_name(_for_tests(folder, project, keys, tests, sources) if not native else ())
         return cls(
             name=name,
             tests=tests,
             module=_module(folder, name),
             extra=next((key for key in TEST_GROUPS if key in extras and not native), None),
-            requirements=tuple(
-                t for n, t in by_name(wanted).items() if n not in needs and not native
-            ),
+            requirements=tuple(text for each, text in wanted.items() if each not in needs),
             python=_python(metadata.required_python(partial(_read, folder))),
             apis=tuple(api for api, signs in APIS.items() if _uses(signs, needs, sources)),
             native=native,
@@ -161,6 +147,23 @@ def _tests(folder: Path, named: list[str], sources: list[Path]) -> tuple[str, ..
         above = [each for each in file.relative_to(folder).parents if each.name in _TEST_FOLDERS]
         paths.append(folder / above[-1] if above else file)
     return tuple(dict.fromkeys(str(path.relative_to(folder)) for path in paths))
+
+
+def _for_tests(
+    folder: Path,
+    project: dict[str, Any],
+    keys: dict[str, list[str]],
+    tests: tuple[str, ...],
+    sources: list[Path],
+) -> list[str]:
+    listed, code = [], []
+    for file in sources:
+        inner = file.relative_to(folder)
+        if file.suffix == ".txt" and "requirements" in str(inner):
+            listed += _read(folder, str(inner)).splitlines()
+        elif file.suffix == ".py" and any(map(inner.is_relative_to, ("conftest.py", *tests))):
+            code.append(_start_of(file))
+    return pytest_needs.requirements(project, keys, listed, "\n".join(code))
 
 
 def _module(folder: Path, name: str) -> str | None:

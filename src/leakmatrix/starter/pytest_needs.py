@@ -13,9 +13,10 @@ from packaging.utils import canonicalize_name
 from leakmatrix.starter.metadata import Read, at
 
 TEST_GROUPS = ("test", "tests", "testing")
-# A plugin's signs: among pytest's keys and options, and in the tests. Coverage needs no plugin.
+# A plugin's signs: among pytest's keys and options, and in the tests, beside an import of it.
+# Coverage needs no plugin.
 _PLUGINS = {
-    "pytest-asyncio": (r"\basyncio[_-](mode|default)", r"mark\.asyncio|\bpytest_asyncio\b"),
+    "pytest-asyncio": (r"\basyncio[_-](mode|default)", r"mark\.asyncio"),
     "pytest-benchmark": (r"--benchmark-", r"def \w+\([^)]*\bbenchmark\b|mark\.benchmark"),
     "pytest-django": (r"DJANGO_SETTINGS_MODULE|--ds\b|--reuse-db", r"mark\.django_db"),
     "pytest-doctestplus": (r"doctest[_-]plus|--doctest-rst", None),
@@ -23,21 +24,21 @@ _PLUGINS = {
     "pytest-forked": (r"--forked", r"mark\.forked"),
     "pytest-html": (r"--html\b", None),
     "pytest-instafail": (r"--instafail", None),
-    "pytest-mock": (r"mock_use_standalone", r"def \w+\([^)]*\bmocker\b|\bpytest_mock\b"),
+    "pytest-mock": (r"mock_use_standalone", r"def \w+\([^)]*\bmocker\b"),
     "pytest-mpl": (r"--mpl\b", r"mark\.mpl_image_compare"),
     "pytest-order": (r"--order-", r"mark\.order\b"),
     "pytest-randomly": (r"--randomly-", None),
     "pytest-repeat": (r"--count\b", r"mark\.repeat\b"),
     "pytest-rerunfailures": (r"--reruns", r"mark\.flaky\b"),
     "pytest-socket": (r"--disable-socket|--allow-hosts", None),
-    "pytest-subtests": (None, r"\bpytest_subtests\b"),
+    "pytest-subtests": (None, None),
     "pytest-timeout": (r"(?m)^timeout(_\w+)? |--timeout", r"mark\.timeout\b"),
     "pytest-trio": (r"\btrio_mode", r"mark\.trio\b"),
     "pytest-xdist": (r"(?<!\S)-n(\s*\d|\s*auto|\s*logical|=)|--dist\b|--numproc", r"\bworker_id\b"),
     "anyio": (r"\banyio_mode", r"mark\.anyio\b"),
-    "hypothesis": (r"--hypothesis-", r"(?m)^(import|from) hypothesis\b"),
-    "numpy": (None, r"(?m)^(import|from) numpy\b"),
-    "scipy": (None, r"(?m)^(import|from) scipy\b"),
+    "hypothesis": (r"--hypothesis-", None),
+    "numpy": (None, None),
+    "scipy": (None, None),
 }
 _INI_FILES = {"pytest.ini": "pytest", ".pytest.ini": "pytest", "tox.ini": "pytest"}
 _INI_FILES["setup.cfg"] = "tool:pytest"
@@ -58,6 +59,7 @@ def configuration(read: Read, project: dict[str, Any]) -> dict[str, list[str]]:
         own = at(tomllib.loads(read("pytest.toml")), "pytest")
     tool = at(project, "tool", "pytest")
     first, second, *later = map(ini, _INI_FILES)
+    keys: dict[str, Any]
     keys = next(filter(None, [own, first, second, at(tool, "ini_options"), tool, *later]), {})
     return {k: [*map(str, v)] if isinstance(v, list) else str(v).split() for k, v in keys.items()}
 
@@ -77,24 +79,22 @@ def requirements(
         ]
     )
     configured = "\n".join(f"{key} {' '.join(words)}" for key, words in keys.items())
-    loaded = re.findall(r"(?<!\S)-p\s*(pytest_\w+)", configured)
-    for line in re.findall(r"(?m)^pytest_plugins\s*=\s*([^=]*?[\])\"'])\s*$", tests):
-        loaded += re.findall(r"""["'](pytest_\w+)""", line)
-    shown = [
-        plugin
+    modules = re.findall(r"(?m)^(?:import|from) (\w+)", tests)
+    modules += re.findall(r"""["'](pytest_\w+)""", tests)  # as in `pytest_plugins`
+    modules += (f"pytest_{name}" for name in re.findall(r"-p\s*(?:pytest_)?(\w+)", configured))
+    used = set(map(canonicalize_name, modules)) - {"pytest"}
+    found = {
+        plugin: declared.get(plugin, plugin)
         for plugin, (in_keys, in_tests) in _PLUGINS.items()
-        if (in_keys and re.search(in_keys, configured)) or (in_tests and re.search(in_tests, tests))
-    ]
-    imported = set(map(canonicalize_name, re.findall(r"(?m)^(?:import|from) (\w+)", tests)))
-    # A module's name may be a stranger's package, so only what the project declares is taken.
-    used = (imported | {*map(canonicalize_name, loaded)}) - {"pytest"}
-    found = {name: text for name, text in declared.items() if name in used or "pytest-" in name}
-    found = (
-        {name: name for name in shown} | {n: declared[n] for n in shown if n in declared} | found
-    )
+        if plugin in used
+        or (in_keys and re.search(in_keys, configured))
+        or (in_tests and re.search(in_tests, tests))
+    }
+    # A module's name may be a stranger's package, so of others only the declared ones are taken.
+    found |= {name: text for name, text in declared.items() if name in used or "pytest-" in name}
     found |= by_name(keys.get("required_plugins", ()))
     found |= by_name(_members(groups, next((g for g in TEST_GROUPS if g in groups), "")))
-    extra = next((extras[key] for key in TEST_GROUPS if key in extras), [])
+    extra: list[str] = next((extras[key] for key in TEST_GROUPS if key in extras), [])
     return [text for name, text in found.items() if name not in by_name(extra)]
 
 
