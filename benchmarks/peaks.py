@@ -19,7 +19,7 @@ from record import LEAKMATRIX
 
 MIB, TOLERANCE = 1 << 20, 0.05
 HEAD = f"""\
-import ctypes, sys
+import ctypes, sys, time
 sys.path.insert(0, {str(Path(__file__).parent.absolute() / "workloads/gpu")!r})
 SIZE = {8 * MIB}
 """
@@ -96,6 +96,7 @@ GPU = {
         def work():
             array = jax.device_put(DATA).block_until_ready()  # here
             array.delete()
+            time.sleep(0.002)  # another thread gives the bytes back
         """,
     ),
     "jax_computes": (
@@ -107,6 +108,7 @@ GPU = {
         def work():
             array = (WEIGHTS + WEIGHTS).block_until_ready()  # here
             array.delete()
+            time.sleep(0.002)  # another thread gives the bytes back
         """,
     ),
     "cuda": (
@@ -138,7 +140,8 @@ def run(folder: str, *command: object) -> subprocess.CompletedProcess[str]:
 
 def measure(name: str, meter: str, body: str) -> tuple[bool, str]:
     source = HEAD + textwrap.dedent(body) + "\nimport leakmatrix\n"
-    source += "case = leakmatrix.scenario(steps=300)(lambda: work)\n"
+    length = "budget=4" if "jax" in name else "steps=300"  # XLA's queue of events fills for longer
+    source += f"case = leakmatrix.scenario({length})(lambda: work)\n"
     line = next(n for n, text in enumerate(source.splitlines(), 1) if "# here" in text)
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
         (file := Path(folder, f"brief_{name}.py")).write_text(source)
@@ -167,7 +170,7 @@ def measure(name: str, meter: str, body: str) -> tuple[bool, str]:
     said += f"; explain {'names' if has_line else 'misses'} line {line}"
     if not (is_near and has_line):
         shown = {key: result[key] for key in ("reason", "peaks", "held", "on_top", "sampled")}
-        said += f"\n{shown}\n{explained.stdout[:1500]}{explained.stderr[-600:]}"
+        said += f"\n{shown}\n{explained.stdout[-2500:]}{explained.stderr[-600:]}"
     return is_near and has_line, said
 
 

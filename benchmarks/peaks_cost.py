@@ -1,18 +1,22 @@
-"""What peaks add to the time of the 48 labelled workloads. It exits 1 if that is over 3%.
+"""What peaks add to the processor time of the 48 labelled workloads. It exits 1 over 3%.
 
-A copy of the source has the marks cut out. The two take turns on each workload, and change places
-from one workload to the next.
+A copy of the source has the marks cut out. The two judge each workload at the same time, so that
+both meet the same machine.
 """
 
 import argparse
+import json
 import os
-import resource
 import shutil
+import statistics
+import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from verdict import HERE, OURS, labelled, timed
+from verdict import HERE, OURS, labelled
 
 import leakmatrix
 
@@ -21,7 +25,8 @@ CUTS = {  # a file, a text in it, and what stands there without peaks
     "probe/sources/scenario.py": ("self._is_as_written = True", "self._is_as_written = False"),
     "probe/native/blocks.c": ("block && sees_blocks ?", "0 ?"),
     "probe/native/marks.c": ("int64_t change) {", "int64_t change) { return;"),
-    "probe/worker/inside.py": ("self.pools.follow()", "return {}"),
+    "probe/worker/inside.py": ("if not after_steps:", "if True:"),
+    "probe/verdict/peaks.py": ("start, *steps = stretches", 'return {"peaks": {}}'),
 }
 
 
@@ -34,43 +39,38 @@ def copy(folder: Path, cuts: dict[str, tuple[str, str]]) -> str:
     return str(folder)
 
 
-def seconds(source: str, file: Path, flags: list[str]) -> tuple[float, float, bool]:
-    """By the clock and of the processor, and whether it gave a peak."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    done, took = timed(*OURS, "check", *flags, str(file), PYTHONPATH=source)
-    if not done.stdout:
-        sys.exit(done.stderr)
-    used = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-    return took, used, "peak: " in done.stdout
+def seconds(command: list[str], source: str) -> tuple[float, dict]:
+    """Of the processor, in all of its processes."""
+    variables = os.environ | {"PYTHONPATH": source}
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # or every start would compile its imports
+    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE) as process:
+        (result,) = json.load(process.stdout)
+        return sum(os.wait4(process.pid, 0)[2][:2]), result
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="time the quick pass")
-    flags = ["--quick"] * parser.parse_args().quick
-    totals = {"with": [0.0, 0.0, 0], "without": [0.0, 0.0, 0]}
-    with tempfile.TemporaryDirectory() as name:
+    flags, rows = ["--quick"] * parser.parse_args().quick, []
+    with tempfile.TemporaryDirectory() as name, ThreadPoolExecutor(2) as pool:
         folder, file = Path(name), Path(name, "workload.py")
-        sources = {"with": copy(folder / "a", {}), "without": copy(folder / "b", CUTS)}
+        sources = copy(folder / "with", {}), copy(folder / "without", CUTS)
+
+        check = partial(seconds, [*OURS, "check", *flags, "--json", str(file)])
         file.write_text("import numpy, pyopencl\ndef step(): pass")
-        for source in sources.values():  # untimed, to fill the caches
-            seconds(source, file, ["--quick"])
-        for number, workload in enumerate(labelled(HERE / "workloads/basic")):
+        list(pool.map(check, sources))  # untimed, to fill the caches
+        for workload in labelled(HERE / "workloads/basic"):
             file.write_text(workload.source)
-            found = {
-                s: seconds(sources[s], file, flags) for s in sorted(sources, reverse=number % 2)
-            }
-            for side, figures in found.items():
-                totals[side] = [a + b for a, b in zip(totals[side], figures, strict=True)]
-            print(
-                f"{found['with'][0]:6.2f} {found['without'][0]:6.2f} s {workload.name}", flush=True
-            )
-    for side, (took, used, peaks) in totals.items():
-        print(f"{side} peaks: {took:.1f} s, {used:.1f} s of the processor; {peaks} gave a peak")
-    by_clock, by_processor = (totals["with"][at] / totals["without"][at] - 1 for at in (0, 1))
-    print(f"Peaks add {by_clock:+.1%}, and {by_processor:+.1%} of the processor's time.")
-    print(f"The load was {os.getloadavg()[0]:.1f}.")
-    return int(by_clock > MOST)
+            (ours, result), (bare, without) = pool.map(check, sources)
+            if "error" in (result["verdict"], without["verdict"]) or without["peaks"]:
+                sys.exit(f"{workload.name}: {result}\n{without}")
+            rows.append((ours, bare))
+            print(f"{ours:6.2f} s {bare:6.2f} s {workload.name}", flush=True)
+    ours, bare = map(sum, zip(*rows, strict=True))
+    usual = statistics.median(a / b for a, b in rows)
+    print(f"{ours:.1f} s with peaks and {bare:.1f} s without: {ours / bare - 1:+.1%}.")
+    print(f"The median workload: {usual - 1:+.1%}. The load was {os.getloadavg()[0]:.1f}.")
+    return int(ours / bare - 1 > MOST)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ It speaks the ordinary step protocol. One byte in a shared file tells it what a 
 
 from __future__ import annotations
 
-import ctypes
 import enum
 import gc
 import importlib
@@ -15,15 +14,12 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from types import FrameType
-from typing import Any
 
 from leakmatrix.model.meters import HOST_MEMORY, row_of
 from leakmatrix.model.sites import Inspection, Site
-from leakmatrix.probe.process.gauges import SITE_BYTES
-from leakmatrix.probe.sites import holders, lines, pools, queues, stacks
+from leakmatrix.probe.sites import holders, lines, pools, queues, stacks, tracing
 from leakmatrix.probe.sites.census import Census, Key, growing
-from leakmatrix.probe.sites.names import call, is_ours
+from leakmatrix.probe.sites.names import call
 from leakmatrix.probe.worker import loop
 from leakmatrix.probe.worker.scenarios import drains
 
@@ -42,26 +38,8 @@ class Mode(enum.IntEnum):
 
 
 def _traced(step: Step) -> Step:
-    site = (ctypes.c_char * SITE_BYTES).in_dll(ctypes.CDLL(None), "leakmatrix_site")
-    spelled: dict[tuple[str, int], bytes] = {}
-
-    def trace(frame: FrameType, event: str, _: object) -> Any:
-        at = frame.f_back if event == "return" else frame
-        stack: list[bytes] = []
-        while at and len(stack) < lines.DEPTH:
-            code, line = at.f_code, at.f_lineno
-            if (key := (code.co_filename, line)) not in spelled:
-                text = call(code.co_name, code.co_filename, line)
-                spelled[key] = b"" if is_ours(code.co_filename) else text.encode(errors="replace")
-            if not spelled[key]:
-                break
-            stack.append(spelled[key])
-            at = at.f_back
-        site.value = b"\n".join(stack)[: SITE_BYTES - 1]
-        return trace
-
     def traced() -> None:
-        sys.settrace(trace)
+        sys.settrace(tracing.trace)
         step()
         sys.settrace(None)
 

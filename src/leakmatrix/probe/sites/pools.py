@@ -135,7 +135,7 @@ class AtPeak:
 
     def __init__(self) -> None:
         self._blocks: dict[str, Blocks] = {}
-        self._jax, self._most, self._arrays = Jax(), 0, list[Block]()
+        self._jax, self._used, self._most, self._arrays = Jax(), 0, 0, list[Block]()
 
     def look(self) -> None:
         """Call it as often as may be, and never while a framework is being imported."""
@@ -143,10 +143,18 @@ class AtPeak:
             for name in (FRAMEWORKS.keys() & sys.modules.keys()) - self._blocks.keys():
                 self._blocks[name] = list
                 self._blocks[name] = self._record(name, sys.modules[name])
-            if (jax := self._jax.library()) and (used := self._jax.used(jax) or 0) > self._most:
+            if jax := self._jax.library():
+                self._list_arrays(jax)
+
+    def _list_arrays(self, jax: Any) -> None:
+        """Each time that it comes to its peak, since the bytes may be there before their array."""
+        before, self._used = self._used, self._jax.used(jax) or 0
+        self._most = max(self._most, self._used)
+        if before < self._used >= self._most / FULLER:
+            total = sum(array.nbytes for array in jax.live_arrays())
+            if total > FULLER * sum(size for size, _ in self._arrays):
                 with _jax(jax) as blocks:
-                    self._arrays = [(size, [*frames]) for size, frames in blocks()]
-                self._most = round(FULLER * used)
+                    self._arrays = [*blocks()]
 
     def _record(self, name: str, module: Any) -> Blocks:
         if name == "torch":

@@ -12,7 +12,10 @@ from leakmatrix.probe.worker.references import References
 class Inside:
     def __init__(self, step: Callable[[], object] | None = None) -> None:
         self.pools, self._references = Pools(), References(step)
-        self._of_set_up = self._marks() if step else {}
+        self._of_set_up = {}
+        if step:
+            self.pools.follow()
+            self._of_set_up = self.pools.marks()
 
     def read(self, *, after_steps: bool = False) -> dict[str, object]:
         """For each meter, its parts by name.
@@ -23,12 +26,7 @@ class Inside:
         found["pool"] = {**self.pools.read(), **found.get("pool", {})}
         if not after_steps:
             return {**found, "references": self._references.read()}
-        marks = {
-            name: (used, most, self._of_set_up.get(name, (0, 0))[1])
-            for name, (used, most) in self._marks().items()
-        }
-        return {**found, "marks": marks}
-
-    def _marks(self) -> dict[str, tuple[int, int]]:
         self.pools.follow()
-        return self.pools.marks()
+        now = self.pools.marks() if found["pool"] else {}
+        marks = {name: (*mark, self._of_set_up.get(name, (0, 0))[1]) for name, mark in now.items()}
+        return {**found, "marks": marks}

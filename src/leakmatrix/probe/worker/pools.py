@@ -436,7 +436,7 @@ class Pools:
     def __init__(self) -> None:
         self._adapters = [kind() for kind in Pool.__subclasses__()]
         self._used: dict[str, int] = {}
-        self._unfollowed = list(self._adapters)
+        self._unfollowed = [p for p in self._adapters if type(p).follow is not Pool.follow]
 
     def read(self) -> dict[str, int]:
         """The bytes in use in each pool that is in use."""
