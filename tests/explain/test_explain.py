@@ -265,7 +265,7 @@ needy = scenario(steps=48)(lambda: lambda: scratch())
 
 def test_a_clean_scenario_has_its_peaks_listed_by_line(tmp_path):
     text, out = explain(write(tmp_path, {"needy.py": NEEDY}) / "needy.py", code=0)
-    start, steps = text.split("the peak of the steps")
+    start, steps = text.split("the steps' peak")
     assert "90 MiB: <module> at needy.py:3" in start
     assert "20 MiB: <module> at needy.py:2" in steps
     assert "8 MiB: scratch at needy.py:6\n      <lambda> at needy.py:8" in steps

@@ -70,7 +70,7 @@ SECTIONS = (
         folded=True,
     ),
     Section("Could not tell", UNDECIDED),
-    Section("Larger peaks", ("rose",), "Only a rise over the matrix's peak-limit fails."),
+    Section("Larger peaks", ("rose",), "Only a rise over peak-limit is measured again, and fails."),
     Section("Peaks that could not be held to the limit", ("uncompared",)),
     Section("Fixed", ("fixed", "smaller")),
     Section(

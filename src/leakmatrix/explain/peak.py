@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 from leakmatrix.explain.explanation import inspected, listing
 from leakmatrix.explain.shown import shown_name
 from leakmatrix.model.growth import COMPILING, FIRST_STEPS
-from leakmatrix.model.meters import MIB, Meter, row_of
+from leakmatrix.model.meters import MIB, Meter, Reading, row_of
 from leakmatrix.model.protocol import Job, Record
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.sites import Inspection, SiteKind
@@ -38,45 +39,36 @@ def weight(outcome: Outcome) -> tuple[int, int]:
 def at_peak(place: Place, job: Job, judged: Judged, outcome: Outcome) -> str:
     """`job` is the one that gave the verdict. A start that needs more is listed too."""
     place.status(f"looking at the peak of {shown_name(outcome.scenario)}")
-    peak = outcome.peaks.get("heap", 0)
-    spike = peak - outcome.held.get("heap", peak) - outcome.on_top.get("heap", 0)
-    moments = {"the peak": COMPILING}
-    if (
-        spike > (row_of("heap").peak_floor or 0)
-        and outcome.on_top
-        and outcome.file not in job.suites
-    ):
-        moments = {"the peak, during the start": 0, "the peak of the steps": spike + COMPILING}
-    lines: list[str] = []
-    for moment, lift in moments.items():
-        asked = Inspection(
-            warm_up=1,
-            window=0 if not lift else FIRST_STEPS if outcome.findings else outcome.steps,
-            collect=True,
-            meters=tuple(outcome.peaks) if lift else ("heap",),
-            seconds=max(SECONDS, 2 * outcome.seconds * outcome.is_watched),
-            lift=lift,
-        )
-        lines += _lists(moment, inspected(place, job, judged, outcome, asked), outcome)
-    return "\n".join(lines).strip()
+    in_steps = {m: size + outcome.on_top.get(m, 0) for m, size in outcome.held.items()}
+    spike = outcome.peaks["heap"] - in_steps["heap"] if "heap" in outcome.on_top else 0
+    asked = Inspection(
+        warm_up=1,
+        window=FIRST_STEPS if outcome.findings else outcome.steps,
+        collect=True,
+        meters=tuple(outcome.peaks),
+        seconds=max(SECONDS, 2 * outcome.seconds * outcome.is_watched),
+        lift=spike + COMPILING,
+    )
+    moments = [("the peak", asked, outcome.peaks)]
+    if spike > MIB and outcome.file not in job.suites:
+        start = replace(asked, window=0, meters=("heap",), lift=0)
+        moments = [("the start's peak", start, outcome.peaks), ("the steps' peak", asked, in_steps)]
+    lists = (
+        _lists(name, inspected(place, job, judged, outcome, each), sizes)
+        for name, each, sizes in moments
+    )
+    return "\n".join(chain(*lists)).strip()
 
 
-def _lists(moment: str, records: list[Record], outcome: Outcome) -> Iterator[str]:
+def _lists(moment: str, records: list[Record], expected: Reading) -> Iterator[str]:
     sites = [site for record in records for site in record.sites]
-    notes = [record.note for record in records if record.note]
     for kind, (meter, what) in LISTS.items():
-        if own := [site for site in sites if site.kind == kind]:
-            total = sum(site.size for site in own)
+        if own := [replace(site, count=0) for site in sites if site.kind == kind]:
+            total, whole = sum(site.size for site in own), expected.get(meter, 0)
             yield f"{what}, alive at {moment} ({format_bytes(total)}):"
-            yield from listing([replace(site, count=0) for site in own])
-            whole = _expected(outcome, meter, moment)
+            yield from listing(own)
             if kind != "native" and total + OWN * (meter == "heap") < SEEN * whole:
                 yield f"  The verdict's run had {format_bytes(whole)}. {REST}"
             yield ""
+    notes = [record.note for record in records if record.note]
     yield from notes or ([] if sites else ["No stacks could be taken at the peak."])
-
-
-def _expected(outcome: Outcome, meter: Meter, moment: str) -> int:
-    if "steps" in moment:
-        return outcome.held.get(meter, 0) + outcome.on_top.get(meter, 0)
-    return outcome.peaks.get(meter, 0)
