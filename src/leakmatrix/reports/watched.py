@@ -1,11 +1,10 @@
 """The answer on a watched program, in a few lines."""
 
-import textwrap
 from collections.abc import Iterator
 
-from leakmatrix.model.peaks import format_peak
+from leakmatrix.model.meters import row_of
 from leakmatrix.model.records import Finding, Outcome
-from leakmatrix.model.units import count, format_amount, format_bytes, format_reach, format_time
+from leakmatrix.model.units import count, format_amount, format_bytes, format_time
 
 MOST_FINDINGS = 4
 
@@ -31,12 +30,21 @@ def _details(outcome: Outcome) -> Iterator[str]:
         yield f"and {len(more)} more on the page"
     yield from outcome.notes
     if outcome.verdict == "clean":
-        step = "round" if outcome.loop else "second"
-        yield from textwrap.wrap(f"would have seen, per {step}: {format_reach(outcome.reach)}", 96)
-    yield from (f"peak: {format_peak(outcome, meter)}" for meter in outcome.peaks)
+        yield f"{_reach(outcome)} a {'round' if outcome.loop else 'second'} would have shown"
+    if peaks := [f"{format_bytes(size)} {meter}" for meter, size in outcome.peaks.items()]:
+        yield f"peak: {'at least ' * (len(outcome.sampled) == len(peaks))}{', '.join(peaks)}"
     yield from (f"not seen: {what}: {why}" for what, why in outcome.unseen.items())
     if outcome.findings:
         yield from (f"the {meter} meter is blind: {why}" for meter, why in outcome.blind.items())
+
+
+def _reach(outcome: Outcome) -> str:
+    """The finest meter of each kind of memory. The page has them all."""
+    sizes = sorted(outcome.reach.items(), key=lambda each: -each[1])
+    finest = {
+        row_of(m).resource: (m, size) for m, size in sizes if size and row_of(m).unit == "bytes"
+    }
+    return "a leak of " + " or ".join(f"{format_bytes(size)} {m}" for m, size in finest.values())
 
 
 def growth(finding: Finding) -> str:

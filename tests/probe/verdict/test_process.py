@@ -170,7 +170,9 @@ def test_a_plateau_that_has_only_begun_is_no_evidence_without_rounds():
     resident = {"resident": lambda n: BASE + MIB * min(n, 1300)}
     timeline = scripted(lambda n: 0, loops={}, others=resident, python=False)
     timeline.is_over = False
-    assert "only just levelled off" in verdict(timeline).reason
+    assert verdict(timeline).verdict == "inconclusive"
+    timeline.is_over = True
+    assert "resident rose by" in verdict(timeline).notes[0]
 
 
 def holder(size, **kind):

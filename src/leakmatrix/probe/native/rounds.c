@@ -44,7 +44,7 @@ static struct site {
     int64_t even; /* time in rounds about as long as the one before: little, for a loop in bursts */
 } sites[SITES], *followed[64]; /* one for each pace, since many sites run once in each step */
 
-static int64_t credit, refilled, spent, least_gap, last_import, imports, stretch = 1, pauses;
+static int64_t credit, refilled, spent, least_gap, own_seen, last_import, imports, stretch = 1, pauses;
 static int is_on, is_forced, is_tracing, is_setting_trace, has_other_tracer;
 static void *agent_thread, *disable, *co_filename, *co_name, *f_lasti;
 static word salt; /* a fork counts anew */
@@ -112,7 +112,6 @@ static int is_steady(struct site *site) { return 10 * site->even >= site->last -
 /* Every loop of the program's own does, and a function that keeps a pace which none of those has.
  * A library's loops matter only while the program has no rounds of its own to count. */
 static int deserves_readings(struct site *site) {
-    static int64_t own_seen;
     int64_t time = site->last, age = time - site->first, pace = age / site->count;
     if (site->count < 3 || age < 2 * MS) return site->kind == LOOP;
     if (site->kind == LIBRARY_LOOP) {
@@ -150,9 +149,11 @@ static int count(struct site *site, void *code) {
         wait_for_reading(site, code);
         site->first += now() - time, site->last = now();
     }
-    if (credit >= 0 || is_forced || !disable) return 1;
-    if (gap > BUSY && (site->kind == LOOP || site->is_followed || site->count < 1000)) return 1;
-    return site->stretch = 0, pauses++, 0;
+    if (is_forced || !disable) return 1;
+    int is_needless = site->kind == LIBRARY_LOOP && time - own_seen < 500 * MS;
+    int is_dear = credit < 0 && (gap < BUSY || (site->kind != LOOP && !site->is_followed && site->count > 1000));
+    if (is_needless || is_dear) site->stretch = 0, pauses += is_dear;
+    return site->stretch != 0;
 }
 
 /* A loop goes by its first line: a `while` with a `continue` has two ways back. */

@@ -10,11 +10,11 @@ import resource
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from leakmatrix.model.meters import Reading
+from leakmatrix.model.meters import Meter, Reading, row_of
 from leakmatrix.probe.meters.base import Coverage, Process, Reader, View
 from leakmatrix.probe.meters.inside import Told
 from leakmatrix.probe.process.gauges import Gauge
-from leakmatrix.probe.process.tree import field, read_proc
+from leakmatrix.probe.process.tree import field, read_proc, read_whole
 from leakmatrix.probe.verdict.timeline import (
     FUNCTION,
     Holder,
@@ -26,7 +26,8 @@ from leakmatrix.probe.verdict.timeline import (
 )
 
 PYTHON = re.compile(r"python[\d.]*[td]?")
-OWN_DESCRIPTORS = 2  # the gauge's and the agent's
+RANK = re.compile(rb"(?:^|\0)(?:RANK|OMPI_COMM_WORLD_RANK)=(\d+)")
+NO_LIBRARY = "it is static, or was not started with our library"
 IMPORT_SHARE = 0.2  # of its life so far: a later import is no longer a part of the start
 
 
@@ -59,32 +60,37 @@ def _place(file: str, line: int) -> str:
     return f"{re.sub(r'.*/(site-packages|dist-packages|python3[^/]*)/|.*/', '', file)}:{line}"
 
 
+class Reported(Process):
+    """A process as its agent saw it, at the end of a round that is over by now."""
+
+    def __init__(self, pid: int, message: Mapping[str, Any]) -> None:
+        super().__init__(pid)
+        self.gauge = Gauge(*memoryview(message["gauge"]).cast("q"))
+        self.status, self.descriptors = message["status"], [""] * message["fds"]
+
+
 class Watched:
     def __init__(self, pid: int, started: int, parent: Watched | None, began: float) -> None:
         self.pid, self.started, self._began = pid, started, began
         self.timeline = Timeline(self._name(parent), pid)
         self.coverage = Coverage()
         self.peaks: Reading = {}
+        self.peaked: dict[Meter, float] = {}  # when each was reached
         self.told: dict[str, Any] = {}  # the agent's last message
         self.heard = self.next_survey = 0.0
         self.is_aside = False  # the agent is at work of its own, which takes memory
         self.on_card = 0
         self.pools: dict[str, tuple[int, int]] = {}  # the least and the latest of each
-        self._importing = 0.0
+        self._importing, self._address_space = 0.0, 0
 
     def _name(self, parent: Watched | None) -> str:
         command = os.fsdecode(read_proc(self.pid, "cmdline")).rstrip("\0").split("\0")
         self._command, name = command, name_of(command)
         if parent and (command == parent._command or "--multiprocessing-fork" in command):
             return f"a worker of {parent.timeline.name.removeprefix('a worker of ')}"
-        rank = re.search(rb"(?:^|\0)(?:RANK|OMPI_COMM_WORLD_RANK)=(\d+)", self._variables())
+        rank = RANK.search(read_whole(self.pid, "environ"))
         name = name or (parent.timeline.name if parent else "the program")
         return f"{name}, rank {int(rank[1])}" if rank else name
-
-    def _variables(self) -> bytes:
-        with contextlib.suppress(OSError), open(f"/proc/{self.pid}/environ", "rb") as file:
-            return file.read()
-        return b""
 
     def hear(self, message: dict[str, Any], readers: Sequence[Reader]) -> None:
         timeline = self.timeline
@@ -102,20 +108,16 @@ class Watched:
             timeline.track.clear()
         if message["importing"]:
             self._importing += min(now - self.heard, 0.2)
-            if self._importing >= IMPORT_SHARE * (
-                now - (timeline.track or [Sample(now, {})])[0].time
-            ):
+            if self._importing >= IMPORT_SHARE * timeline.track.seconds:
                 timeline.ready = now
         self.heard, timeline.is_busy = now, message["pauses"] > 0
         for name, used in message["pools"].items():
             self.pools[name] = min(used, self.pools.get(name, (used, 0))[0]), used
-        process = Process(self.pid, lambda _: Gauge(*memoryview(message["gauge"]).cast("q")))
-        vars(process).update(status=message["status"], descriptors=range(message["fds"]))
-        sample = self.read(process, readers, now)
+        sample = self.read(Reported(self.pid, message), readers, now)
         if "loop" in message:
-            key, kind, file, line, function, rounds, evenness = message["loop"]
+            key, kind, file, line, rounds, evenness = message["loop"]
             if key in timeline.loops or kind == FUNCTION or _is_loop(file, line):
-                loop = Loop(kind, _place(file, line), function, evenness)
+                loop = Loop(kind, _place(file, line), evenness)
                 timeline.add_round(key, loop, sample._replace(rounds=rounds))
 
     def read(self, process: Process, readers: Sequence[Reader], now: float) -> Sample:
@@ -138,7 +140,9 @@ class Watched:
             "cuda-bytes": gauge.cuda_peak,
             "device": self.on_card,
         }
-        self.peaks = {meter: max(size, self.peaks.get(meter, 0)) for meter, size in marks.items()}
+        for meter, size in marks.items():
+            if size > self.peaks.get(meter, 0):
+                self.peaks[meter], self.peaked[meter] = size, now
         self._address_space = 1024 * field(status, b"VmSize")
         sample = Sample(now, reading, told.get("lost", 0), told.get("cpu", 0))
         timeline.track.add(sample)
@@ -170,19 +174,18 @@ class Watched:
     def survey(self, readers: Sequence[Reader]) -> None:
         """What the meters miss in this process. It may end at any time, so this is asked often."""
         process, coverage = Process(self.pid), Coverage()
-        view = View([process], self._as_told())
+        view = View([process], {"python": True, "pool": self.told["pools"]} if self.told else {})
+        missed = {} if process.gauge else {"heap": NO_LIBRARY}
         for reader in readers:
-            coverage.blind.update(reader.blind_in(process, view) if process.gauge else {})
+            missed.update(reader.blind_in(process, view) if process.gauge else {})
             reader.cover(view, coverage)
             if isinstance(reader, Told):
                 reader.review(coverage, True)
-        if not process.gauge or "heap" in coverage.blind:
-            why = coverage.blind.pop("heap", "it is static, or was not started with our library")
-            coverage.unseen["the heap"] = f"{why}. Resident memory shows a leak there, but later"
+        # What these miss is resident, or on a card, once it is used.
+        coverage.no_reach.update(missed)
+        for meter, why in missed.items():
+            coverage.unseen[row_of(meter).resource if meter != "heap" else "the heap"] = why
         if blind := self.told.get("blind"):
             coverage.blind["pool"] = "; ".join(f"{name}: {why}" for name, why in blind.items())
         if process.mapped_files and field(read_proc(self.pid, "status"), b"VmSize"):
             self.coverage = coverage
-
-    def _as_told(self) -> Mapping[str, Any]:
-        return {"python": True, "pool": self.told["pools"]} if self.told else {}

@@ -12,7 +12,7 @@ import time
 from collections.abc import Sequence
 
 from leakmatrix.hardware.host import memory_left
-from leakmatrix.model.meters import Reading
+from leakmatrix.model.meters import MIB, Reading
 from leakmatrix.probe.meters.base import Process, Reader, Setting, View
 from leakmatrix.probe.meters.cuda import Counts
 from leakmatrix.probe.meters.device import Card, Device
@@ -26,13 +26,11 @@ from leakmatrix.probe.traces import keep_timelines
 from leakmatrix.probe.verdict.timeline import Room, Sample, Timeline
 
 AGENT = "leakmatrix/probe/program/inside/agent.py"
-SOONEST, LATEST = (
-    0.01,
-    0.2,
-)  # seconds between readings from outside: a 32nd of the run, within these
+SOONEST, LATEST = 0.01, 0.2  # seconds between readings from outside: a 32nd of the run
 SHARE = 0.01  # of a core, for each kind of reading that may be dear
 SILENT = 0.5  # seconds after which an agent is taken to be locked out by native code
-MOST_ENDED, MOST_NAMES = 16, 1000
+MOST_ENDED = 16
+UNLISTED = 64 * MIB  # of the card were taken, and by no process that the driver names as ours
 ALL = "all its processes"
 
 
@@ -70,11 +68,10 @@ class Watcher:
         self.card: Card | None = next(each.card for each in readers if isinstance(each, Device))
         self.living: dict[int, Watched] = {}
         self.ended: list[Watched] = []  # those that lived longest
-        self.turns: dict[str, tuple[float, float]] = {}  # by name: first end and last start
         self.whole = Timeline(ALL)
-        self.is_crowd = False
+        self.has_had_several = False
         self.peaks: Reading = {}  # of the sums over the living
-        self.first_free = self.least_free = self.card and self.card.free()
+        self._first_free = self._least_free = self.card.free() if self.card else None
         self._selector = selectors.PollSelector()
         self._selector.register(listener.socket, selectors.EVENT_READ)
         self._due = self._whole_due = self._room_due = 0.0
@@ -84,11 +81,15 @@ class Watcher:
     def age(self) -> float:
         return time.monotonic() - self._listener.began
 
+    def is_unlisted(self) -> bool:
+        taken = (self._first_free or 0) - (self._least_free or 0)
+        return bool(self.card and not self.card.is_proven and taken > UNLISTED)
+
     def attend(self, wake: Sequence[int] = ()) -> None:
         """Take the readings that are due, then wait for an agent or for one of these."""
         if self.age >= self._due:
             started = time.thread_time()
-            self._look()
+            self._read()
             cost = time.thread_time() - started
             self._due = self.age + max(min(LATEST, max(SOONEST, self.age / 32)), 10 * cost)
             if self.age > 5:
@@ -164,46 +165,38 @@ class Watcher:
             self._end(pid)
         parent = self.living.get(field(read_proc(pid, "status"), b"PPid"))
         new = self.living[pid] = Watched(pid, started, parent, self._listener.began)
-        if (name := new.timeline.name) in self.turns:
-            self.turns[name] = self.turns[name][0], self.age
         return new
 
     def _end(self, pid: int) -> None:
         ended = self.living.pop(pid)
         ended.timeline.is_over = True
-        if len(self.turns) < MOST_NAMES and ended.timeline.track.seconds > self.age / 10:
-            self.turns.setdefault(ended.timeline.name, (self.age, 0))
         self.ended.append(ended)
         if len(self.ended) > MOST_ENDED:
             older = self.ended[: -MOST_ENDED // 4]  # the newest may have more to say
             self.ended.remove(min(older, key=lambda each: each.timeline.track.seconds))
 
-    def _look(self) -> None:
+    def _read(self) -> None:
         now, processes = self.age, []
         pids = self._tree.pids()
         if pids and now >= self._room_due:
             self._room, self._room_due = Room(*memory_left(pids[0])), now + min(1, now / 4)
         free = self.card.free() if self.card else None
-        if free is not None and self.least_free is not None:
-            self.least_free = min(self.least_free, free)
+        if free is not None and self._least_free is not None:
+            self._least_free = min(self._least_free, free)
         for pid in pids:
             process = Process(pid)
             if field(process.status, b"VmSize") and not (is_bare_copy(pid) and not process.gauge):
                 processes.append(process)
-                self._look_at(process, now, free)
+                self._read_one(process, now, free)
         for pid in self.living.keys() - {process.pid for process in processes}:
             self._end(pid)
-        for meter in ("heap", "pool", "cl-bytes", "cuda-bytes"):
-            tracks = (each.timeline.track for each in self.living.values())
-            total = sum(track[-1].reading.get(meter, 0) for track in tracks if track)
-            self.peaks[meter] = max(total, self.peaks.get(meter, 0))
         is_aside = any(each.is_aside for each in self.living.values())
         if processes and now >= self._whole_due and not is_aside:
             started = time.thread_time()
-            self._look_at_all(processes, now)
+            self._read_whole(processes, now)
             self._whole_due = now + (time.thread_time() - started) / SHARE
 
-    def _look_at(self, process: Process, now: float, free: int | None) -> None:
+    def _read_one(self, process: Process, now: float, free: int | None) -> None:
         watched = self.living.get(process.pid)
         if not (watched and watched.told and (watched.is_aside or now - watched.heard < SILENT)):
             watched = self._watched(process.pid, process.gauge.started if process.gauge else 0)
@@ -218,21 +211,19 @@ class Watcher:
             watched.survey(self.readers)
             watched.next_survey = age + min(30, age / 2)
 
-    def _look_at_all(self, processes: list[Process], now: float) -> None:
+    def _read_whole(self, processes: list[Process], now: float) -> None:
         """What no one process shows: files, pages that workers copy, and workers that pile up."""
-        view = View(processes, {}, scratch=self._scratch)
-        for process in processes:  # only their status is wanted
-            vars(process).setdefault("gauge", None)
+        view = View(
+            [Process(each.pid, lambda _: None) for each in processes], {}, scratch=self._scratch
+        )
         host, files = (reader.read(view) for reader in self._of_all)
         own = sum(each.told.get("own", {}).get("resident", 0) for each in self.living.values())
         reading = {**files, "resident": host["resident"] - own, "threads": host["threads"]}
-        if self.card:
-            reading["device"] = sum(each.on_card for each in self.living.values())
-            reading["device"] = reading["device"] if self.card.per_process else self.card.used(())
-        for meter in {"resident", "device"} & reading.keys():
-            self.peaks[meter] = max(reading[meter], self.peaks.get(meter, 0))
-        if self.card and self.card.per_process:
-            del reading["device"]
-        self.is_crowd |= len(processes) > 1
+        if self.card and not self.card.per_process:
+            reading["device"] = self.card.used(())
+        on_card = reading.get("device") or sum(each.on_card for each in self.living.values())
+        for meter, size in (("resident", reading["resident"]), ("device", on_card)):
+            self.peaks[meter] = max(size, self.peaks.get(meter, 0))
+        self.has_had_several |= len(processes) > 1
         self.whole.track.add(Sample(now, {meter: size for meter, size in reading.items() if size}))
         self.whole.limits["resident"] = self._room._replace(left=self._room.left + host["resident"])

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import statistics
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
@@ -19,7 +19,7 @@ from leakmatrix.probe.verdict.trend import Series, Trend
 FINE, COARSE = 24, 6  # stretches of a window, each of which gives its lowest reading
 PARTS = 8  # of the newer half, all of which must rise where the pace is uneven
 # The share of its rate that growth must keep. A program's speed varies more than its rounds do.
-KEPT_BY_ROUNDS, KEPT_BY_TIME = 0.8, 0.5
+KEPT = {"rounds": 0.8, "time": 0.5}
 SMALL = 16  # times the floor: an uneven rise below that widens the reach, and is no reason to doubt
 LONG = 30  # seconds of steady growth that make a leak, however much longer the run was
 
@@ -29,7 +29,7 @@ class Course(NamedTuple):
     start: float  # the step from which on
     rate: float
     margin: float  # of a rising one's rate; else the most that it may grow per step
-    trend: Trend | None = None
+    intercept: float = 0
 
 
 def lows(series: Series, count: int) -> Series:
@@ -39,31 +39,35 @@ def lows(series: Series, count: int) -> Series:
     return Series([steps[at] for at in lowest], [values[at] for at in lowest])
 
 
-def course_of(series: Series, floor: Floor, seconds: float, *, by_rounds: bool) -> Course:
-    """The steps start at 0, and took so many seconds."""
+def course_of(series: Series, floor: Floor, seconds: float, by: str, is_over: bool) -> Course:
+    """The steps start at 0 and took so many seconds. They go `by` rounds or by time."""
     end = series.steps[-1]
     if series.is_constant:
         return Course("level", end / 2, 0, 2 * floor.total / end)
     warm = lows(series.between(numbers.WARM_UP * end), 2 * FINE)
     troughs, tooth = _troughs(warm, floor)
-    kept = KEPT_BY_ROUNDS if by_rounds else KEPT_BY_TIME
-    for trend in _trends(series, floor, seconds, kept):
+    for trend in _trends(series, floor, seconds, KEPT[by]):
         if trend and _is_new_ground(warm, trend):
-            late = _growth(series.between(3 / 4 * end), floor) if by_rounds else None
+            late = _growth(series.between(3 / 4 * end), floor) if by == "rounds" else None
             if late and bounds.is_slower(trend, late):  # it began within the window
                 trend = late
-            return Course("rising", trend.start, trend.slope, trend.margin, trend)
+            return Course("rising", trend.start, trend.slope, trend.margin, trend.intercept)
     # Saw teeth that are too long for the lows to smooth may still stand on rising ground.
     lifts = [b - a > floor.total + tooth / 8 for a, b in zip(troughs.values, troughs.values[1:])]
     if len(lifts) >= 3 and all(lifts):
         rate = troughs.grown / troughs.width
-        trend = Trend(troughs.steps[0], rate, troughs.values[0] - rate * troughs.steps[0], 0, 0)
-        return Course("rising", trend.start, rate, rate / 4, trend)
+        start = troughs.steps[0]
+        return Course("rising", start, rate, rate / 4, troughs.values[0] - rate * start)
     has_lifted = len(lifts) >= 2 and all(lifts[-2:])
     slack = tooth / 8 * (len(troughs) > 1)  # no reading falls on the very tip of a tooth
     if has_lifted or _may_go_on(series, warm, floor, slack):
         return _unclear(series, floor)
-    return _level(series, floor, slack) or _unclear(series, floor)
+    # A cache may have filled late. With no rounds to go by, that takes a run which has ended.
+    windows = (
+        [(end / 2, min), (3 / 4 * end, max)] if by == "rounds" or is_over else [(end / 2, max)]
+    )
+    level = (_level(series.between(start), floor, slack, pick) for start, pick in windows)
+    return next(filter(None, level), None) or _unclear(series, floor)
 
 
 def _trends(series: Series, floor: Floor, seconds: float, kept: float) -> Iterator[Trend | None]:
@@ -100,19 +104,14 @@ def _climb(series: Series, floor: Floor, kept: float) -> Trend | None:
     if len(window) < 2 * PARTS or not (trend := lows(window, FINE).trend()):
         return None
     parts = lows(window, PARTS)
-    edges = [*parts.steps, end]
     rates = [parts.rate_between(step + 1, step + 1) for step in parts.steps[:-1]]
-    usual = max(trend.slope, (parts.values[-1] - min(warm.values)) / (edges[-2] - warm.steps[0]))
-    last = min(window.between(edges[-2] + (end - edges[-2]) / 2).values) - parts.values[-1]
-    if (
-        len(parts) < PARTS - 1
-        or trend.slope <= window.least_rate(floor)
-        or min(rates) < usual * kept / 4
-        or parts.rate_between(parts.steps[-5] + 1, end) < usual * kept
-        or last <= 0
-    ):
-        return None
-    return trend._replace(margin=min(trend.margin, numbers.WIDEST * trend.slope))
+    so_far = (parts.values[-1] - min(warm.values)) / (parts.steps[-1] - warm.steps[0])
+    least = kept * max(trend.slope, so_far)
+    goes_on = min(window.between((parts.steps[-1] + end) / 2).values) > parts.values[-1]
+    keeps_up = min(rates) >= least / 4 and statistics.fmean(rates[-PARTS // 2 :]) >= least
+    if len(parts) >= PARTS - 1 and trend.slope > window.least_rate(floor) and goes_on and keeps_up:
+        return trend._replace(margin=min(trend.margin, numbers.WIDEST * trend.slope))
+    return None
 
 
 def _is_new_ground(warm: Series, trend: Trend) -> bool:
@@ -142,27 +141,22 @@ def _may_go_on(series: Series, warm: Series, floor: Floor, slack: float) -> bool
     return len(jumps) > 1 and jumps[-1].step > series.steps[-1] / 2
 
 
-def _level(series: Series, floor: Floor, slack: float) -> Course | None:
+def _level(
+    window: Series, floor: Floor, slack: float, pick: Callable[[int, int], int]
+) -> Course | None:
     """Growth would lift both the lowest and the highest lows from one half to the next."""
-    end = series.steps[-1]
-    for start, pick in ((end / 2, min), (3 / 4 * end, max)):  # a cache may have filled late
-        window = series.between(start)
-        if len(window) < 4:
-            continue
-        low = lows(window, FINE)
-        middle = low.steps[0] + low.width / 2
-        first, second = low.between(0, middle).values, low.between(middle).values
-        if not first:
-            continue
-        rise = pick(min(second) - min(first), max(second) - max(first))
-        changes = [after - before for before, after in zip(low.values, low.values[1:])]
-        usual = statistics.median(changes)
-        noise = statistics.median(abs(each - usual) for each in changes)
-        allowed = floor.total / 2 + max(noise, slack)
-        if rise <= allowed:
-            reach = (abs(rise) + 2 * allowed) / (window.width / 2)
-            return Course("level", start, max(0, rise) / (window.width / 2), reach)
-    return None
+    if len(window) < 4:
+        return None
+    low = lows(window, FINE)
+    middle, half = low.steps[0] + low.width / 2, window.width / 2
+    first, second = low.between(0, middle).values, low.between(middle).values
+    rise = pick(min(second) - min(first), max(second) - max(first))
+    changes = [after - before for before, after in zip(low.values, low.values[1:])]
+    usual = statistics.median(changes)
+    allowed = floor.total / 2 + max(slack, statistics.median(abs(c - usual) for c in changes))
+    if rise > allowed:
+        return None
+    return Course("level", window.steps[0], max(0, rise) / half, (abs(rise) + 2 * allowed) / half)
 
 
 def _unclear(series: Series, floor: Floor) -> Course:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from leakmatrix.model.meters import Meter
@@ -21,6 +22,15 @@ class Axis(NamedTuple):
     track: Track
     steps: list[int]  # from 0
     loop: Loop | None = None
+
+    @property
+    def pace(self) -> float:
+        """Steps a second."""
+        return self.loop.pace if self.loop else 1000
+
+    @property
+    def cpu(self) -> float:
+        return self.track[-1].cpu - self.track[0].cpu
 
     def series(self, meter: Meter) -> Series:
         return Series(self.steps, [each.reading.get(meter, 0) for each in self.track])
@@ -58,13 +68,7 @@ def _memory(sample: Sample) -> int:
     return sample.reading.get("heap") or sample.reading.get("resident", 0)
 
 
-def work(track: Track, start: float, end: float) -> float:
-    """The seconds between two times, but for those that our own work took."""
-    lost = [round(1e6 * each.lost) for each in track]
-    return end - start - (track.at(end, lost) - track.at(start, lost)) / 1e6
-
-
-def lasting(timeline: Timeline) -> list[Loop]:
+def candidates(timeline: Timeline) -> list[Loop]:
     """The loops that ran until the end, or until the program fell idle. The outermost first."""
     loops = [loop for loop in timeline.loops.values() if len(loop.track) >= 2]
     if not loops:
@@ -76,13 +80,13 @@ def lasting(timeline: Timeline) -> list[Loop]:
     last = max((loop.track[-1] for loop in loops), key=lambda sample: sample.time)
     if track[-1].cpu - last.cpu < IDLE * (end - last.time) or end - last.time < 0.1:
         end = last.time
-    whole = work(track, start, end)
+    whole = track.work(start, end)
     found = [
         loop
         for loop in loops
         for first, final in [(loop.track[0].time, loop.track[-1].time + 1 / loop.pace)]
-        if work(track, start, final) >= LAST_PART * whole
-        and work(track, first, final) >= LEAST_SHARE * whole
+        if track.work(start, final) >= LAST_PART * whole
+        and track.work(first, final) >= LEAST_SHARE * whole
     ]
     longest = max((loop.track.seconds + 2 / loop.pace for loop in found), default=0)
     found = [loop for loop in found if loop.track.seconds + 2 / loop.pace >= 0.6 * longest]
@@ -93,25 +97,26 @@ def _rank(loop: Loop) -> tuple[bool, int, float]:
     return not loop.is_steady, loop.kind, loop.pace
 
 
-def followed(loops: list[Loop], meter: Meter, items: float | None = None) -> Loop:
-    """The outermost of these, unless memory grows evenly through the rounds of one inside it.
+def stretches_with(timeline: Timeline, meter: Meter, per_second: float) -> list[Loop]:
+    """Where rounds were counted only at times: the loops of a stretch that shows this growth."""
+    found = []
+    for loop in timeline.loops.values() if timeline.is_busy else ():
+        trend = by_rounds(loop).series(meter).trend() if len(loop.track) >= FEWEST_ROUNDS else None
+        is_steady = trend and trend.slope > 3 * trend.scatter
+        if trend and is_steady and 1 / 12 < trend.slope * loop.pace / per_second < 3:
+            found.append(loop)
+    best = max(found, key=lambda loop: (-loop.kind, loop.track.seconds), default=None)
+    return [e for e in found if best and e.span[0] <= best.span[1] and best.span[0] <= e.span[1]]
 
-    `items` is how many a holder gains in a second. That tells apart loops of a similar pace.
-    """
+
+def followed(loops: Sequence[Loop], meter: Meter) -> Loop:
+    """The outermost of these, unless memory grows evenly through the rounds of one inside it."""
     chosen, *others = sorted(loops, key=_rank)
     for inner in others:
         # A library's loops are a part of the program's round, unless it has hardly any.
-        if inner.is_steady and (
-            inner.kind != LIBRARY_LOOP
-            or chosen.kind == LIBRARY_LOOP
-            or chosen.rounds < FEWEST_ROUNDS
-        ):
-            chosen = inner if _grows_within(chosen, inner, meter) else chosen
-    if items and not 0.8 < chosen.pace / items < 1.25:
-        for loop in sorted(loops, key=_rank):
-            is_rival = loop.is_steady and loop.kind == chosen.kind
-            if is_rival and 0.8 < loop.pace / items < 1.25 and 1 / 3 < loop.pace / chosen.pace < 3:
-                return loop
+        is_part = inner.kind == LIBRARY_LOOP != chosen.kind and chosen.rounds >= FEWEST_ROUNDS
+        if inner.is_steady and not is_part and _grows_within(chosen, inner, meter):
+            chosen = inner
     return chosen
 
 

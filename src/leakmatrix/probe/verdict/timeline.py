@@ -48,6 +48,12 @@ class Track(list[Sample]):
     def seconds(self) -> float:
         return self[-1].time - self[0].time if self else 0
 
+    def work(self, start: float, end: float) -> float:
+        """The seconds between two times, but for those that our own work took."""
+        lost = [round(1e6 * each.lost) for each in self]
+        ours = (self.at(end, lost) - self.at(start, lost)) / 1e6
+        return max(end - start - ours, (end - start) / 10, 1e-6)
+
     def at(self, time: float, values: list[int]) -> float:
         """Given a value for each sample, the one at this time."""
         after = min(max(1, bisect_left([each.time for each in self], time)), len(self) - 1)
@@ -56,13 +62,12 @@ class Track(list[Sample]):
         return values[after - 1] + share * (values[after] - values[after - 1])
 
 
-@dataclass
+@dataclass(eq=False)
 class Loop:
     """A loop or a function, over one stretch in which none of its rounds went uncounted."""
 
     kind: int
     place: str  # train.py:12
-    function: str = ""
     evenness: float = 1
     track: Track = field(default_factory=Track)  # at the ends of some of its rounds
 
@@ -85,7 +90,8 @@ class Loop:
         return self.track[0].time - 1 / self.pace, self.track[-1].time
 
     def rounds_at(self, time: float) -> float:
-        return self.track.at(time, [each.rounds for each in self.track])
+        rounds = [each.rounds for each in self.track]
+        return self.track.at(time, rounds) if time >= self.track[0].time else 0
 
 
 class Holder(NamedTuple):
@@ -106,9 +112,10 @@ class Search(NamedTuple):
     at: float
     rises: Reading
     holders: tuple[Holder, ...] = ()
-    garbage: float = 0  # bytes gained, if the libraries' objects were walked too
+    garbage: float = 0  # bytes gained, if it is deep and so took in the libraries' objects
     old_garbage: float = 0  # the part that only a full collection frees
     collects: bool = True
+    is_deep: bool = False
 
 
 class Room(NamedTuple):
@@ -148,6 +155,11 @@ class Timeline:
                 return (track.seconds + 0.01) / (idle + 0.01) / (1 + self.loops[key].kind)
 
             del self.loops[min(self.loops, key=worth)]
+
+    def rounds_of(self, loop: Loop) -> int:
+        """In all the stretches in which they were counted."""
+        alike = (each for each in self.loops.values() if each.place == loop.place)
+        return max(loop.rounds, sum(each.rounds for each in alike if each.kind == loop.kind))
 
     def room(self, meter: Meter) -> Room | None:
         limit = self.limits.get(meter)

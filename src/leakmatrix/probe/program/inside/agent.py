@@ -25,8 +25,9 @@ if TYPE_CHECKING:
     NATIVE: dict[str, Any] = {}
 
 TOOL = 4  # of sys.monitoring: one that no debugger, profiler or coverage tool is given
-SHARE, CREDIT = 0.007, 0.02  # of the time may go to readings, and so many seconds at once
-COUNTING = 0.01  # of the time may go to counting rounds
+READING, CREDIT = 0.004, 0.012  # of the time may go to readings, and so many seconds at once
+COUNTING = 0.008  # and to counting rounds
+WAITING = 5  # times those, in a program that mostly waits or that we drive
 HANDOVER = 5e-5  # seconds that a reading costs the program beyond its own work
 IMPORTING = 3  # seconds that one module may take to load
 HEAP, HEAP_PEAK = 1, 13  # in a gauge's answer
@@ -92,7 +93,9 @@ class Agent:
             # A reading by the clock is taken only if no round's end has brought one.
             wait = max(1.5 * self._least_gap, min(0.15, (time.monotonic() - self.began) / 20), 0.01)
             wait = max(wait, 0.05 * _importing())
-            ended = NATIVE["next_round"](wait, self._least_gap, 1 if forced else self._share())
+            ended = NATIVE["next_round"](
+                wait, self._least_gap, 1 if forced else COUNTING * self._slack()
+            )
             with self._busy:
                 try:  # noqa: SIM105
                     self._step(ended)
@@ -100,13 +103,12 @@ class Agent:
                     pass
             del ended
 
-    def _share(self) -> float:
-        """A program that mostly waits may spend more of its time on counting."""
+    def _slack(self) -> float:
         now, (then, cpu_then) = time.monotonic(), self._load
         if now - then > 0.2:
             self._load = now, time.process_time()
             self._is_waiting = self._load[1] - cpu_then < (now - then) / 2
-        return COUNTING * (4 if self._is_waiting else 1)
+        return WAITING if self._is_waiting or self.is_driven else 1
 
     def finish(self) -> None:
         """At the program's end, in its main thread."""
@@ -136,7 +138,7 @@ class Agent:
         if ended:
             code, born, kind, line, count, even = ended
             line = code.co_firstlineno if kind == FUNCTION else line
-            message["loop"] = born, kind, code.co_filename, line, code.co_name, count, even
+            message["loop"] = born, kind, code.co_filename, line, count, even
         self.send(message)
         cost = time.thread_time() - started + HANDOVER
         self.lost += cost
@@ -146,7 +148,7 @@ class Agent:
 
     def _pace(self, place: int, cost: float, *, is_free: bool) -> None:
         """Once the credit is spent, the places that are being read share what is earned."""
-        now, share = time.monotonic(), SHARE * (5 if self.is_driven else 1)
+        now, share = time.monotonic(), READING * self._slack()
         credit = self._credit + (now - self._refilled) * share - cost * (not is_free)
         self._credit, self._refilled = min(CREDIT, max(-CREDIT, credit)), now
         self._recent = [*self._recent[-11:], (place, cost)]
@@ -205,7 +207,7 @@ class Agent:
             return work(load(f"leakmatrix.probe.{module}")) if _may_load() else None
         except Exception:  # such as a container that another thread has changed meanwhile
             if b"LEAKMATRIX_TRACEBACK" in posix.environ:
-                sys.__excepthook__(*sys.exc_info())  # type: ignore[arg-type]
+                sys.__excepthook__(*sys.exc_info())
             return None
         finally:
             _, after, later_mark = self._host()
@@ -239,7 +241,7 @@ def main() -> None:
 
     begin()
     posix.register_at_fork(after_in_child=begin)
-    atexit.register(lambda: agents and agents[0].finish())
+    atexit.register(lambda: agents[0].finish() if agents else None)
     if sys.version_info >= (3, 12):
         posix.register_at_fork(before=_before_fork)
         monitoring, events = sys.monitoring, sys.monitoring.events

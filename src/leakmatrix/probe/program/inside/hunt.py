@@ -20,7 +20,7 @@ Levels = dict[str, int]
 
 MIB = 1 << 20
 RISE = {"heap": 10 << 10, "pool": 2 << 10, "resident": MIB, "fds": 2}  # that counts as one
-CODE_SHARE = 1 / 1200  # on the heap, if that is more: a sixth of what verdict/look.py overlooks
+CODE_SHARE = 1 / 1200  # on the heap, if that is more: a sixth of what verdict/rise.py overlooks
 RISES_BEFORE, RISES_BETWEEN, RISES_COUNTED = 3, 2, 11  # the first walk, the second, and in all
 AGAIN = 1.6  # times the program's age at the last search
 PATIENCE = 30  # or times the cost of its last walk, if that is longer
@@ -85,7 +85,8 @@ class Hunt:
         if importing and not place:
             self._climbs.pop(place, None)
             return False
-        climb = self._climbs[place] = self._climbs.pop(place, None) or Climb(now, levels)
+        climb = self._climbs.pop(place) if place in self._climbs else Climb(now, levels)
+        self._climbs[place] = climb  # as the newest
         if len(self._climbs) > MOST_CLIMBS:
             del self._climbs[next(iter(self._climbs))]
         if not (rise := climb.note(now, levels, 0.2 if self._hunted or self._counted else 30)):
@@ -143,7 +144,8 @@ class Hunt:
             self._walks[self._is_deep] = survey, at, levels
         rises = {meter: levels[meter] - before[meter] for meter in levels}
         if earlier:
-            self._agent.send({"search": {**found, "since": since, "at": at, "rises": rises}})
+            facts = {"since": since, "at": at, "rises": rises, "is_deep": self._is_deep}
+            self._agent.send({"search": {**found, **facts}})
         holders, half = found["holders"], max(rises["heap"], rises["pool"], 1) / 2
         self._is_plain = sum(each["size"] for each in holders if each["is_plain"]) >= half
         held = sum(each["size"] for each in holders) + max(found["garbage"], found["old_garbage"])
