@@ -253,3 +253,13 @@ def test_a_brief_last_loop_does_not_speak_for_the_run(heap, answer):
     loops = {"last": (LOOP, lambda n: n - 1980 if n > 1980 else None)}
     judged = verdict(scripted(heap, loops=loops))
     assert (judged.verdict == "leak", judged.loop) == (answer, None)
+
+
+def test_a_buffer_that_is_flushed_now_and_then_is_not_the_holder():
+    timeline = scripted(lambda n: 9000 * n)
+    for since, at, pending in [(100, 110, 2_000_000), (110, 900, 7_500_000), (900, 920, 4_000_000)]:
+        kept = 9000 * (at - since)
+        holders = Holder("pending", "", (), pending, 9), Holder("kept", "", (), kept, at - since)
+        rises = {"heap": kept + pending // (at - since)}
+        timeline.searches.append(Search(since * ROUND, at * ROUND, rises, holders))
+    assert verdict(timeline).findings[0].holder == "kept"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -55,7 +56,7 @@ class Rise:
             return True
         if not (row_of(self.meter).coarse and any(heap.values)):
             return False
-        is_slight = self.course.shape == "unclear" and self.amount < self.series.values[-1] / 4
+        is_slight = self.course.shape == "unclear" and self.amount < self.series.values[-1] / 10
         return is_slight or self.amount <= ECHO * heap.grown
 
     @cached_property
@@ -102,8 +103,15 @@ class Rise:
     @cached_property
     def cause(self) -> Cause:
         is_size = unit_of(self.meter) == "bytes"
+        # What is filled and emptied in turn may match the rise once, but not in every search.
+        matches = Counter(
+            holder.name
+            for search, rise in self._searches
+            for holder in search.holders
+            if MOST < holder.size / rise < 1 / MOST
+        )
         for search, rise in self._searches if is_size else ():
-            holders = sorted(search.holders, key=lambda each: abs(math.log(each.size / rise)))
+            holders = sorted(search.holders, key=lambda each: (-matches[each.name], -each.size))
             meant = [each for each in holders if each.is_plain or each.bound]
             others = [each for each in holders if each not in meant and each.size < ALIKE * rise]
             for group, share in ((meant, MOST), (others, MUCH)):
