@@ -40,7 +40,7 @@ MODELS = {
     ),
 }
 # The releases of scipy that `bisect` must name.
-BISECTIONS = {"scipy_nnls.py": {"1.16.2"}, "scipy_griddata_peak.py": {"1.12.0", "1.13.0"}}
+BISECTIONS = {"scipy_nnls.py": {"1.16.2"}, "scipy_griddata_peak.py": {"1.12.0", "1.14.0"}}
 
 
 def leakmatrix(*arguments: object) -> subprocess.CompletedProcess[str]:
