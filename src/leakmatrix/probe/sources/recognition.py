@@ -24,7 +24,7 @@ def is_program(path: str) -> bool:
     if is_notebook(path):
         return True
     text = _Text(path)
-    if any(map(_is_endless, text.reached(text.imported, by_reference=False))):
+    if text.never_ends():
         return True
     if any(each.marks_scenarios() for each in text.with_neighbours()):
         return False
@@ -71,6 +71,13 @@ class _Text:
                 found += _run(self.functions[name])
         return found
 
+    def never_ends(self) -> bool:
+        """A set-up may read in a `while True` until an exception ends it."""
+        run = self.reached(self.imported, by_reference=False)
+        tries = (node for node in run if isinstance(node, ast.Try))
+        caught = (t for t in tries if _names(t.handlers, ast.Load) & {"EOFError", "StopIteration"})
+        return any(map(_is_endless, {*run} - {*_run(caught)}))
+
     def with_neighbours(self) -> list[_Text]:
         texts, seen = [self], {self.path}
         for text in texts:
@@ -113,7 +120,9 @@ class _Text:
         return STEP in _names(counters) or any(_is_step(n) and n not in called for n in users)
 
     def loops_on_import(self) -> bool:
-        return not all(map(self._is_warm_up, self._loops_of_steps(self.imported)))
+        loops = (node for node in self.reached(self.imported) if isinstance(node, LOOPS))
+        stepping = (loop for loop in loops if any(map(_is_step, self.reached([loop]))))
+        return not all(map(self._is_warm_up, stepping))
 
     def works_as_main(self) -> bool:
         """Whether the main block does more than repeat the step, which is what we would do."""
@@ -122,17 +131,12 @@ class _Text:
         read -= _names(self.functions.get(STEP, ()), ast.Store)
         calls = [node.value for node in run if isinstance(node, ast.Expr)]
         shown = {*calls, *_run(call for call in calls if _callee(call) == "print")}
-        return any(self._loops_of_steps(self.guarded)) and bool(
+        return any(isinstance(node, LOOPS) for node in run) and bool(
             read & _names(run, ast.Store)  # it sets the step up
             or {*map(_callee, calls)} - {"", STEP, *IDLE, *self.functions}
             or any(_callee(node) == STEP and node not in shown for node in run)  # keeps its result
             or any(map(_stores_into, run))
         )
-
-    def _loops_of_steps(self, start: list[ast.AST]) -> Iterator[ast.AST]:
-        for node in self.reached(start):
-            if isinstance(node, LOOPS) and any(map(_is_step, self.reached([node]))):
-                yield node
 
     def _is_warm_up(self, loop: ast.AST) -> bool:
         if not (isinstance(loop, ast.For) and _callee(loop.iter) == "range"):
