@@ -41,6 +41,7 @@ static struct site {
     int kind, line, is_followed;
     int64_t stretch; /* of unbroken counting. The rest starts again with each */
     int64_t born, count, first, last, gap, due, due_count; /* `first` moves on by the time spent waiting */
+    int64_t heap, fall; /* at the end of its last round, and the most in one round */
     int64_t even; /* time in rounds about as long as the one before: little, for a loop in bursts */
 } sites[SITES], *followed[64]; /* one for each pace, since many sites run once in each step */
 
@@ -127,7 +128,11 @@ static int deserves_readings(struct site *site) {
 /* The first rounds are read one by one, and then ever fewer, so that a short loop shows too. */
 static int is_due(struct site *site) {
     if (pauses && !is_forced && !disable && site->last - site->first < 10 * TRIAL && site->gap < MS) return 0;
-    if (site->last >= site->due) return 1;
+    /* A leak under saw teeth shows best just after the fall. */
+    int64_t heap = marks[HEAP].level, fall = site->heap - heap;
+    site->heap = heap;
+    if (site->last >= site->due || (fall > 1 << 20 && fall > site->fall / 2 && !least_gap && is_steady(site)))
+        return site->fall = fall > site->fall ? fall : site->fall, 1;
     if (site->count <= FIRST_ROUNDS) return !least_gap || (site->kind == LOOP && site->gap > MS);
     return !least_gap && site->count >= site->due_count && site->count < 4096 && is_steady(site);
 }

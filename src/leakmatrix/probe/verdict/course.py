@@ -9,7 +9,7 @@ from __future__ import annotations
 import statistics
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Literal, NamedTuple
 
 from leakmatrix.model.meters import Floor
@@ -45,14 +45,20 @@ def course_of(series: Series, floor: Floor, seconds: float, by: str, is_over: bo
     if series.is_constant:
         return Course("level", end / 2, 0, 2 * floor.total / end)
     warm = lows(series.between(numbers.WARM_UP * end), 2 * FINE)
-    troughs, tooth = _troughs(warm, floor)
-    for trend in _trends(series, floor, seconds, KEPT[by]):
+    troughs, tooth = _troughs(series.between(numbers.WARM_UP * end), floor)
+    is_saw = len(troughs) >= numbers.FEWEST_BLOCKS and troughs.steps[-1] > 3 / 4 * end
+    of_troughs = [_growth(troughs.between(start), floor) for start in (end / 2, 0) if is_saw]
+    for trend in chain(of_troughs, _trends(series, floor, seconds, KEPT[by])):
         if trend and _is_new_ground(warm, trend):
-            late = _growth(series.between(3 / 4 * end), floor) if by == "rounds" else None
+            late = (
+                _growth(series.between(3 / 4 * end), floor)
+                if by == "rounds" and not is_saw
+                else None
+            )
             if late and bounds.is_slower(trend, late):  # it began within the window
                 trend = late
             return Course("rising", trend.start, trend.slope, trend.margin, trend.intercept)
-    # Saw teeth that are too long for the lows to smooth may still stand on rising ground.
+    # A few long saw teeth may still stand on rising ground.
     lifts = [b - a > floor.total + tooth / 8 for a, b in zip(troughs.values, troughs.values[1:])]
     if len(lifts) >= 3 and all(lifts):
         rate = troughs.grown / troughs.width
@@ -122,20 +128,23 @@ def _is_new_ground(warm: Series, trend: Trend) -> bool:
     return max(later.values[-3:]) - max(earlier) >= trend.slope * later.width / 2
 
 
-def _troughs(low: Series, floor: Floor) -> tuple[Series, int]:
+def _troughs(series: Series, floor: Floor) -> tuple[Series, int]:
     """The readings that follow a large fall, and the height of the largest fall."""
-    values = low.values
+    values = series.values
     tooth = max(top - value for top, value in zip(accumulate(values, max), values))
     least = max(tooth / 2, floor.total)
     found = [at for at in range(1, len(values)) if values[at - 1] - values[at] >= least]
-    return Series([low.steps[at] for at in found], [values[at] for at in found]), tooth
+    return Series([series.steps[at] for at in found], [values[at] for at in found]), tooth
 
 
 def _may_go_on(series: Series, warm: Series, floor: Floor, slack: float) -> bool:
-    """Whether it climbs to new heights at the very end, or has jumped again and again."""
+    """Whether it climbs to new heights at the very end, or has risen again and again."""
     newest, values = warm.values[-4:], warm.values[:-3]
     rises = [after - before for before, after in zip(newest, newest[1:])]
     if values and rises and min(rises) > 0 and newest[-1] > max(values) + floor.total + slack:
+        return True
+    coarse = lows(warm, COARSE).values
+    if len(coarse) == COARSE and all(b - a > floor.total for a, b in zip(coarse, coarse[1:])):
         return True
     jumps = bounds.late_jumps(series, floor)
     return len(jumps) > 1 and jumps[-1].step > series.steps[-1] / 2
@@ -156,7 +165,9 @@ def _level(
     allowed = floor.total / 2 + max(slack, statistics.median(abs(c - usual) for c in changes))
     if rise > allowed:
         return None
-    return Course("level", window.steps[0], max(0, rise) / half, (abs(rise) + 2 * allowed) / half)
+    wander = max(coarse := lows(window, 3).values) - min(coarse)
+    most = abs(rise) + 2 * allowed + wander * (not slack)
+    return Course("level", window.steps[0], max(0, rise) / half, most / half)
 
 
 def _unclear(series: Series, floor: Floor) -> Course:
