@@ -38,7 +38,7 @@ def weight(outcome: Outcome) -> tuple[int, int]:
 
 def at_peak(place: Place, job: Job, judged: Judged, outcome: Outcome) -> str:
     """`job` is the one that gave the verdict. A start that needs more is listed too."""
-    place.status(f"looking at the peak of {shown_name(outcome.scenario)}")
+    place.status(f"measuring the peak of {shown_name(outcome.scenario)}")
     in_steps = {m: size + outcome.on_top.get(m, 0) for m, size in outcome.held.items()}
     spike = outcome.peaks["heap"] - in_steps["heap"] if "heap" in outcome.on_top else 0
     asked = Inspection(

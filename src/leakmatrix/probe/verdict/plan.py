@@ -99,6 +99,6 @@ def quick_plan(
     last = warm.plus(
         (math.inf, numbers.QUICK_PATIENCE * seconds), (numbers.FEWEST_STEPS_TO_GIVE_UP, math.inf)
     )
-    remedy = "give it the full verdict, which looks further than a quick one"
+    remedy = "give it a full run, which takes more steps than a quick one"
     blocks = math.inf if control else 1
     return Plan(short, warm, short, last, must_see, blocks, quick=True, remedy=remedy)
