@@ -2,8 +2,9 @@
 
 import os
 import shutil
+import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -13,6 +14,7 @@ from leakmatrix.compare.cells import Checkout, as_built_before, own_packages
 from leakmatrix.compare.difference import evidence
 from leakmatrix.environments import commits, lockfile, store
 from leakmatrix.errors import BuildError, LeakmatrixError, UsageError
+from leakmatrix.git import Repository
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.loader import Matrix, load
 from leakmatrix.model.names import selects
@@ -53,6 +55,7 @@ class BaseCommit:
     own: Checkout
     mixed: Checkout  # the same, with the branch's scenario files
     changed: frozenset[Path]  # the scenario files of the branch that the base has not as they are
+    began: int = field(default_factory=time.time_ns)
 
     @classmethod
     def check_out(cls, top: Path, commit: str, matrix: Matrix, cells: Sequence[Cell]) -> Self:
@@ -77,6 +80,12 @@ class BaseCommit:
             return False
         ours, theirs = (_text(lockfile.path_for(each)) for each in (self.branch, self.matrix))
         return theirs not in (None, ours) or self.matrix.base_image != self.branch.base_image
+
+    def is_branch_edited(self) -> bool:
+        """Since the comparison began. A build is then no longer the one that was measured."""
+        tracked = Repository(self.own.top).ask("ls-files", "-z", "--recurse-submodules").split("\0")
+        paths = filter(Path.is_file, (self.own.top / name for name in tracked))
+        return any(files.changed_since(path, self.began) for path in paths)
 
     def dropped(self) -> list[str]:
         """The scenario files and test ids that its matrix has, and the branch's has not."""

@@ -27,7 +27,7 @@ def with_causes(
 ) -> ComparedCell:
     """Gives the new and worse leaks a stack and a holder, and keeps all verdicts for `explain`."""
     result, rows, folder = compared.result, dict(compared.rows), base.branch.path.parent
-    leaks = [outcome for outcome in result.outcomes if outcome.findings and not outcome.quick]
+    leaks = [each for each in result.outcomes if each.verdict == "leak" and not each.quick]
     red = [
         name for name, row in rows.items() if row.difference.kind in RED and row.outcome.findings
     ]
@@ -36,7 +36,7 @@ def with_causes(
     judged, changes = Judged(identity=result.identity or Identity(), outcomes=()), Changes(base.own)
     with _trying(compared.cell.axes.id, runner):
         place = in_cell(compared.cell, runner, status)
-        verdicts.keep(place, result, leaks, folder)
+        verdicts.keep(place, result, () if base.is_branch_edited() else leaks, folder)
         for name in red[:MOST]:
             with _trying(shown_name(name), runner):
                 leak = rows[name].outcome
@@ -61,14 +61,10 @@ def _trying(name: str, runner: Runner) -> Iterator[None]:
 
 def _caused(leak: Outcome, explanation: Explanation, changes: Changes) -> Outcome:
     """Beside a larger, older leak, the site that the change has touched tells the cause."""
-    stacks = [
-        tuple(one_line(secret.mask(changes.named(f)), 200) for f in frames)
-        for frames in origins(explanation)
-    ] or [()]
+    first, *rest = leak.findings
+    found = [*filter(None, [first.stack, *origins(explanation)])] or [()]  # a watcher has its own
+    stacks = [tuple(one_line(secret.mask(changes.named(f)), 200) for f in each) for each in found]
     stack = max(stacks, key=lambda frames: any(map(changes.mark, frames)))
     holders = (site.holder for site in explanation.sites if site.holder and stack == stacks[0])
-    first, *rest = leak.findings
     holder = first.holder or secret.mask(next(holders, "")) or None
-    return replace(
-        leak, findings=(replace(first, stack=stack or first.stack, holder=holder), *rest)
-    )
+    return replace(leak, findings=(replace(first, stack=stack, holder=holder), *rest))

@@ -47,7 +47,8 @@ def recall(place: Place, file: Path) -> Judged | None:
         kept = VERDICTS.load(_path(place, file))
     except UsageError:
         return None
-    if kept.digest != _digest(kept.imports):
+    suite = place.job.suites.get(str(file))  # only a copy that was built is known by its contents
+    if kept.digest != _digest(kept.imports) or (suite and not suite.tree):
         return None
     return Judged(identity=kept.identity, outcomes=kept.leaks)
 
