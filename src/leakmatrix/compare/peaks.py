@@ -22,7 +22,8 @@ def peak_difference(branch: Looks, base: Looks, limit: float | None) -> Differen
             return Difference("unmeasured", f"{words}, but further runs gave no peak to confirm it")
         return Difference("larger", words)
     least = growth.PEAK_CHANGE if limit is None else min(limit, growth.PEAK_CHANGE)
-    changes, found = (ask(ours, theirs, least) for ask in (growth.peak_changes, growth.peak_order))
+    changes = growth.peak_changes(ours, theirs, least)
+    found = growth.peak_order(ours, theirs, least)
     words = next((format_change(change) for change in changes if change.order == found), "")
     if found in ("above", "below"):
         return Difference("rose" if found == "above" else "fell", words)
