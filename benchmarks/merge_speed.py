@@ -62,9 +62,9 @@ def write_results(folder: Path, cells: int) -> None:
 def merge(results: Path, out: Path, source: str | None = None) -> tuple[float, float, float]:
     """Seconds, CPU seconds and peak resident MiB."""
     command = [sys.executable, "-m", "leakmatrix", "report", results, "--out", out]
-    env = os.environ | ({"PYTHONPATH": source} if source else {})
+    env = os.environ | ({"PYTHONPATH": os.path.abspath(source)} if source else {})
     start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=env) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=env, cwd=results) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if os.waitstatus_to_exitcode(status) != 1:
         sys.exit("the merge did not report the planted leaks")
