@@ -81,6 +81,12 @@ static void *read_process(void *self, void *none) {
     return Py_BuildValue("NyLl", PyBytes_FromStringAndSize(gauge, size), status, small_objects(), count_descriptors());
 }
 
+/* Begins or ends our own work in this thread. Gives the heap that it has kept, and its most. */
+static void *turn_aside(void *self, void *none) {
+    thread_aside = thread_aside == pthread_self() ? 0 : pthread_self();
+    return Py_BuildValue("LL", (long long)aside.level, (long long)aside.peak);
+}
+
 /* The line to the watcher */
 
 static int has_channel(void) { /* a daemon closes every descriptor, and may reuse the number */
@@ -109,7 +115,7 @@ static void *send_message(void *self, void *message) {
 
 static void after_fork(void) {
     if (has_channel()) close(channel);
-    channel = -1;
+    channel = -1, thread_aside = 0;
 }
 
 /* The agent's thread. It takes no signal, and the threading module does not know of it. */
@@ -137,6 +143,7 @@ static void *start_thread(void *self, void *function) {
 
 static struct method methods[] = {
     {"read_process", read_process, NOARGS},
+    {"turn_aside", turn_aside, NOARGS},
     {"send_message", send_message, ONE},
     {"start_thread", start_thread, ONE},
     {NULL},

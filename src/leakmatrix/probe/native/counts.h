@@ -22,6 +22,8 @@ struct mark { _Atomic int64_t level, peak; };
 struct live { int64_t blocks, bytes; };
 
 HIDDEN extern struct mark marks[MARKED];
+HIDDEN extern struct mark aside; /* the heap of our own work, which no other mark takes in */
+HIDDEN extern _Atomic word thread_aside; /* that does such work now */
 HIDDEN void move_level(enum marked which, int64_t bytes);
 HIDDEN void count_heap(int blocks, int64_t bytes);
 HIDDEN struct live live_heap(void);

@@ -6,6 +6,7 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -17,7 +18,8 @@
 
 enum { PLACES = 255 };
 
-struct mark marks[MARKED];
+struct mark marks[MARKED], aside;
+_Atomic word thread_aside;
 
 static struct board {
     _Atomic int64_t subject; /* the process that runs the steps */
@@ -72,6 +74,7 @@ static struct { _Alignas(128) _Atomic uint64_t word; } stripes[1 << STRIPE_BITS]
 static int64_t bytes_in(uint64_t word) { return (int64_t)(word << (64 - BYTE_BITS)) >> (64 - BYTE_BITS); }
 
 void count_heap(int blocks, int64_t bytes) {
+    if (thread_aside && thread_aside == pthread_self()) lift(&aside.peak, aside.level += bytes), bytes = 0;
     uint64_t stack = (word)__builtin_frame_address(0) >> 20; /* tells threads apart */
     _Atomic uint64_t *stripe = &stripes[stack * 0x9E3779B97F4A7C15u >> (64 - STRIPE_BITS)].word;
     int is_small = llabs(bytes) < BATCH;

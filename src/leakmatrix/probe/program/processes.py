@@ -131,10 +131,11 @@ class Watched:
         reading = {meter: size - own.get(meter, 0) for meter, size in reading.items() if size}
         status, timeline = process.status, self.timeline
         timeline.code = 1024 * field(status, b"RssFile")
-        above = 1024 * (field(status, b"VmHWM") - field(status, b"VmRSS"))
+        # Our own work may have raised the kernel's mark, by its heap and as much in small objects.
+        most = 1024 * field(status, b"VmHWM") - timeline.code - 2 * told.get("own_peak", 0)
         marks = {
             "heap": told.get("heap_peak", gauge.heap_peak) * gauge.sees_heap,
-            "resident": reading.get("resident", 0) + above * (not own.get("resident")),
+            "resident": most,
             "pool": max(told.get("pool_peak", 0), reading.get("pool", 0)),
             "cl-bytes": gauge.cl_peak,
             "cuda-bytes": gauge.cuda_peak,

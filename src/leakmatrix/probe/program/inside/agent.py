@@ -75,7 +75,7 @@ class Agent:
         self._recent: list[tuple[int, float]] = []  # the last readings: their place and cost
         self._load, self._is_waiting = (self.began, time.process_time()), False
         self._own = dict.fromkeys(("heap", "resident", "mapped"), 0)  # what that work has kept
-        self._peak, self._spoiled_peak, self._fds = 0, 0, 0
+        self._peak = self._own_objects = self._own_peak = self._fds = 0
         self._pools: Any = None
         self._slow: dict[str, Any] = {}  # what is read only now and then
         self._next_slow = 0.0
@@ -174,13 +174,13 @@ class Agent:
         pools = self._read_pools() if self._pools else {}
         message, levels, mark = self._host()
         levels = {meter: level - self._own[meter] for meter, level in levels.items()}
-        mark = 0 if mark == self._spoiled_peak else mark + message["objects"] - self._own["heap"]
+        mark += message["objects"] - self._own_objects
         self._peak = max(self._peak, mark, levels["heap"])
         code = _kib(message["status"], b"RssFile:")
         spent, _, pauses = NATIVE["counting"]()
         message.update(self._slow, at=time.monotonic(), lost=self.lost + spent, pauses=pauses)
         message.update(cpu=time.process_time() - self._own_cpu, importing=_importing())
-        message.update(pools=pools, own=self._own, heap_peak=self._peak)
+        message.update(pools=pools, own=self._own, own_peak=self._own_peak, heap_peak=self._peak)
         return message, {**levels, "pool": sum(pools.values()), "fds": self._fds, "code": code}
 
     def _read_pools(self) -> dict[str, int]:
@@ -202,7 +202,8 @@ class Agent:
         """Do dear work with one of the probe's modules, and keep it out of the readings."""
         NATIVE["hold_threads"]()
         self.send({"aside": True})
-        started, (_, before, mark) = time.monotonic(), self._host()
+        started, (first, before, _) = time.monotonic(), self._host()
+        NATIVE["turn_aside"]()
         try:
             return work(load(f"leakmatrix.probe.{module}")) if _may_load() else None
         except Exception:  # such as a container that another thread has changed meanwhile
@@ -210,9 +211,12 @@ class Agent:
                 sys.__excepthook__(*sys.exc_info())
             return None
         finally:
-            _, after, later_mark = self._host()
+            kept, self._own_peak = NATIVE["turn_aside"]()
+            last, after, _ = self._host()
+            self._own_objects += last["objects"] - first["objects"]
             self._own = {m: own + after[m] - before[m] for m, own in self._own.items()}
-            self._spoiled_peak = later_mark if later_mark > mark else self._spoiled_peak
+            # Native code goes on meanwhile, so the difference may be mostly the program's.
+            self._own["heap"] = kept + self._own_objects
             self.lost += time.monotonic() - started
 
 
