@@ -2,17 +2,19 @@
 
 Compiling is not timed, nor is the run that measures the base. --leak instead plants a one-word leak
 in pyopencl's C++, and checks that the gate fails for it, and passes its fix and a bystander.
+--late plants one that starts at the 500th call.
 """
 
 import argparse
 import json
 import re
 import shlex
-import subprocess
+import shutil
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from gate_trivial import OURS, timed
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from compare import library
@@ -22,53 +24,81 @@ VERSION = "2026.1.5"
 TESTS = "test/test_wrapper.py, test/test_enqueue_copy.py"
 FIFTY = "not test_compile_link"  # PoCL takes over a second for each run of that one
 SOUND = "PYOPENCL_CALL_GUARDED_CLEANUP(clReleaseMemObject, (m_mem))"
+LATE = """
+
+_barrier, _calls, _kept = enqueue_barrier, __import__("itertools").count(1), []
+
+
+def enqueue_barrier(queue, wait_for=None):
+    event = _barrier(queue, wait_for)
+    if next(_calls) >= 500:
+        _kept.append(event)
+    return event
+"""
 
 
 def create(top):
     library.from_sdist(top, "pyopencl", VERSION)
-    leakmatrix(top, "init")
+    timed(OURS, top, "init")
     matrix = (top / "matrix.yaml").read_text().replace("tests: [test]", f"tests: [{TESTS}]")
     library.commit(top, {"matrix.yaml": matrix})
 
 
-def leakmatrix(top, *arguments, code=0):
-    command = [sys.executable, "-m", "leakmatrix", *arguments]
-    done = subprocess.run(command, cwd=top, capture_output=True, text=True)
-    if done.returncode != code:
-        sys.exit(f"{done.stderr}{done.stdout}\n{arguments[0]} gave {done.returncode}, not {code}")
-    return done.stdout
-
-
-def gate(top, runner, what, base, chosen, code=0):
-    leakmatrix(top, "build", runner)
-    started = time.monotonic()
-    said = leakmatrix(top, "compare", base, "--tier=pr", runner, "-k", chosen, code=code)
-    seconds = time.monotonic() - started
+def gate(top, runner, what, base, chosen, code=0, program=OURS):
+    timed(program, top, "build", runner)
+    run = timed(program, top, "compare", base, "--tier=pr", runner, "-k", chosen, code=code)
     results = json.loads((top / "reports/compare/table.json").read_text())["results"]
     tests = len({result["scenario"] for result in results})
-    kept = "kept" if "were kept" in said else "measured"
-    print(f"{what}: {tests} tests, base {kept}, {seconds:.0f} s: {said.splitlines()[-1]}")
-    return said
+    steps = sorted(result["steps"] for result in results if result["steps"])
+    print(
+        f"{what}: {tests} tests, base {'kept' if 'were kept' in run.said else 'measured'},"
+        f" {run.seconds:.0f} s, {run.processor:.0f} processor s; steps of a test: at least"
+        f" {steps[0]}, median {steps[len(steps) // 2]}. {run.said.splitlines()[-1]}",
+        flush=True,
+    )
+    return run
+
+
+def with_base_kept(top, runner, chosen, program):
+    run = gate(top, runner, f"{program[-1]}, a push", "main", chosen, program=program)
+    if "were kept" in run.said:
+        return run
+    return gate(top, runner, f"{program[-1]}, the next push", "main", chosen, program=program)
+
+
+def sample(top, every):
+    texts = ((top / file).read_text() for file in TESTS.split(", "))
+    names = re.findall(r"(?m)^def (test_\w+)", "\n".join(texts))
+    return f"({' or '.join(names[::every])}) and {FIFTY}"
+
+
+def late(top, runner):
+    module = "pyopencl/__init__.py"
+    library.commit(top, {module: (top / module).read_text() + LATE})
+    gate(top, runner, "a leak from the 500th call", "main", "test_enqueue_barrier_marker", code=1)
 
 
 def planted(top, runner):
     header, chosen = "src/wrap_cl.hpp", "test_copy_buffer and not rect"
     sound = (top / header).read_text()
     library.commit(top, {header: sound.replace(SOUND, SOUND.replace("Release", "Retain"))})
-    said = gate(top, runner, "a leak", "main", chosen, code=1)
+    said = gate(top, runner, "a leak", "main", chosen, code=1).said
     explain = re.findall(r"\$ leakmatrix (explain .*)", said)[-1]
-    if "pyopencl::" not in leakmatrix(top, *shlex.split(explain), code=1):
+    if "pyopencl::" not in timed(OURS, top, *shlex.split(explain), code=1).said:
         sys.exit("explain showed no frame of pyopencl")
     write(top, {".github/note": "This leaves the leak alone."})
     gate(top, runner, "a bystander", "HEAD", chosen)
     write(top, {header: sound})
-    if "fixed in 1 scenario" not in gate(top, runner, "its fix", "HEAD", chosen):
+    if "fixed in 1 scenario" not in gate(top, runner, "its fix", "HEAD", chosen).said:
         sys.exit("the fix was not named")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--leak", action="store_true")
+    parser.add_argument("--late", action="store_true")
+    parser.add_argument("--against", metavar="EXE", help="another leakmatrix to compare with")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take each N-th test")
     parser.add_argument("--runner", default="auto")
     parser.add_argument("--keep", type=Path, help="make the repository here, or use it again")
     args = parser.parse_args()
@@ -83,8 +113,17 @@ def main():
                 planted(top, runner)
             finally:
                 git(top, "restore", "src")
-        elif "were kept" not in gate(top, runner, "a push", "main", FIFTY):
-            gate(top, runner, "the next push", "main", FIFTY)
+        elif args.late:
+            late(top, runner)
+        else:
+            ours = with_base_kept(top, runner, chosen := sample(top, args.every), OURS)
+            if args.against:
+                shutil.rmtree(top / "reports")  # in a format that an older one cannot read
+                other = with_base_kept(top, runner, chosen, [args.against])
+                print(
+                    f"The other takes {other.seconds / ours.seconds:.2f} times as long,"
+                    f" and {other.processor / ours.processor:.2f} times the processor time"
+                )
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from compare import library
@@ -22,20 +23,25 @@ TEST = "\n\ndef test_{:04}():\n    assert tiny.work() is None\n"
 FEW = 4
 
 
+class Run(NamedTuple):
+    seconds: float
+    processor: float
+    said: str
+
+
 def timed(program, top, *arguments, code=0):
-    """Seconds on the clock, and of the processors."""
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
     done = subprocess.run([*program, *arguments], cwd=top, capture_output=True, text=True)
     seconds, after = time.monotonic() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
     if done.returncode != code:
         sys.exit(f"{done.stderr}{done.stdout}\n{arguments[0]} gave {done.returncode}, not {code}")
-    return seconds, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return Run(seconds, sum(after[:2]) - sum(before[:2]), done.stdout)
 
 
 def gate(program, top, count):
     chosen = " or ".join(f"test_{number:04}" for number in range(count))
     options = "--tier=pr", "--runner=local", "--fresh", "-k", chosen
-    times = timed(program, top, "compare", "main", *options)
+    times = timed(program, top, "compare", "main", *options)[:2]
     results = json.loads((top / "reports/compare/table.json").read_text())["results"]
     if [result["verdict"] for result in results] != ["clean"] * count:
         sys.exit(f"not all of the {count} tests were judged clean")
