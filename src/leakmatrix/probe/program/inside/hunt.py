@@ -12,9 +12,20 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from collections.abc import Callable
+    from typing import Any, Protocol
 
-    from leakmatrix.probe.program.inside.agent import Agent
+    class Host(Protocol):
+        """What a hunt needs of the agent that runs it."""
+
+        began: float
+        lost: float
+        is_driven: bool
+
+        def send(self, message: dict[str, Any]) -> None: ...
+
+        def aside(self, module: str, work: Callable[[Any], Any]) -> Any: ...
+
 
 Levels = dict[str, int]
 
@@ -55,7 +66,7 @@ class Climb:
 
 
 class Hunt:
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, agent: Host) -> None:
         self._agent = agent
         self._climbs: dict[int, Climb] = {}
         self._hunted: Climb | None = None
