@@ -27,6 +27,7 @@ def test_each_version_meets_each_icd_and_can_be_run_again_alone(tmp_path):
     assert all(cell.packages[0].source.conda and cell.env == {"DEV": "CL"} for cell in cells)
     assert [cell.axes for cell in cells_of(file, *again)[0]] == [cells[-1].axes]
     assert "hunter2" not in str(again)
+    assert cells_of(file, "--env", "CARD_PIN=1234")[1] == ["--env", "CARD_PIN=${CARD_PIN}"]
 
 
 def test_a_file_gets_what_it_and_its_helpers_import(tmp_path):

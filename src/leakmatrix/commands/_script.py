@@ -95,7 +95,10 @@ def options_for(cell: Axes, library: str | None, keys: dict[str, Any]) -> list[s
     """Those that give this cell alone, with no secret."""
     one = {"versions": cell.version, "icds": cell.icd, "python": cell.python}
     keys = keys | {key: [one[key]] for key in AXES if key in keys}
-    keys["env"] = [f"{n}={secret.in_variable(n, v)}" for n, v in keys.get("env", {}).items()]
+    keys["env"] = [
+        f"{n}=${{{n}}}" if secret.names_credential(n) else f"{n}={secret.in_variable(n, v)}"
+        for n, v in keys.get("env", {}).items()
+    ]
     pairs = [("--library", library)] if library else []
     pairs += [(OPTIONS[k][0], str(secret.in_url(v))) for k in OPTIONS for v in keys.get(k, ())]
     return [word for pair in pairs for word in pair] + ["--gpu"] * ("gpu" in keys)

@@ -226,7 +226,11 @@ def test_bad_input_gets_a_message(arguments, message):
         ("/usr/bin/python3.12 -u -W error a/train.py --token x", "train.py"),
         ("python -m http.server 80", "http.server"),
         ("python -Ic token", "python"),
+        ("python -cprint(1) token", "python"),
+        ("python -Xtracemalloc -umtrain --key token", "train"),
         ("bash -c token", "bash"),
+        ("bash -ce token", "bash"),
+        ("sh -s -- token", "sh"),
         ("./serve token", "serve"),
     ],
 )

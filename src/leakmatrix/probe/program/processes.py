@@ -35,11 +35,13 @@ def name_of(command: Sequence[str]) -> str:
     """A program, or the script or module that it runs. Other arguments may be data, or secret."""
     program, *rest = command or [""]
     program = os.path.basename(program.partition(" ")[0] if not rest else program)
-    if not (PYTHON.fullmatch(program) or program in ("sh", "bash")):
+    if not ((is_python := PYTHON.fullmatch(program)) or program in ("sh", "bash")):
         return program
     for before, word in zip(["", *rest], rest):
-        if re.fullmatch(r"-[A-Za-z]*c|-", word):
-            break
+        if word == "-" or re.match("-[^-mWX]*c" if is_python else "-[A-Za-z]*[cs]", word):
+            break  # its code is an argument, or comes from standard input
+        if is_python and (module := re.fullmatch(r"-[^-mWX]*m(.+)", word)):
+            return module[1]
         if not word.startswith("-") and before not in ("-W", "-X", "-o"):
             return os.path.basename(word)
     return program
