@@ -19,7 +19,7 @@ from leakmatrix.runners.base import job_for
 from leakmatrix.runners.gpus import Gpu
 from leakmatrix.runners.measure import Options, Resume, measure
 from leakmatrix.runners.resolved import resolved
-from leakmatrix.runners.watch import Broken, Watch
+from leakmatrix.runners.watchdog import Broken, Watchdog
 
 
 class Scripted:
@@ -28,7 +28,7 @@ class Scripted:
     name, place, root, gpu_access = "local", "nowhere", "/inside", ""
 
     def __init__(self):
-        self.builder, self.watch = self, Watch()
+        self.builder, self.watchdog = self, Watchdog()
         self.digest, self.build_error, self.breaks_at, self.dead = "1", None, None, None
         self.cards, self.judged, self.launches = [], [], []
 

@@ -19,7 +19,7 @@ from leakmatrix import cli
 from leakmatrix.environments.environment import Environment
 from leakmatrix.errors import Unavailable
 from leakmatrix.model.records import Finding, Identity, Outcome
-from leakmatrix.runners.watch import Watch
+from leakmatrix.runners.watchdog import Watchdog
 
 SEEDS = range(2)
 VERSIONS, SCENARIOS, MACHINES = ("1", "2"), ("importer", "listed"), ("x86_64", "aarch64")
@@ -42,7 +42,7 @@ class World:
 
     def __init__(self, folder, seed, patch):
         self.project, self.random, self.patch = Project(folder), random.Random(seed), patch
-        self.builder, self.watch = self, Watch()
+        self.builder, self.watchdog = self, Watchdog()
         self.state, self.story, self.passes = {}, [], 0
         self.began = {}  # by machine: the pipeline of its last whole run, None if it was stopped
         self.seen = {}  # by machine and scenario: whether it passed when it was last measured

@@ -14,7 +14,7 @@ from leakmatrix.runners import gpus
 from leakmatrix.runners.gpus import Gpu
 from leakmatrix.runners.probing import Place
 from leakmatrix.runners.spread import spread
-from leakmatrix.runners.watch import Broken
+from leakmatrix.runners.watchdog import Broken
 
 
 class Probes:

@@ -22,7 +22,7 @@ from leakmatrix.reports.table_json import result_row
 from leakmatrix.results.status import exit_code
 from leakmatrix.runners.probing import in_environment
 from leakmatrix.runners.spread import size_of, spread
-from leakmatrix.runners.watch import Broken
+from leakmatrix.runners.watchdog import Broken
 from leakmatrix.text import listed
 
 

@@ -55,7 +55,7 @@ def _trying(name: str, runner: Runner) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        runner.watch.check()
+        runner.watchdog.check()
         console.warn(f"no stack was found for {name}: {error}")
 
 

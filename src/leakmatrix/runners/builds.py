@@ -32,7 +32,7 @@ from leakmatrix.runners.archive import BUILT
 from leakmatrix.runners.launch import Launch
 from leakmatrix.runners.probing import Place, gather
 from leakmatrix.runners.toolkit import toolkit
-from leakmatrix.runners.watch import Broken
+from leakmatrix.runners.watchdog import Broken
 
 OVERLAY, OBJECTS = "overlays", "objects"  # in the cache
 SOURCE = "source"

@@ -29,7 +29,7 @@ from leakmatrix.runners.gpu_access import Access
 from leakmatrix.runners.gpus import Gpu
 from leakmatrix.runners.launch import Launch
 from leakmatrix.runners.machine import Capacity, gpus_for, local_capacity
-from leakmatrix.runners.watch import LOG_BYTES, Broken, Watch
+from leakmatrix.runners.watchdog import LOG_BYTES, Broken, Watchdog
 
 ROOT = "/leakmatrix/host"
 WITNESSES = "/leakmatrix/seen"
@@ -54,7 +54,7 @@ class ContainerRunner:
 
     def __init__(self, client: docker.DockerClient, builder: Builder) -> None:
         self.builder = builder
-        self.watch = Watch()
+        self.watchdog = Watchdog()
         self._client = client
         client.api.timeout = ANSWER_SECONDS
         try:
@@ -117,7 +117,7 @@ class ContainerRunner:
         return None
 
     def close(self) -> None:
-        self.watch.stop()
+        self.watchdog.stop()
         self._removals.shutdown()
         with suppress(*ENGINE_ERRORS):
             orphans.remove_own(self._client)
@@ -132,9 +132,9 @@ class ContainerRunner:
                 yield stdout or b""
 
         try:
-            with self.watch.running(), ExitStack() as stack:
+            with self.watchdog.running(), ExitStack() as stack:
                 name, frames = self._start(launch, stack)
-                yield from self.watch.follow(output(frames))
+                yield from self.watchdog.follow(output(frames))
                 with suppress(NotFound):  # another client swept it once it had ended
                     if status := self._client.api.wait(name, timeout=ANSWER_SECONDS)["StatusCode"]:
                         cause = ", killed perhaps for its memory" if status == 137 else ""

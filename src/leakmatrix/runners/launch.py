@@ -7,7 +7,7 @@ from typing import Protocol
 
 from leakmatrix.environments.environment import Environment
 from leakmatrix.runners.gpus import Gpu
-from leakmatrix.runners.watch import Watch
+from leakmatrix.runners.watchdog import Watchdog
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +24,7 @@ class Launch:
 
 class Launcher(Protocol):
     root: str  # what to put before a path of the host to get the same path inside a cell
-    watch: Watch
+    watchdog: Watchdog
 
     def execute(self, launch: Launch) -> Generator[bytes, None, None]:
         """Yield the program's output. Closing the generator ends it and all that it started."""

@@ -27,7 +27,7 @@ from leakmatrix.runners.probing import Place, Status, silent
 from leakmatrix.runners.resolved import resolved
 from leakmatrix.runners.spread import spread
 from leakmatrix.runners.toolkit import toolkit
-from leakmatrix.runners.watch import Broken
+from leakmatrix.runners.watchdog import Broken
 
 EMPTY = "there is no scenario file here: a `*.py` whose name does not start with `_`"
 UNFINISHED = "the run was stopped before it finished this cell: run it again to resume"
@@ -224,7 +224,7 @@ class _Measurement:
             raise
 
     def failure(self, scenario: str, error: Exception) -> Outcome:
-        self.runner.watch.check()  # what a stop has broken is nobody's error
+        self.runner.watchdog.check()  # what a stop has broken is nobody's error
         # A dead engine can look like a machine that lacks something, and `not-run` would pass.
         fault = self.runner.fault()
         verdict: Verdict = "not-run" if isinstance(error, Unavailable) and not fault else "error"

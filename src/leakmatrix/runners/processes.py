@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 
 from leakmatrix.runners.launch import Launch
-from leakmatrix.runners.watch import Broken, Watch
+from leakmatrix.runners.watchdog import Broken, Watchdog
 
 GRACE = 5  # seconds that a program has to end by itself
 
@@ -17,20 +17,20 @@ class Processes:
     root = ""
 
     def __init__(self) -> None:
-        self.watch = Watch()
+        self.watchdog = Watchdog()
 
     def fault(self) -> None:
         return None
 
     def close(self) -> None:
-        self.watch.stop()
+        self.watchdog.stop()
 
     def variables(self, launch: Launch, scratch: str) -> dict[str, str]:
         return dict(launch.variables)
 
     def execute(self, launch: Launch) -> Generator[bytes, None, None]:
         with (
-            self.watch.running(),
+            self.watchdog.running(),
             tempfile.TemporaryDirectory(prefix="leakmatrix-", ignore_cleanup_errors=True) as cwd,
             tempfile.TemporaryFile() as log,
         ):
@@ -44,7 +44,7 @@ class Processes:
                 start_new_session=True,  # Ctrl-C must not reach a scenario and pass for its error
             )
             try:
-                yield from self.watch.follow(_output(process))
+                yield from self.watchdog.follow(_output(process))
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(GRACE)
             finally:

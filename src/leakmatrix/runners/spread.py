@@ -13,7 +13,7 @@ from leakmatrix.matrix.scenario_names import count_in
 from leakmatrix.model.protocol import STREAM_FORMAT, Job, Record
 from leakmatrix.model.records import Outcome
 from leakmatrix.runners.probing import Place
-from leakmatrix.runners.watch import Broken
+from leakmatrix.runners.watchdog import Broken
 
 BATCH = 200  # files for one probe, whose job must fit in one argument
 SUITE_SIZE = 50  # tests, in a suite that only a probe can list

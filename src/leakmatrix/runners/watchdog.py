@@ -25,7 +25,7 @@ class Broken(LeakmatrixError):
         self.log = mask(log[-LOG_BYTES:].decode(errors="replace"))
 
 
-class Watch:
+class Watchdog:
     def __init__(self, silence: float = SILENCE) -> None:
         self._silence = silence
         self._stopping = False
