@@ -13,11 +13,11 @@ from leakmatrix import secret
 from leakmatrix.bisect import releases
 from leakmatrix.bisect.releases import Build
 from leakmatrix.environments import commits, conda, store
-from leakmatrix.environments.recipe import project_of
 from leakmatrix.errors import BuildError, UsageError
 from leakmatrix.matrix.cells import Cell, GitRef, Package, Release
 from leakmatrix.matrix.icds import Icd
 from leakmatrix.matrix.needs import PYTHONS, allowed
+from leakmatrix.matrix.values import project_of
 from leakmatrix.matrix.versions import LATEST, as_version, parse_source
 from leakmatrix.starter import metadata
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from leakmatrix.bisect.bisection import Found, Tried, differences, lacks_package, peak_differences
 from leakmatrix.bisect.points import SearchPoint
-from leakmatrix.environments.recipe import project_of
+from leakmatrix.matrix.values import project_of
 from leakmatrix.model import growth
 from leakmatrix.model.meters import Meter
 from leakmatrix.model.peaks import format_change, format_peak

@@ -72,6 +72,18 @@ def commit_of_project(project: Path) -> str | None:
     return git.describe(project) or os.environ.get("LEAKMATRIX_COMMIT") or None
 
 
+def environment_options(python: str | None, image: str | None, base: Path) -> list[str]:
+    """`--image` and `--python` as typed in the folder `base`, with no path of this machine."""
+    if python and not image and "/" in python:
+        path = Path(os.path.abspath(python))
+        if path.is_relative_to(git.top_of(base) or base):
+            python = os.path.relpath(path, base)
+            python = python if "/" in python else f"./{python}"  # a bare name is sought on PATH
+        else:
+            python = "PATH_TO_PYTHON"
+    return [*(["--image", image] if image else []), *(["--python", python] if python else [])]
+
+
 def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")

@@ -15,7 +15,8 @@ from leakmatrix.matrix import icds, loader
 from leakmatrix.matrix.document import Node
 from leakmatrix.matrix.imports import OPENCL_USERS, PACKAGES, imported
 from leakmatrix.matrix.loader import Matrix
-from leakmatrix.matrix.needs import allowed, declared, name_of
+from leakmatrix.matrix.needs import allowed, declared
+from leakmatrix.matrix.values import project_of
 from leakmatrix.model.axes import Axes
 from leakmatrix.results.store import NO_MATRIX
 from leakmatrix.text import listed
@@ -63,7 +64,7 @@ def matrix_of(file: Path, library: str | None, keys: dict[str, Any]) -> Matrix:
         raise UsageError("--versions needs --library, the package whose versions they are")
     name = (library or "").removeprefix("conda:")
     needs, modules = declared(file, keys.get("with", ()), name), imported(file)[0]
-    named = {name_of(text) for text in (name, *needs.requirements, *keys.get("conda-with", ()))}
+    named = {project_of(text) for text in (name, *needs.requirements, *keys.get("conda-with", ()))}
     guessed = sorted({PACKAGES[module] for module in modules & PACKAGES.keys()} - named)
     opencl = bool(OPENCL_USERS & (modules | named))
     known = icds.of_project(Path.cwd()).values()

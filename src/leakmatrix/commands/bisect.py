@@ -15,7 +15,6 @@ from leakmatrix.bisect.summary import Answer
 from leakmatrix.commands._options import matching
 from leakmatrix.commands._script import add_script_arguments, given, matrix_of
 from leakmatrix.commands._target import Target
-from leakmatrix.environments.recipe import project_of
 from leakmatrix.errors import ExitCode, UsageError
 from leakmatrix.explain.write_up import REPORT, add_since, default_folder
 from leakmatrix.matrix import icds, values
@@ -160,7 +159,7 @@ def _range(
             raise UsageError("bisect takes one --icd and one --python-version")
     ends = (args.start, args.end)
     if not rows:
-        name = project_of(package)
+        name = values.project_of(package)
         return cell, package, points_between(name, ends, from_conda=from_conda, indexes=cell.index)
     if cell.icd.name not in [row.name for row in rows]:
         raise UsageError(

@@ -16,11 +16,11 @@ from leakmatrix.commands._publish import publish
 from leakmatrix.commands._running import (
     add_run_arguments,
     commit_of_project,
+    environment_options,
     is_quick,
     narrowing,
     required,
 )
-from leakmatrix.commands.run import environment_options
 from leakmatrix.compare import comment, repository
 from leakmatrix.compare.base import BaseCommit, Ground, Measure
 from leakmatrix.compare.causes import with_causes

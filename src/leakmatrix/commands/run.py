@@ -18,6 +18,7 @@ from leakmatrix.commands._publish import publish
 from leakmatrix.commands._running import (
     add_run_arguments,
     commit_of_project,
+    environment_options,
     is_quick,
     is_tier,
     left_out,
@@ -27,7 +28,7 @@ from leakmatrix.commands._running import (
 from leakmatrix.commands._script import add_script_arguments, given, matrix_of, options_for
 from leakmatrix.errors import ExitCode, Unavailable, UsageError
 from leakmatrix.folders import is_hidden, walk
-from leakmatrix.git import project_name, top_of
+from leakmatrix.git import project_name
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.loader import Matrix
 from leakmatrix.matrix.matcher import Filter
@@ -176,18 +177,6 @@ def _measure_all(
         # A card is the scarce thing, so its cells go first.
         side_by_side(work, sorted(cells, key=needs_gpu, reverse=True), jobs, idle)
     return outcomes
-
-
-def environment_options(python: str | None, image: str | None, base: Path) -> list[str]:
-    """`--image` and `--python` as typed in the folder `base`, with no path of this machine."""
-    if python and not image and "/" in python:
-        path = Path(os.path.abspath(python))
-        if path.is_relative_to(top_of(base) or base):
-            python = os.path.relpath(path, base)
-            python = python if "/" in python else f"./{python}"  # a bare name is sought on PATH
-        else:
-            python = "PATH_TO_PYTHON"
-    return [*(["--image", image] if image else []), *(["--python", python] if python else [])]
 
 
 def _is_measured(outcomes: Sequence[Outcome]) -> bool:

@@ -16,10 +16,11 @@ from leakmatrix.environments.downloads import download
 from leakmatrix.environments.environment import Environment, Installed
 from leakmatrix.environments.layers import Layers
 from leakmatrix.environments.plan import BuildPlan, FileSet, Pins
-from leakmatrix.environments.recipe import Recipe, project_of
+from leakmatrix.environments.recipe import Recipe
 from leakmatrix.environments.wheels import PackageSource
 from leakmatrix.errors import BuildError, Unavailable, UsageError
 from leakmatrix.matrix.cells import Driver, GitRef, LocalPath
+from leakmatrix.matrix.values import project_of
 from leakmatrix.stored import Format, write_whole
 from leakmatrix.text import short_commit
 

@@ -11,8 +11,9 @@ from uv import find_uv_bin
 
 from leakmatrix import secret
 from leakmatrix.environments import compiler, conda, indexes, store
-from leakmatrix.environments.recipe import Recipe, project_of
+from leakmatrix.environments.recipe import Recipe
 from leakmatrix.errors import BuildError
+from leakmatrix.matrix.values import project_of
 from leakmatrix.programs import CommandFailed, call
 
 # uv would write a package's URL beside it, and break a secret over two lines of its log.

@@ -10,10 +10,11 @@ from leakmatrix.environments import commits, conda, pypi, store
 from leakmatrix.environments.environment import Installed
 from leakmatrix.environments.installer import Installer
 from leakmatrix.environments.layout import REVISION
-from leakmatrix.environments.recipe import Recipe, project_of
+from leakmatrix.environments.recipe import Recipe
 from leakmatrix.environments.wheels import PackageSource, WheelBuilder
 from leakmatrix.errors import BuildError
 from leakmatrix.matrix.cells import GitRef, LocalPath
+from leakmatrix.matrix.values import project_of
 
 LATEST_SECONDS = 3600  # for how long an ICD with no version stays at the one that was found
 

@@ -14,9 +14,10 @@ from leakmatrix.cache import cache_dir
 from leakmatrix.environments import conda, store
 from leakmatrix.environments.installer import Installer
 from leakmatrix.environments.layout import PREFIX
-from leakmatrix.environments.recipe import project_of, with_extras
+from leakmatrix.environments.recipe import with_extras
 from leakmatrix.environments.wheels import PackageSource
 from leakmatrix.errors import BuildError
+from leakmatrix.matrix.values import project_of
 from leakmatrix.programs import call
 from leakmatrix.secret import Text
 from leakmatrix.stored import write_whole

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from packaging.utils import canonicalize_name
-
 from leakmatrix import secret, text
 from leakmatrix.environments import worktree
 from leakmatrix.environments.store import digest
@@ -15,6 +13,7 @@ from leakmatrix.errors import BuildError
 from leakmatrix.matrix.cells import Cell, GitRef, Package, Release
 from leakmatrix.matrix.icds import Icd
 from leakmatrix.matrix.loader import Matrix
+from leakmatrix.matrix.values import project_of
 from leakmatrix.secret import Text
 
 DRIVER_PACKAGE = "cuda-compat-impl"
@@ -147,10 +146,6 @@ def python_specs(python: str) -> tuple[str, ...]:
 
 def with_extras(package: Package) -> str:
     return f"{package.name}[{','.join(package.extras)}]" if package.extras else package.name
-
-
-def project_of(requirement: Text) -> str:
-    return canonicalize_name(re.split(r"[^\w.-]", str(requirement).strip(), maxsplit=1)[0])
 
 
 def _read_script(path: Path | None) -> bytes | None:

@@ -14,9 +14,9 @@ from leakmatrix import text
 from leakmatrix.environments import commits, store, worktree
 from leakmatrix.environments.environment import Installed
 from leakmatrix.environments.installer import Installer
-from leakmatrix.environments.recipe import project_of
 from leakmatrix.errors import BuildError
 from leakmatrix.matrix.cells import GitRef, LocalPath, Package
+from leakmatrix.matrix.values import project_of
 
 
 class WheelBuilder(Protocol):

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from leakmatrix import __version__
-from leakmatrix.environments.recipe import project_of
 from leakmatrix.explain.causes import library_of
 from leakmatrix.explain.explanation import Explanation
 from leakmatrix.explain.render import render
@@ -14,6 +13,7 @@ from leakmatrix.explain.reproducer import NAME, Reproducer
 from leakmatrix.explain.setup_commands import setup_commands
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.imports import imported
+from leakmatrix.matrix.values import project_of
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import format_amount, format_estimate, format_rate
 from leakmatrix.reports.markdown import escape

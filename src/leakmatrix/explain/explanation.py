@@ -8,10 +8,10 @@ from itertools import pairwise
 from pathlib import Path
 
 from leakmatrix.environments.environment import Environment
-from leakmatrix.environments.recipe import project_of
 from leakmatrix.environments.tools import MEMRAY, tool_folder
 from leakmatrix.errors import BuildError
 from leakmatrix.explain.shown import shown, shown_name
+from leakmatrix.matrix.values import project_of
 from leakmatrix.model.meters import HOST_MEMORY, row_of
 from leakmatrix.model.protocol import Job, Record
 from leakmatrix.model.records import Curve, Identity, Outcome

@@ -7,10 +7,11 @@ from urllib.parse import urlsplit
 from packaging.requirements import Requirement
 
 from leakmatrix import secret
-from leakmatrix.environments.recipe import Recipe, project_of
+from leakmatrix.environments.recipe import Recipe
 from leakmatrix.explain.explanation import Explanation
 from leakmatrix.explain.reproducer import NAME
 from leakmatrix.matrix.cells import Cell, GitRef, LocalPath, Release
+from leakmatrix.matrix.values import project_of
 
 PREFIX = "$CONDA_PREFIX"
 

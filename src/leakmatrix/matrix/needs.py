@@ -8,11 +8,11 @@ from pathlib import Path
 
 import msgspec
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.utils import canonicalize_name
 
 from leakmatrix.errors import UsageError
 from leakmatrix.matrix import notebook
 from leakmatrix.matrix.imports import source_of
+from leakmatrix.matrix.values import project_of
 
 PYTHONS = ("3.12", "3.11", "3.13", "3.10", "3.14", "3.9")  # the preferred one first
 _HEADER = re.compile(r"^# /// script *\n((?:#(?: .*)?\n)*?)# /// *$", re.M)
@@ -34,29 +34,25 @@ class _Header(msgspec.Struct, rename="kebab"):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Needs:
+class Declared:
     requirements: tuple[str, ...]  # as they were written, so one may hold a secret
     python: SpecifierSet
     pinned: str | None  # the version of the library that it names
 
 
-def declared(file: Path, given: Sequence[str] = (), library: str = "") -> Needs:
+def declared(file: Path, given: Sequence[str] = (), library: str = "") -> Declared:
     """A `given` requirement replaces the file's own, and the `library` has versions of its own."""
     source = source_of(file)
     header, python = _header(source, file)
     own = [*_installed_by(source), *header.dependencies]
-    settled = {*map(name_of, [*given, library])}
-    if elsewhere := {*map(name_of, header.tool.uv.sources)} - settled:
+    settled = {*map(project_of, [*given, library])}
+    if elsewhere := {*map(project_of, header.tool.uv.sources)} - settled:
         name = min(elsewhere)  # which on PyPI may be a stranger's
         raise UsageError(f"{file}: tool.uv.sources is not read: pass --with '{name} @ SOURCE'")
-    kept = (text for text in own if name_of(text) not in settled)
-    pins = (re.search(r"==\s*([\w.+!]+)", t) for t in own if name_of(t) == name_of(library))
+    kept = (text for text in own if project_of(text) not in settled)
+    pins = (re.search(r"==\s*([\w.+!]+)", t) for t in own if project_of(t) == project_of(library))
     pinned = next((pin[1] for pin in pins if pin), None)
-    return Needs(requirements=(*kept, *given), python=python, pinned=pinned)
-
-
-def name_of(requirement: str) -> str:
-    return canonicalize_name(re.split(r"[^\w.-]", requirement.strip())[0])
+    return Declared(requirements=(*kept, *given), python=python, pinned=pinned)
 
 
 def allowed(requires: str | None) -> tuple[str, ...]:

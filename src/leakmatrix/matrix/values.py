@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from leakmatrix import secret
 from leakmatrix.errors import UsageError
@@ -135,6 +136,10 @@ def requirement(text: str) -> secret.Text:
             "'NAME @ PATH' (put one that holds a comma in quotes)"
         ) from None
     return secret.in_url(text)
+
+
+def project_of(requirement: secret.Text) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", str(requirement).strip(), maxsplit=1)[0])
 
 
 def patterns(node: Node) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from leakmatrix.model.meters import KIB
+from leakmatrix.model.names import spelled
 from leakmatrix.model.records import Identity, Outcome, Proof
 from leakmatrix.model.sites import Distribution, Inspection, Site
 
@@ -61,6 +62,11 @@ class Job:
     tools: str | None = None  # a folder with pytest, for a cell that lacks it
     cupti: str | None = None  # a folder with NVIDIA's CUPTI wheel, for a cell that has none
     inspection: Inspection | None = None  # find the sites of `scenario`, and judge nothing
+
+    def limits_of(self, scenario: str) -> list[dict[str, float]]:
+        """The `up-to` of each known leak that names it."""
+        name = scenario.casefold()
+        return [up_to for pattern, up_to in self.known if spelled(pattern.casefold(), name)]
 
 
 @dataclass(frozen=True)

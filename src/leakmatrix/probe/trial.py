@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from leakmatrix.model.limits import Limits, excess
-from leakmatrix.model.names import spelled
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Outcome, Verdict
 from leakmatrix.probe import traces
@@ -84,9 +83,7 @@ class Trial:
         """For a program, which speaks no protocol."""
         from leakmatrix.probe.program.trial import judge_program  # slow to import
 
-        return judge_program(
-            self._job, self._lab, self._proofs, name_of(entry), command, prepare=prepare
-        )
+        return judge_program(self._job, self._lab, self._proofs, name_of(entry), command, prepare)
 
     def run(
         self,
@@ -128,9 +125,8 @@ class Trial:
 
     def _expected(self, entry: Entry) -> Expected | None:
         """For a control or a known leak: whether it is one that fails no run."""
-        name = name_of(entry).casefold()
         limits: list[Limits] = [{}] if entry.get("control") is not None else []
-        limits += [up_to for known, up_to in self._job.known if spelled(known.casefold(), name)]
+        limits += self._job.limits_of(name_of(entry))
         return (lambda found: not all(excess(found, each) for each in limits)) if limits else None
 
     def _attempt(

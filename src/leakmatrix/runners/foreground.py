@@ -17,7 +17,15 @@ from leakmatrix.errors import UsageError
 from leakmatrix.model.meters import MIB
 from leakmatrix.probe.process import gauges
 from leakmatrix.probe.process.scratch import Made, Scratch
-from leakmatrix.probe.process.tree import Tree, can_run, field, read_proc, read_whole
+from leakmatrix.probe.process.tree import (
+    Tree,
+    birth_of,
+    can_run,
+    command_of,
+    field,
+    read_proc,
+    read_whole,
+)
 
 STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 PASSED_ON = (*STOPS, signal.SIGUSR1, signal.SIGUSR2)  # a scheduler warns a job with the last two
@@ -190,13 +198,10 @@ class Running:
             ) from error
         if not field(status, b"VmSize"):
             raise UsageError(f"process {pid} has ended, or is a thread of the kernel")
-        self.tree, self._born = Tree(self.pid), self._birth()
-        self.command = os.fsdecode(read_proc(self.pid, "cmdline")).rstrip("\0").split("\0")
-
-    def _birth(self) -> list[bytes]:
-        return read_proc(self.pid, "stat").rpartition(b")")[2].split()[19:20]
+        self.tree, self._born = Tree(self.pid), birth_of(self.pid)
+        self.command = command_of(self.pid)
 
     def poll(self) -> int | None:
         """Its exit code is for its parent alone to know."""
         is_there = can_run(self.pid) or field(read_proc(self.pid, "status"), b"VmSize")
-        return None if is_there and self._birth() == self._born else 0
+        return None if is_there and birth_of(self.pid) == self._born else 0

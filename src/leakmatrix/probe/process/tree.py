@@ -112,6 +112,15 @@ def _stat(pid: int | str) -> list[bytes]:
     return read_proc(pid, "stat").rpartition(b")")[2].split()
 
 
+def birth_of(pid: int) -> int | None:
+    """When it started, which tells it from a later process with the same number."""
+    return int(fields[19]) if (fields := _stat(pid)) else None
+
+
+def command_of(pid: int) -> list[str]:
+    return os.fsdecode(read_proc(pid, "cmdline")).rstrip("\0").split("\0")
+
+
 def faults(pid: int) -> int:
     """Minor page faults so far. To copy a shared page takes one."""
     return int(fields[7]) if (fields := _stat(pid)) else 0

@@ -11,6 +11,7 @@ from leakmatrix.hardware import host
 from leakmatrix.model.meters import row_of
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import format_bytes
+from leakmatrix.probe.process.subject import fate_of
 from leakmatrix.probe.program.processes import Watched
 
 NEARLY_FULL = 0.85  # of a limit
@@ -29,10 +30,7 @@ class Ending(NamedTuple):
 
     @classmethod
     def of(cls, code: int, kills_before: int) -> Ending:
-        if code < 0:
-            failure = f"the program was killed ({signal.strsignal(-code)})"
-        else:
-            failure = f"the program exited with {code}" if code else ""
+        failure = f"the program {fate_of(code)}" if code else ""
         is_killed = code in (-signal.SIGKILL, 128 + signal.SIGKILL)
         return cls(failure, is_killed and kills_for_memory() > kills_before)
 

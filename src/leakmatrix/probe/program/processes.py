@@ -14,7 +14,7 @@ from leakmatrix.model.meters import Meter, Reading, row_of
 from leakmatrix.probe.meters.base import Coverage, Process, Reader, View
 from leakmatrix.probe.meters.inside import Told
 from leakmatrix.probe.process.gauges import Gauge
-from leakmatrix.probe.process.tree import field, read_proc, read_whole
+from leakmatrix.probe.process.tree import command_of, field, read_proc, read_whole
 from leakmatrix.probe.verdict.timeline import (
     FUNCTION,
     Holder,
@@ -86,7 +86,7 @@ class Watched:
         self._importing, self._address_space = 0.0, 0
 
     def _name(self, parent: Watched | None) -> str:
-        command = os.fsdecode(read_proc(self.pid, "cmdline")).rstrip("\0").split("\0")
+        command = command_of(self.pid)
         self._command, name = command, name_of(command)
         if parent and (command == parent._command or "--multiprocessing-fork" in command):
             return f"a worker of {parent.timeline.name.removeprefix('a worker of ')}"

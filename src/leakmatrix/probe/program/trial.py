@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from leakmatrix.model.limits import excess
 from leakmatrix.model.meters import GIB, row_of
-from leakmatrix.model.names import spelled
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Outcome
 from leakmatrix.probe.lab import Lab
@@ -31,15 +30,12 @@ def judge_program(
     proofs: Proofs,
     name: str,
     command: Sequence[str],
-    *,
-    cwd: str | None = None,
-    variables: Mapping[str, str] | None = None,
     prepare: Callable[[str], None] | None = None,
 ) -> Outcome:
-    """`prepare` is given the fresh scratch folder, in which it runs unless there is a `cwd`."""
+    """`prepare` is given the fresh scratch folder, in which it runs."""
 
     def run(quick: bool) -> Outcome:
-        outcome = _run(replace(job, quick=quick), lab, name, command, cwd, variables or {}, prepare)
+        outcome = _run(replace(job, quick=quick), lab, name, command, prepare)
         failed = {m: why for m, why in proofs.failed.items() if not row_of(m).optional}
         if outcome.reach.get("device") == 0:  # a card that it never touched need not be readable
             failed.pop("device", None)
@@ -49,8 +45,7 @@ def judge_program(
     if first.verdict != "leak":
         return first
     doubts = [reader.doubt(first) for reader in lab.meters.readers]
-    limits = [up_to for known, up_to in job.known if spelled(known.casefold(), name.casefold())]
-    if not any(doubts) and any(not excess(first.findings, each) for each in limits):
+    if not any(doubts) and any(not excess(first.findings, each) for each in job.limits_of(name)):
         return first
     second = run(False)
     second = replace(second, seconds=round(first.seconds + second.seconds, 2))
@@ -65,15 +60,12 @@ def _run(
     lab: Lab,
     name: str,
     command: Sequence[str],
-    cwd: str | None,
-    variables: Mapping[str, str],
     prepare: Callable[[str], None] | None,
 ) -> Outcome:
     listener, kills = Listener(lab.meters.setting.toolkit), kills_for_memory()
     # The shell waits for a line on our channel, so that the folder can be prepared first.
-    script = 'read -r _ <&3 && cd "$1" && shift && exec "$@" 3<&-'
-    started = ["/bin/sh", "-c", script, "sh", cwd or ".", *command]
-    more = {**variables, **listener.variables, "LEAKMATRIX_BOARD": ""}
+    started = ["/bin/sh", "-c", 'read -r _ <&3 && exec "$@" 3<&-', "sh", *command]
+    more = {**listener.variables, "LEAKMATRIX_BOARD": ""}
     with listener.socket, lab.launch(started, job.memory, more=more) as subject:
         subject.timeout = job.timeout
         if prepare:

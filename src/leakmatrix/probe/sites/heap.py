@@ -7,13 +7,14 @@ order: the step, modules and running threads; native code; weak tables; garbage.
 from __future__ import annotations
 
 import _thread  # and not threading, which a watched program must be the first to import
+import contextlib
 import gc
 import sys
 import types
 import weakref
 from array import array
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, compress, count, filterfalse, repeat
 from typing import Any, Literal, NamedTuple
 
@@ -50,6 +51,18 @@ class Shape(NamedTuple):
     sizes: array[int]
     types: array[int]  # by address
     unexplained: array[int]  # references to it that no object has
+
+
+@contextlib.contextmanager
+def collector_off() -> Iterator[None]:
+    """A walk's many new objects would make the program's collector run, again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def items_of(container: Any) -> list[object] | None:

@@ -8,8 +8,6 @@ case, and a full cache whose items come and go is none.
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import re
 import types
 from collections import Counter, defaultdict
@@ -20,7 +18,7 @@ from typing import NamedTuple
 from leakmatrix.model.sites import Site
 from leakmatrix.model.units import format_number
 from leakmatrix.probe.sites.census import MOST, largest
-from leakmatrix.probe.sites.heap import Entries, Heap, Root, Shape, items_of
+from leakmatrix.probe.sites.heap import Entries, Heap, Root, Shape, collector_off, items_of
 from leakmatrix.probe.sites.names import type_name
 from leakmatrix.probe.sites.paths import Paths, cycle
 
@@ -43,8 +41,8 @@ class Load(NamedTuple):
     size: int = 0
 
 
-class Walk:
-    """One walk, with the lasting objects known."""
+class Tally:
+    """One walk, summed by the lasting objects."""
 
     def __init__(self, shape: Shape, lasting: set[int]) -> None:
         self.shape = shape
@@ -106,7 +104,7 @@ def _is_stray(grown: Load) -> bool:
 class Comparison:
     def __init__(self, heap: Heap, shapes: Sequence[Shape], steps: int) -> None:
         lasting = set(shapes[0].keys).intersection(*(shape.keys for shape in shapes[1:]))
-        self._walks = [Walk(shape, lasting) for shape in shapes]
+        self._walks = [Tally(shape, lasting) for shape in shapes]
         self._last, self._objects, self._steps = self._walks[-1], heap.objects, steps
         self._paths = Paths(heap)
         self._types = {id(kind): kind for kind in {*map(type, heap.objects)} - {Root, Entries}}
@@ -253,21 +251,11 @@ def find(step: object, advance: Callable[[int], object], steps: int, garbage: bo
     """With `garbage`, objects that only wait for the collector count too."""
     shapes: list[Shape] = []
     for _ in range(2):
-        with _uncollected():
+        with collector_off():
             shapes.append(Heap(step, shapes, garbage).shape)
         advance(steps)
-    with _uncollected():
+    with collector_off():
         return _compared(Heap(step, shapes, garbage), shapes, steps)
-
-
-@contextlib.contextmanager
-def _uncollected() -> Iterator[None]:
-    """A walk makes a list for each object, and the collector would go over them again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    yield
-    if was_on:
-        gc.enable()
 
 
 def _compared(heap: Heap, shapes: Sequence[Shape], steps: int) -> list[Site]:

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from leakmatrix.probe.program.inside.walk import GRAPH, PLAIN, TEXT, Walk, Way, is_own
+from leakmatrix.probe.sites.heap import collector_off
 from leakmatrix.probe.sites.names import identifier, module_name, place, type_name
 from leakmatrix.probe.sites.paths import Link, labelled
 
@@ -31,22 +32,10 @@ class Gain:
         self.sort, self.item = PLAIN, (0.0, -1)  # the bytes and a node of what it gains most of
 
 
-@contextlib.contextmanager
-def _no_collection() -> Iterator[None]:
-    """Our many new objects must not make the program's collector run."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 def search(earlier: Survey | None, is_deep: bool) -> tuple[Survey, dict[str, Any]]:
     """Walk, and tell what has grown since an earlier walk, as verdict/timeline.py has a Search."""
     collects = gc.isenabled() and gc.get_threshold()[0] > 0
-    with _no_collection():
+    with collector_off():
         walk = Walk(is_deep)
         garbage = zip(walk.garbage, earlier[1] if earlier else walk.garbage)
         old, young = (now - before for now, before in garbage)
