@@ -1,6 +1,7 @@
 """A marker in each place where the program's data lies, and a search of every output."""
 
 import re
+import sys
 
 import pytest
 from explain.support import FDS, explain_known, explained, growth, leak_of
@@ -11,8 +12,9 @@ from leakmatrix.explain.reproducer import Reproducer, files_for
 from leakmatrix.explain.setup_commands import setup_commands
 from leakmatrix.explain.write_up import default_folder
 from leakmatrix.matrix.loader import load
-from leakmatrix.model.records import Finding, Identity
+from leakmatrix.model.records import Curve, Finding, Identity
 from leakmatrix.model.sites import Distribution, kind_of_failure
+from leakmatrix.runners.probing import in_environment
 
 HEAP = Finding("heap", 1 << 20, "bytes", 1 << 20, 1 << 20, pool="PRIVATE_gauge")
 CLIENT = """
@@ -155,6 +157,17 @@ def step(): _support.KEPT.append(open(os.devnull))
     script = files_for(explained(leak_of(tmp_path / "loops/a.py")), is_test=False)
     assert (markers(str(script)), str(tmp_path) in str(script)) == (set(), False)
     assert growth(write(tmp_path / "reports/explain/a", script), "fds", MODE="PRIVATE_mode") == 1
+
+
+def test_the_reproducer_of_a_script_reads_a_hidden_value_without_importing_os(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HUB_TOKEN", "PRIVATE_token")
+    file = write(tmp_path, {"a.py": "token = 'PRIVATE_token'"}) / "a.py"
+    leak = leak_of(file, curves=(Curve("fds", (0,), (0,), seconds=(0,)),))
+    found = Reproducer.tried(in_environment(sys.executable), explained(leak), is_test=False)
+    exec(script := found.files["reproduce.py"], names := {})
+    assert (markers(script), names["token"]) == (set(), "PRIVATE_token")
 
 
 @pytest.mark.parametrize(

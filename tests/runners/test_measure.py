@@ -18,6 +18,7 @@ from leakmatrix.runners import gpus
 from leakmatrix.runners.base import job_for
 from leakmatrix.runners.gpus import Gpu
 from leakmatrix.runners.measure import Options, Resume, measure
+from leakmatrix.runners.portable import Portable
 from leakmatrix.runners.resolved import resolved
 from leakmatrix.runners.watchdog import Broken, Watchdog
 
@@ -95,6 +96,13 @@ ALL_CLEAN = {"one": "clean", "three": "clean", "two": "clean"}
 def test_a_broken_stream_costs_what_was_not_finished(cell, runner, breaks_at, expected):
     runner.breaks_at = breaks_at
     assert verdicts(run(cell, runner)) == expected
+
+
+def test_no_text_of_a_result_holds_a_secret_or_a_path_of_the_host(project, cell):
+    said = f"{project.folder}/a.py cannot reach https://me:hunter2secret@host"
+    texts = {"reason": said, "log": said, "blind": {"pool": said}, "unseen": {"a pool": said}}
+    stored = Portable(cell, project.folder, "").outcome(Outcome("one", "inconclusive", **texts))
+    assert str(stored).count("'a.py cannot reach https://host'") == len(texts)
 
 
 def test_a_file_with_no_verdict_is_an_error(project, cell, runner):

@@ -129,7 +129,7 @@ class _ReadSecrets(ast.NodeTransformer):
         if (masked := secret.mask(text := os.fsdecode(node.value))) == text:
             return node
         value = os.fsencode(masked) if isinstance(node.value, bytes) else masked
-        code = f"os.path.expandvars({value!r})" if "${" in masked else repr(value)
+        code = f"__import__('os').path.expandvars({value!r})" if "${" in masked else repr(value)
         return ast.parse(code, mode="eval").body
 
     def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.expr:

@@ -56,7 +56,7 @@ class File:
         """A test may be asked for without its package or binary, where only one has it."""
         names = [entry["scenario"] for entry in self._entries or ()]
         fitting = [name for name in names if f"::{name}".endswith(f"::{self._job.scenario}")]
-        if len(fitting) == 1:
+        if self._job.scenario and len(fitting) == 1:
             self._job = replace(self._job, scenario=fitting[0])
 
     def _is_wanted(self, index: int) -> bool:

@@ -46,6 +46,7 @@ class Portable:
             reason=self.text(outcome.reason),
             log=self.text(outcome.log),
             blind={meter: self.text(why) for meter, why in outcome.blind.items()},
+            unseen={what: self.text(why) for what, why in outcome.unseen.items()},
         )
 
 

@@ -74,8 +74,10 @@ def _names_in(tree: ast.Module) -> set[str]:
 def _lend(source: str, target: str) -> None:
     size = 0
     with contextlib.suppress(OSError):
-        for top, _, files in os.walk(source) if os.path.isdir(source) else [("", [], [source])]:
-            size += sum(4096 + os.lstat(os.path.join(top, file)).st_size for file in files)
+        below = os.walk(source, followlinks=True)  # as the copy would
+        for top, _, files in below if os.path.isdir(source) else [("", [], [source])]:
+            paths = filter(os.path.exists, (os.path.join(top, file) for file in files))
+            size += 4096 + sum(4096 + os.path.getsize(path) for path in paths)
             if size > LARGEST_COPY:
                 os.symlink(source, target)
                 return
