@@ -159,9 +159,7 @@ def step(): _support.KEPT.append(open(os.devnull))
     assert growth(write(tmp_path / "reports/explain/a", script), "fds", MODE="PRIVATE_mode") == 1
 
 
-def test_the_reproducer_of_a_script_reads_a_hidden_value_without_importing_os(
-    tmp_path, monkeypatch
-):
+def test_a_scripts_reproducer_reads_a_hidden_value_without_importing_os(tmp_path, monkeypatch):
     monkeypatch.setenv("HUB_TOKEN", "PRIVATE_token")
     file = write(tmp_path, {"a.py": "token = 'PRIVATE_token'"}) / "a.py"
     leak = leak_of(file, curves=(Curve("fds", (0,), (0,), seconds=(0,)),))

@@ -13,13 +13,15 @@ from leakmatrix.matrix.matcher import CellIndex, Filter
 from leakmatrix.matrix.shards import Shard
 from leakmatrix.matrix.tiers import TIERS, tier_of
 
+MATRIX = Path("matrix.yaml")
+
 
 def add_matrix_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-f",
         "--file",
         type=Path,
-        default=Path("matrix.yaml"),
+        default=MATRIX,
         help="the matrix file (default: matrix.yaml)",
     )
     parser.add_argument(

@@ -12,7 +12,7 @@ from leakmatrix.bisect import answers
 from leakmatrix.bisect.bisection import Bisection, lacks_package
 from leakmatrix.bisect.points import SERIES, SearchPoint, best_python, icd_points, points_between
 from leakmatrix.bisect.summary import Answer
-from leakmatrix.commands._options import matching
+from leakmatrix.commands._options import MATRIX, matching
 from leakmatrix.commands._script import add_script_arguments, given, matrix_of
 from leakmatrix.commands._target import Target
 from leakmatrix.errors import ExitCode, UsageError
@@ -28,8 +28,6 @@ from leakmatrix.model.protocol import Job
 from leakmatrix.runners.choice import add_runner_arguments, choose_runner
 from leakmatrix.runners.machine import why_not
 from leakmatrix.text import printable
-
-MATRIX = Path("matrix.yaml")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from leakmatrix import console
-from leakmatrix.commands._options import matching
+from leakmatrix.commands._options import MATRIX, matching
 from leakmatrix.environments.bundle import Bundle
 from leakmatrix.errors import ExitCode, LeakmatrixError, Unavailable
 from leakmatrix.matrix.cells import Cell
@@ -67,8 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> ExitCode:
-    default = Path("matrix.yaml")
-    matrix = load(args.file or default) if args.file or default.exists() else None
+    matrix = load(args.file or MATRIX) if args.file or MATRIX.exists() else None
     cells = matching(matrix.cells if matrix else _usual(bool(args.only)), args.only, "--only")
     faults = 0
     for check in _checks(args, matrix, cells):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from leakmatrix import console
-from leakmatrix.commands._options import matching
+from leakmatrix.commands._options import MATRIX, matching
 from leakmatrix.commands._script import add_script_arguments, given, matrix_of
 from leakmatrix.commands._target import Target
 from leakmatrix.commands.check import interpreter
@@ -35,7 +35,6 @@ from leakmatrix.text import listed
 if TYPE_CHECKING:
     from leakmatrix.runners.base import Runner
 
-MATRIX = Path("matrix.yaml")
 MOST_PEAKS = 3  # of scenarios that do not leak; each takes another run
 
 

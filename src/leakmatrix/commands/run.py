@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from leakmatrix import console
-from leakmatrix.commands._options import add_matrix_arguments, select
+from leakmatrix.commands._options import MATRIX, add_matrix_arguments, select
 from leakmatrix.commands._output import Output, open_output
 from leakmatrix.commands._publish import publish
 from leakmatrix.commands._running import (
@@ -39,7 +39,7 @@ from leakmatrix.model.units import count
 from leakmatrix.results import known, store
 from leakmatrix.results.merge import not_run
 from leakmatrix.results.status import MEASURED
-from leakmatrix.results.store import USUAL_MATRIX, WHOLE_CELL, CellResult
+from leakmatrix.results.store import WHOLE_CELL, CellResult
 from leakmatrix.runners.base import Runner
 from leakmatrix.runners.choice import add_locked_argument, add_runner_arguments, choose_runner
 from leakmatrix.runners.gpus import local_gpus
@@ -113,7 +113,7 @@ def _of_script(args: argparse.Namespace) -> Matrix | None:
         if args.library or given(args):
             raise UsageError("these options need a FILE before them; in a matrix they are keys")
         return None
-    if args.script.suffix in (".yaml", ".yml") or args.file != Path(USUAL_MATRIX) or args.locked:
+    if args.script.suffix in (".yaml", ".yml") or args.file != MATRIX or args.locked:
         raise UsageError("run takes either a FILE to judge, or a matrix with -f")
     if not args.script.is_file():
         raise UsageError(f"{args.script} is not a file")

@@ -1,11 +1,10 @@
 """Reruns one leak, and gathers all that can be said of it."""
 
-import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from pathlib import Path
 
 from leakmatrix.environments.environment import Environment
 from leakmatrix.environments.tools import MEMRAY, tool_folder
@@ -105,9 +104,11 @@ def inspected(
     place: Place, job: Job, judged: Judged, outcome: Outcome, asked: Inspection
 ) -> list[Record]:
     """`job` is the one that gave the verdict. The probe takes a suite's stacks by itself."""
-    if memray := outcome.file not in job.suites and _memray(judged.identity.python):
-        place = replace(place, folders=(*place.folders, memray))
-        asked = replace(asked, memray=f"{place.launcher.root}{memray}")
+    if outcome.file not in job.suites:
+        with suppress(BuildError):  # with no network, the environment may have it
+            memray = tool_folder(MEMRAY, judged.identity.python)
+            place = replace(place, folders=(*place.folders, memray))
+            asked = replace(asked, memray=f"{place.launcher.root}{memray}")
     timeout = max(job.timeout, 4 * outcome.seconds)  # the scenario may have a longer one of its own
     if outcome.is_watched:  # its loop may never come, in the process that is inspected
         timeout = max(LEAST_TIMEOUT, 8 * outcome.seconds)
@@ -150,15 +151,6 @@ def _with_holders(leak: Outcome, sites: list[Site]) -> list[Site]:
     }
     others = (site for site in sites if not (held and site.kind == "holder"))
     return [*reversed(held.values()), *others]
-
-
-@functools.cache
-def _memray(python: str) -> Path | None:
-    """With no network, the environment may have it. If not, the probe says so."""
-    try:
-        return tool_folder(MEMRAY, python)
-    except BuildError:
-        return None
 
 
 def steps_to_show(leak: Outcome, share: float = REPRODUCER) -> int:

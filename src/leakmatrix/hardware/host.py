@@ -37,10 +37,14 @@ def _numbers(folder: Path, *names: str) -> list[int]:
     return [int(word) for name in names for word in read(folder / name).split() if word.isdigit()]
 
 
+def _free_memory() -> list[int]:
+    found = re.findall(r"MemAvailable:\s*(\d+)", read(path("/proc/meminfo")))
+    return [int(kib) << 10 for kib in found]
+
+
 def available_memory() -> int:
     """Bytes, within the limit of every control group that this process is in."""
-    free = re.findall(r"MemAvailable:\s*(\d+)", read(path("/proc/meminfo")))
-    limits = [int(kib) << 10 for kib in free]
+    limits = _free_memory()
     for group in _control_groups("memory"):
         limits += _numbers(group, "memory.max", "memory.limit_in_bytes")
     return min(limits, default=0)
@@ -48,8 +52,7 @@ def available_memory() -> int:
 
 def memory_left(pid: int) -> tuple[int, str]:
     """The bytes that a process can still take, and whose limit it then meets."""
-    free = re.findall(r"MemAvailable:\s*(\d+)", read(path("/proc/meminfo")))
-    left = [(int(kib) << 10, "the machine's memory") for kib in free]
+    left = [(free, "the machine's memory") for free in _free_memory()]
     for group in _control_groups("memory", pid):
         for limit in _numbers(group, "memory.max", "memory.limit_in_bytes"):
             # Cached files give way.

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any, Literal, NamedTuple
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
-PADDING = 2  # two meters round and pad one leak differently, by up to this factor
 
 Meter = str  # a row's name; a stored result may hold one that is not in the table
 Unit = Literal["bytes", "count"]

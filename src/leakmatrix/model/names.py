@@ -1,10 +1,11 @@
-"""Patterns for names, as filters, known leaks and the probe all match them."""
+"""The names that the host and the probe share, and the patterns that match a scenario's."""
 
 from __future__ import annotations
 
 import re
 from fnmatch import fnmatchcase
 
+LIBRARY = "libleakmatrix.so"  # all of probe/native/*.c
 TEST_FILES = ("test_*.py", "*_test.py")  # pytest's defaults
 # Variables that list, for the probe, the folders of what was built inside a cell.
 OVERLAYS, BUILT_LIBRARIES = "LEAKMATRIX_OVERLAYS", "LEAKMATRIX_BUILT_LIBRARIES"

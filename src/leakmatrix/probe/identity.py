@@ -132,6 +132,12 @@ def identify(job: Job, card: Card | None, platforms: Platforms) -> Identity:
     return replace(seen, mismatches=tuple(mismatches(job, seen, platforms)))
 
 
+def device_names(seen: Identity, platforms: Platforms) -> tuple[str, ...]:
+    """Theirs and their platforms', which tests' ids are spelled without."""
+    names = (each for name, devices in platforms for each in (name.partition(", ")[0], *devices))
+    return tuple(filter(None, [*names, seen.gpu]))
+
+
 def _refusal(job: Job, seen: Identity, card: Card | None) -> str | None:
     if not (card and card.refusal and job.user_driver) or any(_driver_mismatches(job, seen)):
         return None

@@ -11,12 +11,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from importlib import metadata
-from itertools import chain
 
 from leakmatrix.model.meters import Reading, row_of
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.sites import Distribution, Inspection, Site, kind_of_failure
-from leakmatrix.probe.identity import identify
+from leakmatrix.probe.identity import device_names, identify
 from leakmatrix.probe.lab import Lab
 from leakmatrix.probe.meters.device import Device
 from leakmatrix.probe.meters.opencl import Layer
@@ -40,11 +39,22 @@ CALLS = ("opencl", "cuda")  # the kinds of site that tracing gives a line of Pyt
 TRACED_CALLS = 2  # of the rarest, in each window
 
 
-class Watched:
+class Inspected:
     """The scenario's process, under inspection."""
 
     def __init__(self, subject: Subject, switch: int, meters: Meters, asked: Inspection) -> None:
         self._subject, self._switch, self._meters, self._asked = subject, switch, meters, asked
+
+    def run(self) -> None:
+        self.order(Mode.RUN)  # a first collection makes the later ones quick
+        self.order(Mode.RUN, self._asked.warm_up)
+        send(in_program=not self._subject.is_python)
+        if self._asked.collect and (remedy := self.deferral()):
+            send(deferred=remedy)
+            return
+        send(sites=tuple(self.outside()))
+        if self._subject.is_python:
+            self.order(Mode.LOOK)
 
     def order(self, mode: Mode, steps: int = 1) -> None:
         os.pwrite(self._switch, bytes([mode]), 0)
@@ -123,11 +133,10 @@ def inspect(job: Job, asked: Inspection, lab: Lab) -> None:
     assert job.scenario
     name, proofs, layer = job.scenario, Proofs(lab), lab.meters.reader(Layer)
     card = lab.meters.reader(Device).card
-    if job.tests:  # whose names are spelled without the devices'
+    if job.tests:
         layer.prove(proofs)
-        named = [(platform.partition(", ")[0], *devices) for platform, devices in layer.platforms]
-        gpu = identify(job, card, layer.platforms).gpu
-        job = replace(job, devices=tuple(filter(None, [*chain(*named), gpu])))
+        seen = identify(job, card, layer.platforms)
+        job = replace(job, devices=device_names(seen, layer.platforms))
     with open_suite(replace(job, inspection=asked), job.files[0]) as suite:
         try:
             if isinstance(suite, NativeSuite):
@@ -156,14 +165,12 @@ def _inspect_python(suite: PythonSuite, name: str, asked: Inspection, lab: Lab) 
         with lab.launch(command, suite.job.memory) as subject:
             subject.timeout = suite.job.timeout
             try:
-                _watch(Watched(subject, switch.fileno(), lab.meters, asked), subject, asked)
+                Inspected(subject, switch.fileno(), lab.meters, asked).run()
                 lab.meters.coverage()  # which finds the OpenCL loaders in use
             finally:
-                send(sites=tuple(Site(**site) for site in subject.told.get("sites", ())))
-                send(note=subject.told.get("note"))
-    if subject.told.get("note") == NO_MEMRAY and not isinstance(
-        suite, Script
-    ):  # as with no network
+                _send_findings(subject)
+    lacks_memray = subject.told.get("note") == NO_MEMRAY  # as with no network
+    if lacks_memray and not isinstance(suite, Script):
         send(sites=tuple(s for s in sites_of(suite, name, asked, lab) if s.kind == "native"))
 
 
@@ -175,20 +182,12 @@ def _inspect_peak(suite: PythonSuite, name: str, asked: Inspection, lab: Lab) ->
         subject.timeout = suite.job.timeout
         suite.prepare(subject.scratch.work)
         subject.order(1)
-        send(sites=tuple(Site(**site) for site in subject.told.get("sites", ())))
-        send(note=subject.told.get("note"))
+        _send_findings(subject)
 
 
-def _watch(watched: Watched, subject: Subject, asked: Inspection) -> None:
-    watched.order(Mode.RUN)  # a first collection makes the later ones quick
-    watched.order(Mode.RUN, asked.warm_up)
-    send(in_program=not subject.is_python)
-    if asked.collect and (remedy := watched.deferral()):
-        send(deferred=remedy)
-        return
-    send(sites=tuple(watched.outside()))
-    if subject.is_python:
-        watched.order(Mode.LOOK)
+def _send_findings(subject: Subject) -> None:
+    send(sites=tuple(Site(**site) for site in subject.told.get("sites", ())))
+    send(note=subject.told.get("note"))
 
 
 def _distributions() -> Iterator[Distribution]:

@@ -11,13 +11,12 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 
 from leakmatrix.model.protocol import Built, Job
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.sites import Inspection
 from leakmatrix.probe.files import File, stem
-from leakmatrix.probe.identity import identify, objection
+from leakmatrix.probe.identity import device_names, identify, objection
 from leakmatrix.probe.lab import Lab
 from leakmatrix.probe.meters.device import Device
 from leakmatrix.probe.meters.opencl import Layer
@@ -38,10 +37,7 @@ def probe(job: Job, lab: Lab) -> None:
     send(identity=identity)
     send(proofs=tuple(proofs.by_meter.values()))
 
-    platforms = [(name.partition(", ")[0], *devices) for name, devices in proofs.platforms]
-    job = replace(
-        job, devices=tuple(filter(None, [*job.devices, *chain(*platforms), identity.gpu]))
-    )
+    job = replace(job, devices=(*job.devices, *device_names(identity, proofs.platforms)))
     trial = Trial(job, lab, proofs)
     for path in job.files:
         outcomes = File(job, trial, path).outcomes()

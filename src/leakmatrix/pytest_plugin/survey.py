@@ -17,7 +17,7 @@ from leakmatrix.model.meters import Meter, Reading, unit_of
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count, format_amount
 from leakmatrix.probe.meters.own import OwnMeters
-from leakmatrix.probe.process.tree import field, mappings, read_proc
+from leakmatrix.probe.process.tree import field, mapped_files, read_proc
 from leakmatrix.probe.suites.pytest.names import name_in_file
 from leakmatrix.pytest_plugin.judge import judge
 from leakmatrix.pytest_plugin.rises import (
@@ -171,7 +171,7 @@ def _moved(after: Reading, before: Reading) -> Reading:
 
 
 def _loaded() -> int:
-    libraries = {line.split()[-1] for line in mappings(os.getpid()) if ".so" in line}
+    libraries = {each.path for each in mapped_files(os.getpid()) if ".so" in each.path}
     return len(sys.modules) + len(libraries)
 
 

@@ -1,6 +1,5 @@
 """What the host lends a GPU cell: its driver's libraries, and CUPTI."""
 
-import functools
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -43,13 +42,9 @@ def cupti_folder(gpu: Gpu | None, python: str | None = None) -> str | None:
         prefix = Path(python).parent.parent
         if cupti.find(map(str, [*prefix.glob("lib/python*/site-packages"), prefix])):
             return None
-    return _fetch(cupti.requirement(gpu.driver))
-
-
-@functools.cache
-def _fetch(requirement: str) -> str | None:
     from leakmatrix.environments import tools  # slow to import, and `check` seldom needs it
 
     with suppress(BuildError, OSError):  # the `device` meter needs no CUPTI
-        return str(tools.tool_folder(requirement, "{}.{}".format(*sys.version_info)))
+        version = "{}.{}".format(*sys.version_info)
+        return str(tools.tool_folder(cupti.requirement(gpu.driver), version))
     return None

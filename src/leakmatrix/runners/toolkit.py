@@ -11,10 +11,10 @@ from pathlib import Path
 
 from leakmatrix.cache import cache_dir
 from leakmatrix.errors import LeakmatrixError
+from leakmatrix.model.names import LIBRARY
 
 PACKAGE = Path(__file__).parents[1]
 IN_CELL = ("model", "hardware", "probe")
-LIBRARY = "libleakmatrix.so"  # as probe/meters/base.py expects it
 FLAGS = ("-shared", "-fPIC", "-O2", "-nostdlib", "-U_FORTIFY_SOURCE", "-fno-stack-protector")
 
 # pynvml has a folder of its own, so that a scenario sees the cell's copy or none. Imports

@@ -10,14 +10,13 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 from leakmatrix.model.meters import Meter, Reading, row_of, unit_of
+from leakmatrix.model.names import LIBRARY
 from leakmatrix.model.protocol import Job
 from leakmatrix.model.records import Finding, Outcome, Proof
 from leakmatrix.probe.process import gauges
 from leakmatrix.probe.process.gauges import Gauge
 from leakmatrix.probe.process.scratch import Scratch
-from leakmatrix.probe.process.tree import file_mappings, read_proc
-
-LIBRARY = "libleakmatrix.so"  # all of probe/native/*.c
+from leakmatrix.probe.process.tree import MappedFile, mapped_files, read_proc
 
 Step = Callable[[], object]
 
@@ -54,17 +53,17 @@ class Process:
             return []
 
     @cached_property
-    def _file_mappings(self) -> list[tuple[str, str]]:
-        return file_mappings(self.pid)
+    def _mappings(self) -> list[MappedFile]:
+        return mapped_files(self.pid)
 
     @cached_property
     def mapped_files(self) -> set[str]:
-        return {path for _, path in self._file_mappings}
+        return {each.path for each in self._mappings}
 
     @cached_property
     def libraries(self) -> set[str]:
         """Those whose code can run. A linker maps the libraries that it merely reads."""
-        return {path for rights, path in self._file_mappings if "x" in rights}
+        return {each.path for each in self._mappings if "x" in each.rights}
 
 
 class View(NamedTuple):

@@ -14,8 +14,8 @@ from leakmatrix.probe.process.tree import (
     can_run,
     faults,
     field,
-    mappings,
     read_proc,
+    read_whole,
     resident_of,
     unique_bytes,
 )
@@ -86,6 +86,7 @@ class Host(Reader):
         }
 
     def near_limit(self, view: View, soon: Reading, grown: Reading) -> bool:
+        first = view.processes[:1]
         return (
             soon["resident"] > 0.9 * view.memory
             or soon["fds"] > 0.8 * resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -94,7 +95,7 @@ class Host(Reader):
             or grown["mapped"] > MOST_ADDRESS_SPACE
             or (
                 grown["mapped"] > 100 * MIB
-                and any(len(mappings(each.pid)) > MOST_MAPPINGS for each in view.processes[:1])
+                and any(read_whole(p.pid, "maps").count(b"\n") > MOST_MAPPINGS for p in first)
             )
         )
 

@@ -39,9 +39,7 @@ class Gauge(NamedTuple):
     cuda_objects: int = 0
     cuda_bytes: int = 0
     live_heap: int = 0  # as the wrappers count it, where `sees_blocks`
-    heap_peak: int = (
-        0  # the most of that so far. A fork inherits the marks, and nothing resets them
-    )
+    heap_peak: int = 0  # the most of that so far. A fork inherits the marks; nothing resets them
     cl_peak: int = 0
     cuda_peak: int = 0
 

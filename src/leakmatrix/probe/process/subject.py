@@ -19,8 +19,8 @@ from leakmatrix.probe.process.outlet import keep_alive, send
 from leakmatrix.probe.process.scratch import Scratch, scratch_for
 from leakmatrix.probe.process.tree import (
     Tree,
-    file_mappings,
     is_bare_copy,
+    mapped_files,
     resident_bytes,
     signal_of,
     unique_bytes,
@@ -211,7 +211,7 @@ class Subject:
             raise Failed(f"{fate} while tearing down")
 
     def send_inputs(self) -> None:
-        mapped = (path for pid in self._tree.pids() for _, path in file_mappings(pid))
+        mapped = (file.path for pid in self._tree.pids() for file in mapped_files(pid))
         if inputs := self.scratch.inputs(mapped):
             send(modules=tuple(inputs))
 

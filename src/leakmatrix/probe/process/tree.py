@@ -9,6 +9,7 @@ import os
 import signal
 import time
 from collections.abc import Iterable
+from typing import NamedTuple
 
 PR_SET_CHILD_SUBREAPER = 36
 PF_FORKNOEXEC = 0x40
@@ -167,12 +168,19 @@ def read_whole(pid: int, name: str) -> bytes:
         return b""
 
 
-def mappings(pid: int) -> list[str]:
-    """One line for each mapping of a process."""
-    return [line.decode(errors="replace") for line in read_whole(pid, "maps").splitlines(True)]
+class MappedFile(NamedTuple):
+    span: str
+    rights: str
+    path: str
+
+    @property
+    def addresses(self) -> range:
+        start, end = self.span.split("-")
+        return range(int(start, 16), int(end, 16))
 
 
-def file_mappings(pid: int) -> list[tuple[str, str]]:
-    """The rights and the path of each mapping of a file."""
-    lines = (line for line in mappings(pid) if "/" in line)
-    return [(line.split()[1], line[line.index("/") :].rstrip()) for line in lines]
+def mapped_files(pid: int) -> list[MappedFile]:
+    """One for each mapping of a file, in the order of their addresses."""
+    lines = read_whole(pid, "maps").decode(errors="replace").split("\n")
+    rows = (line.split(maxsplit=5) for line in lines if " /" in line)
+    return [MappedFile(row[0], row[1], row[5]) for row in rows if row[5].startswith("/")]

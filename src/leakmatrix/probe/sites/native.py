@@ -15,7 +15,7 @@ from leakmatrix.model.sites import Inspection, Site, SiteKind
 from leakmatrix.probe.lab import Lab
 from leakmatrix.probe.process.subject import Failed, Subject
 from leakmatrix.probe.sites.census import Census, Key, alive, growing
-from leakmatrix.probe.sites.outside import take_census
+from leakmatrix.probe.sites.outside import key_of, take_census
 from leakmatrix.probe.sites.stacks import ALLOCATOR, bare, tells_whose
 from leakmatrix.probe.sites.symbols import Frame, Symbols
 from leakmatrix.probe.suites.base import Suite
@@ -88,8 +88,7 @@ class Tracer:
         self._symbols.learn(chain(*stacks.values()))
         for key, count in counts.items():
             call = key[0].rstrip(b"\0").decode()
-            call = f"cl{call}" if call[:1].isupper() else call
-            kind: SiteKind = "cuda" if call.startswith("cu") else "opencl" if call else "native"
+            kind, call, _ = key_of(call, "") if call else Key("native", "")
             yield kind, call, count, sizes[key], chain(*map(self._symbols.frames, stacks[key[1]]))
 
     def _of_go(self) -> Iterator[tuple[SiteKind, str, int, int, Iterable[Frame]]]:

@@ -10,7 +10,7 @@ import stat
 from leakmatrix.model.sites import SiteKind
 from leakmatrix.probe.meters.readers import Meters
 from leakmatrix.probe.process import gauges
-from leakmatrix.probe.process.tree import mappings
+from leakmatrix.probe.process.tree import mapped_files
 from leakmatrix.probe.sites.census import Census, Key
 
 KINDS = {stat.S_IFSOCK: "socket", stat.S_IFIFO: "pipe", stat.S_IFDIR: "folder"}
@@ -29,12 +29,9 @@ def take_census(meters: Meters) -> Census:
     for pid in meters.tree.pids():
         for call, site, objects, size in gauges.origins(pid):
             census.add(key_of(call, site), objects, size)
-        for line in mappings(pid):
-            span, rights, _, _, _, *name = line.strip().split(maxsplit=5)
-            if name and name[0].startswith("/"):
-                start, end = (int(address, 16) for address in span.split("-"))
-                what = "library" if "x" in rights else _kind_of(name[0], name[0])
-                census.add(Key("mapping", what), 1, end - start)
+        for file in mapped_files(pid):
+            what = "library" if "x" in file.rights else _kind_of(file.path, file.path)
+            census.add(Key("mapping", what), 1, len(file.addresses))
         with contextlib.suppress(OSError):  # it has ended
             census.add(Key("thread", "in all"), len(os.listdir(f"/proc/{pid}/task")))
             for descriptor in os.listdir(f"/proc/{pid}/fd"):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from leakmatrix.probe.sites.heap import NO_PARENT, Entries, Heap, Root
 from leakmatrix.probe.sites.names import identifier, module_name, type_name
 
+MOST_SEARCHED = 10_000  # objects, for a cycle
 # Attributes that C types compute, and that only hand out a reference which the object has.
 COMPUTED: dict[type, tuple[str, ...]] = {
     types.FunctionType: ("__defaults__", "__kwdefaults__"),
@@ -81,11 +82,11 @@ def _root(root: Root) -> str:
     return "step" if root.kind == "step" else f"<{type_name(root.name)}>"
 
 
-def cycle(start: object, most: int = 10_000) -> str | None:
-    """The shortest way from an object back to itself, looked for among so many objects."""
+def cycle(start: object) -> str | None:
+    """The shortest way from an object back to itself."""
     seen: set[int] = set()
     waiting: deque[tuple[object, object, tuple[Link, ...]]] = deque([(None, start, ())])
-    while waiting and len(seen) < most:
+    while waiting and len(seen) < MOST_SEARCHED:
         owner, parent, way = waiting.popleft()
         labels = {id(part): label for label, part in labelled(owner, parent)}
         for child in gc.get_referents(parent):

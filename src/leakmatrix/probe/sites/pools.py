@@ -14,12 +14,12 @@ from leakmatrix.model.meters import MIB
 from leakmatrix.model.sites import Site
 from leakmatrix.probe.sites.census import Census, Key, alive, growing
 from leakmatrix.probe.sites.names import call, is_ours
+from leakmatrix.probe.sites.stacks import Frame
 from leakmatrix.probe.worker.pools import Jax
 
 FULLER = 1.02  # times the last list of JAX's arrays, before another is taken
 DEPTH = 4  # frames outside the framework
 
-Frame = tuple[str, str, int]  # function, file, line
 Block = tuple[int, Iterable[Frame]]  # bytes, and the innermost call first
 Blocks = Callable[[], Iterable[Block]]
 Event = tuple[int, Optional[Block]]  # an address, and what is made there; None frees it

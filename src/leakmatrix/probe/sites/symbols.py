@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from leakmatrix.probe.process.outlet import keep_alive
-from leakmatrix.probe.process.tree import mappings
+from leakmatrix.probe.process.tree import mapped_files
 
 ET_EXEC = 2  # a program whose addresses are fixed
 
@@ -31,13 +31,7 @@ class Symbols:
 
     def learn(self, addresses: Iterable[int]) -> None:
         """They are those that calls return to."""
-        fields = (line.strip().split(maxsplit=5) for line in mappings(self._pid))
-        spans = [
-            (int(start, 16), int(end, 16), each[5])
-            for each in fields
-            for start, end in [each[0].split("-")]
-            if each[5:] and each[5].startswith("/")
-        ]
+        spans = [(f.addresses.start, f.addresses.stop, f.path) for f in mapped_files(self._pid)]
         self._spans = spans = spans or self._spans  # it may have ended
         bases = {library: start for start, _, library in reversed(spans)}
         asked: defaultdict[str, list[int]] = defaultdict(list)
