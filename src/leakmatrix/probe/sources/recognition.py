@@ -72,8 +72,10 @@ class _Text:
         return found
 
     def never_ends(self) -> bool:
-        """A set-up may read in a `while True` until an exception ends it."""
+        """A set-up may fork a worker that never ends, or read until an exception ends its loop."""
         run = self.reached(self.imported, by_reference=False)
+        if "fork" in map(_callee, run):
+            return False
         tries = (node for node in run if isinstance(node, ast.Try))
         caught = (t for t in tries if _names(t.handlers, ast.Load) & {"EOFError", "StopIteration"})
         return any(map(_is_endless, {*run} - {*_run(caught)}))
