@@ -25,7 +25,8 @@ def matrix(session):
 def tests(session):
     """Run the tests. `-- -m "not slow"` leaves out those that build or need an engine."""
     install(session, "test")
-    session.run("pytest", "--numprocesses=auto", *session.posargs)
+    workers = (os.cpu_count() or 1) + 1  # many tests wait on a clock or an engine
+    session.run("pytest", f"--numprocesses={workers}", "--dist=worksteal", *session.posargs)
 
 
 @nox.session
