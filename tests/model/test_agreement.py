@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from leakmatrix.bisect.bisection import Tried, differences
+from leakmatrix.bisect.bisection import Found, Tried, differences
 from leakmatrix.bisect.points import SearchPoint
-from leakmatrix.bisect.search import find_changes
+from leakmatrix.bisect.search import Searched, find_changes
 from leakmatrix.bisect.summary import Answer
 from leakmatrix.compare.difference import RED, difference, next_side
 from leakmatrix.model import growth
@@ -48,7 +48,8 @@ def gate(before, after):
 
 def bisect(*ends):
     points = [SearchPoint(name=name, label=name, source=None) for name in "12"]
-    found = find_changes(2, ends.__getitem__, differences, growth.runs_needed)
+    leaks = find_changes(2, ends.__getitem__, differences, growth.runs_needed)
+    found = Found(leaks=leaks, peaks=Searched(answers={}, changes=[]), peak_limit=0)
     tried = [
         Tried(point=p, outcome=o, identity=Identity()) for p, o in zip(points, ends, strict=True)
     ]

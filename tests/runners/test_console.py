@@ -36,7 +36,9 @@ def test_json_keeps_its_values(capsys):
 
 
 def test_a_skip_reason_is_no_command(project):
-    project.write("s.py", "import leakmatrix\nleakmatrix.require(False, '::warning::x')")
+    project.write(
+        "s.py", "import leakmatrix\nleakmatrix.require(False, '::warning::x')\nstep = int"
+    )
     assert "\n  : :warning::x" in project.run("s.py", command="check", expect=3)
 
 

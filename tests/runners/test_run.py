@@ -125,7 +125,7 @@ assert not {{"HOST_SECRET", "OCL_ICD_FILENAMES"}} & set(os.environ)
 
 
 def test_results_hold_no_path_of_the_host(project):
-    project.scenarios(failing="raise ValueError(__file__)")
+    project.scenarios(failing="def step(): raise ValueError(__file__)")
     project.variables["LEAKMATRIX_COMMIT"] = "abc123"
     project.run(*HERE, "--record", expect=3)
     [result] = project.results()

@@ -39,7 +39,8 @@ def test_a_recorded_result_says_where_it_came_from(result):
         assert result.identity.gpu
         user_mode, _, host = result.cell.driver.partition("@")
         assert result.identity.driver.startswith(f"{host or user_mode}.")
-        assert result.identity.user_driver.startswith(f"{user_mode}.")
+        used = result.identity.user_driver or result.identity.driver  # 0.1.0 knew only the host's
+        assert used.startswith(f"{user_mode}.")
         assert [proof.ok for proof in result.proofs if proof.meter == "device"] == [True]
 
 

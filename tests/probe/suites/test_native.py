@@ -88,7 +88,7 @@ def test_the_stack_of_what_is_alive_at_the_peak(cpp):
     job = replace(cpp.job, scenario="Peak.Brief", inspection=Inspection(1, 9, True, seconds=9))
     largest = next(site for record in cpp.place.records(job) for site in record.sites)
     assert largest.size == pytest.approx(8 << 20, rel=0.01)
-    assert largest.what.endswith(" at cases.cpp:49")
+    assert largest.what.endswith(" at cases.cpp:54")
 
 
 def test_the_stack_of_a_lost_block(cpp):

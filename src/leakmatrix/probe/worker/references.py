@@ -114,7 +114,8 @@ def _held(step: object, wanted: set[int]) -> Counter[int]:
         }
         seen.update(fresh)
         level = gc.get_referents(*fresh.values())
-        held.update(filter(wanted.__contains__, map(id, level)))
+        for key in filter(wanted.__contains__, map(id, level)):
+            held[key] += 1  # the first `update` would fill caches, in the midst of the readings
         level = list(compress(level, map(gc.get_referents, level)))
     return held
 
