@@ -84,7 +84,8 @@ def test_keywords_and_markers_choose_tests(probe):
 
 
 def test_a_full_job_gives_every_test_of_a_large_file_the_full_verdict(probe):
-    late = "@pytest.mark.leakmatrix(steps=150)\ndef test_late(): next(N) > 99 and K.append([N])"
+    late = "@pytest.mark.leakmatrix(steps=150)\ndef test_late():"
+    late += "\n    if next(N) > 99: K.append(bytes(10_000))"
     others = (f"@pytest.mark.skip\ndef test_{number}(): pass" for number in range(10))
     text = "\n".join(["import itertools, pytest\nN, K = itertools.count(), []", late, *others])
     outcome = probe(text, tests=("",), quick=False)["test_file.py::test_late"]
