@@ -266,3 +266,25 @@ def test_a_pool_tells_a_leak_from_fragmentation(keeps, cause):
     watch("--", *python(f"KEEPS = {keeps}{STAND_IN}"))
     assert cause in result()["reason"]
     assert [(f["pool"], f["per_step"]) for f in result()["findings"]] == [("torch", 1e6)] * keeps
+
+
+@pytest.mark.parametrize(
+    ("start", "library", "verdict"),
+    [
+        ("", "libOpenCL.so.1", "clean"),
+        ("", "libpocl.so.2", "inconclusive"),
+        (STAND_IN.partition("class ")[0], "libpocl.so.2", "clean"),
+    ],
+    ids=["a loader alone", "an ICD past the layer", "the same in a CUDA job"],
+)
+def test_opencl_needs_its_meter_only_where_it_may_be_used(start, library, verdict):
+    text = f"""{start}
+import ctypes, time
+ctypes.CDLL({library!r})
+vars().get("counts", {{}})["reserved"] = 1 << 20
+for _ in range(60):
+    time.sleep(0.01)
+"""
+    watch("--", *python(text))
+    assert result()["verdict"] == verdict
+    assert ("cl-bytes" in result()["blind"]) == (verdict != "clean")

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from leakmatrix.model.meters import HOST_MEMORY, METERS, Meter, row_of
+from leakmatrix.model.meters import HOST_MEMORY, METERS, OPENCL, Meter, row_of
 from leakmatrix.model.records import Finding, Outcome
 from leakmatrix.model.units import format_amount, format_time, largest_reach
 from leakmatrix.probe.program.ending import Ending, why_it_ran_out
@@ -146,6 +146,10 @@ def _with_gaps(outcome: Outcome, watcher: Watcher, judged: Sequence[Watched]) ->
         why = "the driver does not list the program's processes, as in some containers"
         (unseen if "pool" in outcome.reach else blind)["device"] = why
     hidden = {*blind, *(meter for each in coverages for meter in each.no_reach)}
+    # A CUDA job loads ICDs when it lists the hardware, as MPI does. Its card has a meter anyway.
+    if any(each.told.get("reserved") for each in judged):
+        for meter in [meter for meter in blind if row_of(meter).resource == OPENCL]:
+            unseen[OPENCL] = blind.pop(meter)
     reach = {**dict.fromkeys(absent, 0.0), **outcome.reach}
     reach = {meter: reach[meter] for meter in METERS if meter in reach and meter not in hidden}
     return with_blind(replace(outcome, reach=reach, unseen=unseen), blind)

@@ -10,7 +10,7 @@ import resource
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from leakmatrix.model.meters import Meter, Reading, row_of
+from leakmatrix.model.meters import Meter, Reading
 from leakmatrix.probe.meters.base import Coverage, Process, Reader, View
 from leakmatrix.probe.meters.inside import Told
 from leakmatrix.probe.process.gauges import Gauge
@@ -178,16 +178,15 @@ class Watched:
         """What the meters miss in this process. It may end at any time, so this is asked often."""
         process, coverage = Process(self.pid), Coverage()
         view = View([process], {"python": True, "pool": self.told["pools"]} if self.told else {})
-        missed = {} if process.gauge else {"heap": NO_LIBRARY}
+        coverage.blind = {} if process.gauge else {"heap": NO_LIBRARY}
         for reader in readers:
-            missed.update(reader.blind_in(process, view) if process.gauge else {})
+            coverage.blind.update(reader.blind_in(process, view) if process.gauge else {})
             reader.cover(view, coverage)
             if isinstance(reader, Told):
                 reader.review(coverage, True)
-        # What these miss is resident, or on a card, once it is used.
-        coverage.no_reach.update(missed)
-        for meter, why in missed.items():
-            coverage.unseen[row_of(meter).resource if meter != "heap" else "the heap"] = why
+        if why := coverage.blind.pop("heap", None):  # what it misses is resident once it is used
+            coverage.no_reach.add("heap")
+            coverage.unseen["the heap"] = why
         if blind := self.told.get("blind"):
             coverage.blind["pool"] = "; ".join(f"{name}: {why}" for name, why in blind.items())
         if process.mapped_files and field(read_proc(self.pid, "status"), b"VmSize"):
