@@ -373,6 +373,16 @@ def test_host_memory_that_a_cards_runtime_frees_on_a_timer_is_no_leak(plan, cost
     assert verdict(Script(heap=heap, device=lambda n: GIB, cost=cost), plan).verdict == expected
 
 
+@pytest.mark.parametrize(("lost", "expected"), [(0, "inconclusive"), (3000, "leak")])
+def test_exact_steps_that_end_before_that_timer_are_followed_by_a_pause(lost, expected):
+    class Timed(Script):
+        def pause(self, seconds):
+            return super().pause(seconds) | {"heap": lost * self.step}
+
+    script = Timed(heap=lambda n: (500 + lost) * n, device=lambda n: GIB, cost=0.002)
+    assert verdict(script, exact_plan(300, MUST_SEE)).verdict == expected
+
+
 def test_slow_samples_do_not_use_up_a_quick_pass():
     class SlowToRead(Script):
         def advance(self, *counts):

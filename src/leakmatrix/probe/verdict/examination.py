@@ -80,7 +80,9 @@ class Examination:
 
     def _past_caches(self, judgement: Judgement) -> Judgement:
         plan, sampler, samples = self._plan, self._sampler, self._sampler.samples
-        if plan.is_exact or plan.quick:
+        if plan.is_exact:
+            return self._unless_timed(judgement)
+        if plan.quick:
             return judgement
         for _ in range(2):  # past_caches has two stages
             if judgement.findings and not sampler.stop:
@@ -93,9 +95,26 @@ class Examination:
 
     def _further(self, leak: Judgement) -> Plan:
         plan, sampler = self._plan, self._sampler
-        if sampler.reading.get("device") and caches.is_on_the_host(leak):
+        if self._may_be_timed(leak):
             plan = plan.further((math.inf, numbers.TIMERS))
         return caches.past_caches(plan, leak, sampler.samples) if self._would_fail(leak) else plan
+
+    def _may_be_timed(self, leak: Judgement) -> bool:
+        return bool(self._sampler.reading.get("device")) and caches.is_on_the_host(leak)
+
+    def _unless_timed(self, leak: Judgement) -> Judgement:
+        """Exact steps may end before a card's runtime frees, which it does in a pause too."""
+        sampler, is_short = self._sampler, self._sampler.samples.spent() < numbers.TIMERS
+        if sampler.stop or not (is_short and self._would_fail(leak) and self._may_be_timed(leak)):
+            return leak
+        first = leak.findings[0]
+        freed = difference(sampler.reading, self._source.pause(numbers.TIMERS)).get(first.meter, 0)
+        if freed < numbers.REPEATED * first.per_step * leak.steps / 2:
+            return leak
+        return leak.withdrawn(
+            f"{leak.steps:,} steps grew by {format_rate(first)}, and a pause gave much of it back: "
+            f"leave out the scenario's steps, or raise them to last {numbers.TIMERS:g} s"
+        )
 
     def _was_frozen_garbage(self, judgement: Judgement) -> bool:
         """A frozen object is never collected, and a dead one can hold an ever longer chain."""
