@@ -28,6 +28,17 @@ TORCH = """
     WEIGHTS = torch.ones(32 << 20, dtype=torch.uint8, device="cuda")
     own = torch.cuda.max_memory_allocated
 """
+JAX = """
+    import jax, numpy
+    DATA = numpy.ones(SIZE, "uint8")
+    WEIGHTS = jax.device_put(DATA).block_until_ready()
+    stats = jax.devices()[0].memory_stats
+    own, held = lambda: stats()["peak_bytes_in_use"], stats()["bytes_in_use"]
+    def free(array):
+        array.delete()
+        while stats()["bytes_in_use"] >= held + SIZE:  # or two steps' arrays may overlap
+            time.sleep(0.0005)
+"""
 # For each case its meter and its file. `own()` is the library's figure, and `# here` the line.
 HOST = {
     "heap": ("heap", "def work(): bytes(SIZE)  # here"),
@@ -88,28 +99,11 @@ GPU = {
     ),
     "jax": (
         "pool",
-        """
-        import jax, numpy
-        WEIGHTS = jax.device_put(numpy.ones(32 << 20, "uint8")).block_until_ready()
-        DATA = numpy.ones(SIZE, "uint8")
-        own = lambda: jax.devices()[0].memory_stats()["peak_bytes_in_use"]
-        def work():
-            array = jax.device_put(DATA).block_until_ready()  # here
-            array.delete()
-            time.sleep(0.002)  # another thread gives the bytes back
-        """,
+        JAX + "    def work(): free(jax.device_put(DATA).block_until_ready())  # here",
     ),
     "jax_computes": (
         "pool",
-        """
-        import jax, numpy
-        WEIGHTS = jax.device_put(numpy.ones(SIZE, "uint8")).block_until_ready()
-        own = lambda: jax.devices()[0].memory_stats()["peak_bytes_in_use"]
-        def work():
-            array = (WEIGHTS + WEIGHTS).block_until_ready()  # here
-            array.delete()
-            time.sleep(0.002)  # another thread gives the bytes back
-        """,
+        JAX + "    def work(): free((WEIGHTS + WEIGHTS).block_until_ready())  # here",
     ),
     "cuda": (
         "cuda-bytes",
@@ -140,7 +134,7 @@ def run(folder: str, *command: object) -> subprocess.CompletedProcess[str]:
 
 def measure(name: str, meter: str, body: str) -> tuple[bool, str]:
     source = HEAD + textwrap.dedent(body) + "\nimport leakmatrix\n"
-    length = "budget=4" if "jax" in name else "steps=300"  # XLA's queue of events fills for longer
+    length = "budget=4" if "jax" in name else "steps=300"  # XLA frees host memory on a timer
     source += f"case = leakmatrix.scenario({length})(lambda: work)\n"
     line = next(n for n, text in enumerate(source.splitlines(), 1) if "# here" in text)
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:

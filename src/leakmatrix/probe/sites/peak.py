@@ -65,7 +65,7 @@ class Recording:
 
     def _trace(self, frame: FrameType, event: str, value: object) -> Any:
         if self._pools:
-            self._pools.look()
+            self._pools.look(is_in_file=frame.f_code.co_filename == self._path)
         if self._ledgers:
             tracing.trace(frame, event, value)
         return self._trace

@@ -19,6 +19,8 @@ from leakmatrix.probe.worker.pools import Jax
 
 FULLER = 1.02  # times the last list of JAX's arrays, before another is taken
 DEPTH = 4  # frames outside the framework
+# These interfaces are not stable, and the other tools' sites must not be lost.
+UNSTABLE = (AttributeError, TypeError, KeyError, RuntimeError)
 
 Block = tuple[int, Iterable[Frame]]  # bytes, and the innermost call first
 Blocks = Callable[[], Iterable[Block]]
@@ -68,13 +70,24 @@ def _cupy(cupy: Any) -> Iterator[Blocks]:
         yield lambda: list(live.values())
 
 
-@contextlib.contextmanager
-def _jax(jax: Any) -> Iterator[Blocks]:
-    yield lambda: (
-        (array.nbytes, ((f.function_name, f.file_name, f.line_num) for f in array.traceback.frames))
+def _frames(made: Any) -> Iterator[Frame]:
+    yield from ((f.function_name, f.file_name, f.line_num) for f in made.frames)
+
+
+def _buffers(jax: Any) -> list[Block]:
+    """Several arrays may be one buffer, as an array and its shard are."""
+    buffers = {
+        shard.data.unsafe_buffer_pointer(): (shard.data.nbytes, _frames(array.traceback))
         for array in jax.live_arrays()
         if array.traceback
-    )
+        for shard in array.addressable_shards
+    }
+    return list(buffers.values())
+
+
+@contextlib.contextmanager
+def _jax(jax: Any) -> Iterator[Blocks]:
+    yield partial(_buffers, jax)
 
 
 FRAMEWORKS = {"torch": ("torch", _torch), "cupy": ("CuPy", _cupy), "jax": ("JAX", _jax)}
@@ -92,8 +105,7 @@ def find(advance: Callable[[int], object], steps: int) -> list[Site]:
     sites = []
     for name, (label, watch) in FRAMEWORKS.items():
         if module := sys.modules.get(name):
-            # These interfaces are not stable, and the other tools' sites must not be lost.
-            with contextlib.suppress(AttributeError, TypeError, KeyError), watch(module) as blocks:
+            with contextlib.suppress(*UNSTABLE), watch(module) as blocks:
                 sites += growing(partial(_census, label, module, blocks), advance, steps)
     return sites
 
@@ -135,26 +147,26 @@ class AtPeak:
 
     def __init__(self) -> None:
         self._blocks: dict[str, Blocks] = {}
-        self._jax, self._used, self._most, self._arrays = Jax(), 0, 0, list[Block]()
+        self._jax, self._arrays, self._listed = Jax(), list[Block](), 0
+        self._used = {False: 0, True: 0}  # at the last look from outside the file, and from in it
 
-    def look(self) -> None:
+    def look(self, *, is_in_file: bool) -> None:
         """Call it as often as may be, and never while a framework is being imported."""
-        with contextlib.suppress(AttributeError, TypeError, KeyError):
+        with contextlib.suppress(*UNSTABLE):
             for name in (FRAMEWORKS.keys() & sys.modules.keys()) - self._blocks.keys():
                 self._blocks[name] = list
                 self._blocks[name] = self._record(name, sys.modules[name])
             if jax := self._jax.library():
-                self._list_arrays(jax)
+                self._list_arrays(jax, is_in_file)
 
-    def _list_arrays(self, jax: Any) -> None:
-        """Each time that it comes to its peak, since the bytes may be there before their array."""
-        before, self._used = self._used, self._jax.used(jax) or 0
-        self._most = max(self._most, self._used)
-        if before < self._used >= self._most / FULLER:
-            total = sum(array.nbytes for array in jax.live_arrays())
-            if total > FULLER * sum(size for size, _ in self._arrays):
-                with _jax(jax) as blocks:
-                    self._arrays = [*blocks()]
+    def _list_arrays(self, jax: Any, is_in_file: bool) -> None:
+        """At a rise, and again once back in the file, since the bytes come before their array."""
+        before, used = self._used[is_in_file], self._jax.used(jax) or 0
+        self._used[is_in_file] = self._used[False] = used
+        if used > max(before, FULLER * self._listed):
+            arrays = _buffers(jax)
+            if (total := sum(size for size, _ in arrays)) > self._listed:
+                self._arrays, self._listed = arrays, total
 
     def _record(self, name: str, module: Any) -> Blocks:
         if name == "torch":
@@ -173,5 +185,5 @@ class AtPeak:
 
     def sites(self) -> Iterator[Site]:
         for name, blocks in self._blocks.items():
-            with contextlib.suppress(AttributeError, TypeError, KeyError):
+            with contextlib.suppress(*UNSTABLE):
                 yield from alive(_census(FRAMEWORKS[name][0], sys.modules[name], blocks))
