@@ -81,5 +81,5 @@ def _cmake(folder: Path, sources: Sequence[Path], read: Read) -> Native | None:
         kind="ctest",
         path="build",
         build=(f"cmake -S . -B build {flags}", 'cmake --build build -j "$(nproc)"'),
-        apt=("g++", "make", "cmake", *needs),
+        apt=("g++", "make", "cmake", "ccache", *needs),
     )
