@@ -13,9 +13,11 @@ import pytest
 from compare import library
 from compare.library import SOURCE, commit, source
 from runners.engines import PYTHON, root_file_system
-from trees import write
+from trees import git, write
 
 from leakmatrix import cli
+from leakmatrix.compare.cells import Checkout
+from leakmatrix.compare.sources import changed_sources
 from leakmatrix.environments.engine import connect
 from leakmatrix.errors import BuildError, Unavailable
 from leakmatrix.matrix.loader import load
@@ -23,6 +25,7 @@ from leakmatrix.runners import builds, fingerprint
 from leakmatrix.runners.base import in_cell
 from leakmatrix.runners.builds import built, using
 from leakmatrix.runners.choice import choose_runner
+from leakmatrix.runners.measure import Options
 from leakmatrix.runners.probing import gather
 
 # As scikit-build-core and meson-python make an install editable.
@@ -157,6 +160,67 @@ def test_a_native_build_reuses_objects_and_only_its_own_library_counts(top, site
     write(top, {"scenarios/other.py": f"import ctypes\nstep = ctypes.CDLL('{site}/libab.so').b"})
     job = replace(place.job, files=(str(top / "scenarios/other.py"),), quick=True)
     (outcome,) = gather(place.records(job)).outcomes
+    assert (outcome.verdict, "not the copy that was built" in outcome.reason) == ("error", True)
+
+
+def on_the_branch(top, python, files):
+    """The outcomes of a comparison's first look, after these changes."""
+    base = Checkout(top, top.with_name("base"))
+    git(top, "clone", "--quiet", top, base.folder)
+    write(top, files)
+    place = place_in(python=python)
+    options = Options(quick=True, checkout=str(top), changed=changed_sources(base, "HEAD"))
+    job = replace(options.applied_to(place.job), files=(str(top / "scenarios/other.py"),))
+    return gather(place.records(job)).outcomes
+
+
+C_LIBRARY = """\
+namespace shop {
+struct Cart { int add(int); };
+int Cart::add(int n) { return n; }
+int total(int n)
+{
+    return n;
+}
+}
+extern "C" int work(void) { return 1; }
+"""
+
+
+@pytest.mark.parametrize(("edited", "is_copy"), [("lib/work.cpp", True), ("demo.cpp", False)])
+def test_a_c_library_that_no_side_builds(top, site, edited, is_copy):
+    step = f"import ctypes\nstep = ctypes.CDLL('{site}/libany.so').work"
+    demo = "int total(int n) { return n; }\nint main() {}"
+    commit(top, {"lib/work.cpp": C_LIBRARY, "demo.cpp": demo, "scenarios/other.py": step})
+    subprocess.run(["cc", "-shared", "-s", "lib/work.cpp", "-o", site / "libany.so"], check=True)
+    (outcome,) = on_the_branch(top, python_of(site), {edited: "// edited"})
+    assert (outcome.verdict == "error") == is_copy
+    assert ("the change to lib/work.cpp cannot show" in outcome.reason) == is_copy
+
+
+def test_an_application_on_the_environments_path(top, site, monkeypatch):
+    """Its first scenario is skipped, so the others are forks that have imported nothing."""
+    steps = """\
+import app.core, leakmatrix
+@leakmatrix.scenario
+def first(): leakmatrix.require(False, "no card")
+@leakmatrix.scenario
+def second(): return int
+"""
+    app = {"app/__init__.py": "", "app/core.py": ""}
+    matrix = "libraries:\n  app: {package: none, scenarios: [scenarios]}\n"
+    commit(top, app | {"matrix.yaml": matrix, "scenarios/other.py": steps})
+    write(top.with_name("deployed"), app)
+    monkeypatch.setenv("PYTHONPATH", str(top.with_name("deployed")))
+    first, second = on_the_branch(top, python_of(site), {"app/core.py": "EDITED = True"})
+    assert (first.verdict, second.verdict) == ("skipped", "error")
+    assert "the change to app/core.py cannot show" in second.reason
+
+
+def test_a_child_that_ignores_the_overlay(top, site):
+    write(site, {"tiny.pth": "", "tiny/__init__.py": ""})
+    step = "import os, sys\nos.system(f'{sys.executable} -I -c \"import tiny\"')\ndef step(): pass"
+    (outcome,) = on_the_branch(top, python_of(site), {"scenarios/other.py": step})
     assert (outcome.verdict, "not the copy that was built" in outcome.reason) == ("error", True)
 
 

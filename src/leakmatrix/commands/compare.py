@@ -26,6 +26,7 @@ from leakmatrix.compare.base import BaseCommit, Ground, Measure
 from leakmatrix.compare.causes import with_causes
 from leakmatrix.compare.cells import compared, refuse_prebuilt
 from leakmatrix.compare.comparison import ComparedCell, Gate
+from leakmatrix.compare.sources import changed_sources
 from leakmatrix.compare.summary import LOOKS, Summary
 from leakmatrix.environments import lockfile
 from leakmatrix.errors import ExitCode
@@ -114,21 +115,24 @@ def _compare_all(
     args: argparse.Namespace, base: BaseCommit, cells: Sequence[Cell]
 ) -> list[ComparedCell]:
     done: dict[str, ComparedCell] = {}
-    idle = threading.Semaphore(0)
+    idle, changed = threading.Semaphore(0), changed_sources(base.own, base.commit)
 
-    def side(name: str, runner: Runner, status: Status) -> Measure:
+    def side(name: str, files: Path, runner: Runner, status: Status) -> Measure:
         def measure_it(cell: Cell, folder: Path, options: Options) -> CellResult:
             def say(text: str) -> None:
                 status(f"{name}: {text}")
 
+            if ground:
+                options = replace(options, checkout=f"{runner.root}{files}", changed=changed)
             return measure(cell, runner, base=folder, status=say, options=options, idle=idle)
 
         return measure_it
 
     def work(cell: Cell) -> None:
         with progress.task(cell.axes.id) as status:
-            sides = side("branch", ours, status), side("base", theirs, status)
-            found = gate.compare(cell, *sides)
+            on_branch = side("branch", base.own.top, ours, status)
+            on_base = side("base", base.own.folder.parent, theirs, status)
+            found = gate.compare(cell, on_branch, on_base)
             done[cell.axes.id] = with_causes(found, base, ours, status)
         counts = Counter(LOOKS[row.difference.kind] for row in found.rows.values())
         progress.done(cell.axes.id, ", ".join(f"{look}: {n}" for look, n in counts.items()))

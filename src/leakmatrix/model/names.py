@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from fnmatch import fnmatchcase
 
@@ -14,6 +15,14 @@ OVERLAYS, BUILT_LIBRARIES = "LEAKMATRIX_OVERLAYS", "LEAKMATRIX_BUILT_LIBRARIES"
 def library_name(file: str) -> str | None:
     """`foo` of a shared library's file, `libfoo.so.1.2`."""
     return found[1] if (found := re.fullmatch(r"lib([^.]+)\.so(\.\d+)*", file)) else None
+
+
+def package_of(file: str) -> str:
+    """The outermost package of a module's source, bytecode or extension, or else its own name."""
+    path = file.replace("/__pycache__/", "/")
+    while os.path.exists(os.path.join(os.path.dirname(path), "__init__.py")) and path != "/":
+        path = os.path.dirname(path)
+    return os.path.basename(path).partition(".")[0]
 
 
 def spelled(pattern: str, name: str) -> bool:

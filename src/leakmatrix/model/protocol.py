@@ -56,6 +56,10 @@ class Job:
     judged: tuple[str, ...] = ()  # scenarios that have a verdict, and need only their controls'
     tests: dict[str, tuple[str, ...]] = field(default_factory=dict)  # pytest's files: which tests
     suites: dict[str, Built] = field(default_factory=dict)  # by their entries in `files`
+    # In a comparison on the user's own environment: the folder of this side's files, and the
+    # changed sources, each with the names by which the environment's copy of it is known.
+    checkout: str | None = None
+    changed: dict[str, tuple[str, ...]] = field(default_factory=dict)
     notebooks: dict[str, str] = field(default_factory=dict)  # the script that each has become
     # The pytest run that asks: its folder, its arguments and its sys.path.
     pytest: tuple[str, tuple[str, ...], tuple[str, ...]] | None = None

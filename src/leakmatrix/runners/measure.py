@@ -7,7 +7,7 @@ import traceback
 import uuid
 from collections.abc import Callable, Collection, Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -42,6 +42,8 @@ class Options:
     controls: bool = True
     known: tuple[tuple[str, dict[str, float]], ...] = ()  # leaks that need no second look
     scenarios: Mapping[str, Collection[str]] | None = None  # only these, by `Outcome.file`
+    checkout: str | None = None  # this and the next as in `Job`
+    changed: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def applied_to(self, job: Job) -> Job:
         names = sorted({name for names in (self.scenarios or {}).values() for name in names})
@@ -51,6 +53,8 @@ class Options:
             controls=self.controls,
             known=self.known,
             only=tuple(names) or job.only,
+            checkout=self.checkout,
+            changed=dict(self.changed),
         )
 
 

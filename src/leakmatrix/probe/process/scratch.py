@@ -68,6 +68,7 @@ class Scratch:
         self._reads = Path(f"{journal}.reads")
         self._reads.touch()
         self._read: set[str] = set()
+        self.inherited: set[str] = set()  # what was read before the subject was forked
         paths = (path.rstrip("/") for value in variables.values() for path in value.split(":"))
         self._named = tuple(f"{path}/" for path in paths if path.startswith(SHARED))
         self._made: dict[str, Made] = {}
@@ -76,10 +77,10 @@ class Scratch:
         self._crash: int | None = None
 
     def end_set_up(self) -> None:
-        self._read = self._read_so_far()
+        self._read = self.read_so_far()
         self._reads.unlink()
 
-    def _read_so_far(self) -> set[str]:
+    def read_so_far(self) -> set[str]:
         if not self._reads.exists():
             return self._read
         return {path for *_, path in _notes(self._reads.read_bytes())}
@@ -95,7 +96,7 @@ class Scratch:
         """Of these and of what the set-up read or ran, the files that are the user's own."""
         folders = (*SYSTEM, sys.prefix, sys.base_prefix, _TOOLKIT, self.root)
         others = tuple(f"{os.path.realpath(folder)}/" for folder in folders)
-        found = {*mapped, *self._read_so_far()} - self.shared_paths().keys()
+        found = {*mapped, *self.read_so_far()} - self.shared_paths().keys()
         # Hidden files are settings and caches, and a module is listed by its source.
         found = {path for path in found if not re.search(r"/\.|/__pycache__/", path)}
         return sorted(p for p in found if not p.startswith(others) and os.path.isfile(p))

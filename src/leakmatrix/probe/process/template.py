@@ -45,6 +45,7 @@ class Copy(NamedTuple):
     channel: socket.socket
     output: int
     root: str  # of the scratch folders, whose names it has learnt
+    read: set[str]  # the files of its start
 
 
 def _fork(parent: socket.socket, entry: int) -> tuple[int, socket.socket] | None:
@@ -89,6 +90,7 @@ class Template:
         self, copy: Copy, variables: Mapping[str, str], tree: Tree, memory: int, stack: ExitStack
     ) -> Subject | None:
         scratch = stack.enter_context(scratch_for(variables, copy.root))
+        scratch.inherited = copy.read
         stack.callback(tree.kill)
         output = stack.enter_context(open(os.dup(copy.output), "rb", 0))  # noqa: SIM115
         output.read()  # the last words of the entry before
@@ -106,7 +108,8 @@ class Template:
             channel.sendall(b"no")
         elif made := _fork(channel, self.entry):
             self.close()
-            self._copy = Copy(*made, os.dup(output), subject.scratch.root)
+            scratch = subject.scratch
+            self._copy = Copy(*made, os.dup(output), scratch.root, scratch.read_so_far())
             tree.spare(self._copy.pid)
             subject.send_inputs()  # no fork will read them again
 
