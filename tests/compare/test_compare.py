@@ -277,6 +277,38 @@ def test_each_side_has_its_own_suite_and_a_failed_build_is_not_kept(top, reader,
     assert "were kept" in run(base="HEAD^")[1]
 
 
+NEW_TEST = {"tests/b.cpp": "TEST(A, New) { lose(); }", "tests/CMakeLists.txt": "a.cpp b.cpp"}
+
+
+@pytest.mark.parametrize(
+    ("after", "code", "said"),
+    [
+        (NEW_TEST, 0, "Shown by new"),
+        (NEW_TEST | {"lib.cpp": "lose 640"}, 1, "base: 64 B"),
+        ({"tests/a.cpp": "TEST(A, Old) { lose(); }"}, 1, "base: clean"),
+        (NEW_TEST | {"lib.cpp": None}, 1, "no such scenario"),
+    ],
+    ids=["an old leak", "a larger one", "an edited test", "no library"],
+)
+def test_a_new_native_test_is_tried_on_the_base(top, reader, monkeypatch, after, code, said):
+    def measure(cell, runner, *, base, options, **_):
+        folder, outcomes = cell.suites[0].folder, []
+        rate = int((folder / "lib.cpp").read_text()[5:]) if (folder / "lib.cpp").exists() else 9
+        for name in (folder / "tests/CMakeLists.txt").read_text().split():
+            text = (folder / "tests" / name).read_text()
+            found = reader.outcome(folder / SOURCE, "", rate * ("lose" in text), 1, base, options)
+            outcomes.append(replace(found, scenario=f"A.{text[8:11]}", file="build"))
+        return reader.result(cell, outcomes, Identity())
+
+    monkeypatch.setattr(compare, "measure", measure)
+    matrix = "libraries:\n  a: {package: none, suites: [{kind: ctest, build: make}]}\n"
+    tests = {"tests/a.cpp": "TEST(A, Old) {}", "tests/CMakeLists.txt": "a.cpp"}
+    commit(top, tests | {"matrix.yaml": matrix, "lib.cpp": "lose 64", SOURCE: ""})
+    commit(top, after)
+    found, comment = run(base="HEAD^")
+    assert (found, said in comment) == (code, True), comment
+
+
 def test_a_suite_that_is_not_built_is_refused(top, reader, capsys):
     suite = "libraries:\n  a: {package: none, suites: [{kind: gtest, path: /bin/true}]}\n"
     write(top, {"matrix.yaml": suite})

@@ -12,6 +12,7 @@ from leakmatrix import console
 from leakmatrix.compare import kept
 from leakmatrix.compare.cells import Checkout, as_built_before, own_packages
 from leakmatrix.compare.difference import evidence
+from leakmatrix.compare.sources import native_tests
 from leakmatrix.environments import commits, lockfile, store
 from leakmatrix.errors import BuildError, LeakmatrixError, UsageError
 from leakmatrix.git import Repository
@@ -55,6 +56,7 @@ class BaseCommit:
     own: Checkout
     mixed: Checkout  # the same, with the branch's scenario files
     changed: frozenset[Path]  # the scenario files of the branch that the base has not as they are
+    native: Sequence[Path] = ()  # the same for the sources of its suites' tests
     began: int = field(default_factory=time.time_ns)
 
     @classmethod
@@ -67,11 +69,17 @@ class BaseCommit:
             raise LeakmatrixError(f"cannot check out the base: {error}\n{error.log}") from error
         listed = {file for cell in cells for file in _files(cell)}
         changed = frozenset(file for file in listed if _text(file) != _text(own.path(file)))
-        if changed:
-            _mix(own, mixed, changed)
-        theirs = _matrix_in(own, matrix)
+        native = native_tests(own, commit) if any(cell.suites for cell in cells) else []
+        if changed or native:
+            _mix(own, mixed, changed, native)
         return cls(
-            commit=commit, branch=matrix, matrix=theirs, own=own, mixed=mixed, changed=changed
+            commit=commit,
+            branch=matrix,
+            matrix=_matrix_in(own, matrix),
+            own=own,
+            mixed=mixed,
+            changed=changed,
+            native=native,
         )
 
     def has_other_pins(self) -> bool:
@@ -107,11 +115,15 @@ def _matrix_in(checkout: Checkout, matrix: Matrix) -> Matrix | None:
         return None
 
 
-def _mix(own: Checkout, mixed: Checkout, changed: Iterable[Path]) -> None:
+def _mix(own: Checkout, mixed: Checkout, changed: Collection[Path], native: Iterable[Path]) -> None:
     """New helpers come along. Changed ones do not, since they may be what is being compared."""
-    shutil.copytree(own.folder, mixed.folder, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+    shutil.copytree(own.folder, mixed.folder, symlinks=True)
     near = {each for file in changed for each in files.neighbours(file.parent) or ()}
-    for file in {*changed, *(each for each in near if not os.path.lexists(own.path(each)))}:
+    for file in {
+        *changed,
+        *native,
+        *(each for each in near if not os.path.lexists(own.path(each))),
+    }:
         target = mixed.path(file)
         if target.parent.resolve().is_relative_to(mixed.folder.resolve()):  # not through a link
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -163,8 +175,7 @@ class BaseCell:
         before = base.matrix.cells if base.matrix else ()
         self._cell = base.own.environment_of(as_built_before(cell, base.branch.cells, before))
         # By their paths on the branch, which may lie beside the repository, as `../build` does.
-        pairs = zip(cell.suites, self._cell.suites, strict=True)
-        self._suites = {ours.path: theirs.path for ours, theirs in pairs}
+        self._suites = dict(zip((s.path for s in cell.suites), self._cell.suites, strict=True))
         self._key = kept.environment_key(self._cell, base.own.folder, ground, seen)
         self._looks: dict[Checkout, list[Outcome]] = {base.own: [], base.mixed: []}
 
@@ -192,7 +203,13 @@ class BaseCell:
             self._look(checkout, [(self._file(o), o.scenario) for o in ours], quick=False)
 
     def is_changed(self, outcome: Outcome) -> bool:
-        """Whether the branch's text of the scenario is what the base's library has to run."""
+        """Whether the branch's text of the scenario is what the base's library has to run.
+
+        In a suite we cannot tell which tests an edit bears on, so there only a new one counts.
+        """
+        if self._file(outcome) in self._suites:
+            is_old = any(each.scenario == outcome.scenario for each in self.own_outcomes)
+            return bool(self._base.native) and not is_old
         return self._builds and self._file(outcome) in self._base.changed
 
     def branch_text(self, outcome: Outcome) -> bytes:
@@ -219,9 +236,11 @@ class BaseCell:
         """Add outcomes for these files, each whole or for one scenario."""
         folder, looks = checkout.path(self._base.branch.path.parent), self._looks[checkout]
         missing: dict[str, tuple[str, str | None]] = {}
+        to_here = Checkout(self._base.own.folder, checkout.folder).path
+        suites = {ours: suite.moved(to_here) for ours, suite in self._suites.items()}
         for ours, scenario in wanted:
-            file = self._suites.get(ours) or checkout.path(ours)
-            key = self._key_of(checkout, file, scenario, quick)
+            file = suites[ours].path if ours in suites else checkout.path(ours)
+            key = self._key_of(checkout, file, ours in suites, scenario, quick)
             if (found := None if self._fresh else kept.load(key)) is not None:
                 looks += found
             else:
@@ -233,7 +252,10 @@ class BaseCell:
         finished: Collection[str] = ()
         if missing and not self.fault:
             options = replace(first_look(quick), scenarios=names)
-            result = self._measure(checkout.scenarios_of(self._cell), folder, options)
+            cell = checkout.scenarios_of(self._cell)
+            if self._base.native:
+                cell = replace(cell, suites=tuple(suites.values()))
+            result = self._measure(cell, folder, options)
             if self._ground.existing and (module := self._of_branch(result, folder)):
                 why = f"the environment imports {module} from the working tree, also for the base"
                 result = replace(
@@ -251,7 +273,7 @@ class BaseCell:
             looks += found
             # An error may be the machine's. Where a verdict hangs on it, the next run tries again.
             # So may a suite's, such as a failed build.
-            is_suite = Path(os.path.normpath(folder / name)) in self._suites.values()
+            is_suite = any(os.path.relpath(s.path, folder) == name for s in suites.values())
             if name in finished and (evidence(found) or not (scenario or is_suite)):
                 kept.save(key, self._base.commit, found)
 
@@ -262,12 +284,17 @@ class BaseCell:
         found = (path for path in paths if own.path(path) != path and own.path(path).exists())
         return next((str(path.relative_to(own.top)) for path in found), None)
 
-    def _key_of(self, checkout: Checkout, file: Path, scenario: str | None, quick: bool) -> str:
+    def _key_of(
+        self, checkout: Checkout, file: Path, is_suite: bool, scenario: str | None, quick: bool
+    ) -> str:
         """Names one look. Each further look at a scenario has a name of its own."""
         name = os.path.relpath(file, checkout.path(self._base.branch.path.parent))
         number = sum(outcome.scenario == scenario for outcome in self._looks[checkout])
         texts: list[object] = [_text(file)]
-        if not (file.is_relative_to(checkout.folder) or file in self._suites.values()):
+        if is_suite:
+            added = self._base.native if checkout == self._base.mixed else ()
+            texts += [_text(checkout.path(each)) for each in added]
+        elif not file.is_relative_to(checkout.folder):
             texts.append(files.digests([file])[file])  # no commit pins what lies beside it
         elif checkout == self._base.mixed:  # nor the helpers that the branch has added
             own = Checkout(checkout.folder, self._base.own.folder)

@@ -1,8 +1,6 @@
-"""The source files that a change touches, and the names by which a copy of each is known.
+"""The source files that a change touches: which are tests, and how a copy of one is known."""
 
-In an environment that we did not build, probe/meters/built.py looks for such copies.
-"""
-
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -18,13 +16,47 @@ _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu")
 _DEFINITION = re.compile(
     r'(?m)^(?!static\b)(?=\w)(?:[\w:*&<>," ]*[ *&])?(\w[\w:]*) ?\([^;{}]*\)[\w\s]*\{'
 )
+_OF_TESTS = re.compile(r"(?i)(^|[/_.-])(unit)?test(s|ing|data)?[/_.-]|(?-i:Tests?\.)")
+_DEFINES_TESTS = re.compile(rb"(?m)^\s*(TYPED_)?TEST(_[FP])?\s*\(|^func Test")
+
+
+def native_tests(base: Checkout, commit: str) -> list[Path]:
+    """What the base needs of the change to build its new GoogleTest and Go tests.
+
+    That is nothing if the tests are all the code there is, since they are then what is compared.
+    """
+    clone = Repository(base.top)
+    code = clone.ask("ls-files", "-z", *(f"*{end}" for end in (*_COMPILED, ".h", ".hpp", ".go")))
+    if all(map(_OF_TESTS.search, filter(None, code.split("\0")))):
+        return []
+    new, tests, lists = [], [], []
+    for name in (name for name in _changed(base, commit) if (base.top / name).is_file()):
+        file, is_go = base.top / name, name.endswith(".go")
+        if file.name == "CMakeLists.txt":
+            lists.append(file)
+        elif name.endswith("_test.go") if is_go else _OF_TESTS.search(name):
+            new += [file] * (not base.path(file).exists())
+            tests += [file] * bool(_DEFINES_TESTS.search(file.read_bytes()))
+    # As for pytest, new helpers come along and changed ones do not.
+    lists = [each for each in lists if any(os.fsencode(n.stem) in each.read_bytes() for n in new)]
+    return sorted({*tests, *new, *lists}) if tests else []
 
 
 def changed_sources(base: Checkout, commit: str) -> dict[str, tuple[str, ...]]:
-    """For a module, its top-level package. For C or C++, some functions that the base defines."""
-    changed = Repository(base.top).ask("diff", "--name-only", "--no-renames", "-z", commit, "--")
-    found = ((name, tuple(_names(base, name))) for name in changed.split("\0"))
+    """For a module, its top-level package. For C or C++, some functions that the base defines.
+
+    In an environment that we did not build, probe/meters/built.py looks for copies of these.
+    """
+    found = ((name, tuple(_names(base, name))) for name in _changed(base, commit))
     return dict(islice((each for each in found if each[1]), MOST_FILES))
+
+
+def _changed(base: Checkout, commit: str) -> list[str]:
+    """`git diff` would write to the index."""
+    clone = Repository(base.top)
+    committed = clone.ask("diff-tree", "-r", "--name-only", "-z", commit, "HEAD").split("\0")
+    edited = clone.ask("status", "-z", "--no-renames", "--untracked-files=all").split("\0")
+    return sorted({*committed, *(entry[3:] for entry in edited)} - {""})
 
 
 def _names(base: Checkout, name: str) -> Iterator[str]:
