@@ -85,6 +85,19 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
     assert finding["per_step"] == pytest.approx(100_000, rel=0.25)
 
 
+def test_threads_whose_rounds_end_together_keep_the_references_to_their_code():
+    text = """
+import sys, threading, time
+TEXT = "for _ in range(200): sum(range(5000))"
+codes = [compile(TEXT, f"loop{number}.py", "exec") for number in range(8)]
+kept, before = codes * 1000, [*map(sys.getrefcount, codes)]
+threads = [threading.Thread(target=exec, args=(codes[at], globals())) for at in range(8)]
+[*map(threading.Thread.start, threads), *map(threading.Thread.join, threads), time.sleep(0.05)]
+print(before == [*map(sys.getrefcount, codes)])
+"""
+    assert watch("--", *python(text)).stdout == "True\n"
+
+
 def test_a_program_cannot_tell_that_it_is_watched():
     text = """
 import gc, os, signal, sys, threading

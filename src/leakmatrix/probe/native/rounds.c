@@ -55,7 +55,7 @@ static word salt; /* a fork counts anew */
 enum { IDLE, ASKED, TAKEN };
 static _Atomic int turn, is_held;
 static struct site asked;
-static void *asked_code;
+static void *asked_code; /* which the thread that waits keeps alive */
 
 static int sleep_while(int state, int64_t time) { /* false if a signal came */
     struct timespec wait = {time / (1000 * MS), time % (1000 * MS)};
@@ -71,14 +71,11 @@ static void wait_for_reading(struct site *site, void *code) {
     int error = errno, state;
     int64_t since = now();
     int asks = turn == IDLE;
-    if (asks) {
-        asked = *site, Py_IncRef(asked_code = code);
-        pass_turn(ASKED);
-    }
+    if (asks) asked = *site, asked_code = code, pass_turn(ASKED);
     void *thread = PyEval_SaveThread();
     while ((state = turn) != IDLE && now() - since < (is_held ? 20000 : 250) * MS && sleep_while(state, 50 * MS)) {}
     PyEval_RestoreThread(thread);
-    if (asks && turn == ASKED) asked_code = NULL, Py_DecRef(code), pass_turn(IDLE); /* too late now */
+    if (asks && asked_code == code) asked_code = NULL, pass_turn(IDLE); /* too late now */
     errno = error;
 }
 
@@ -329,7 +326,7 @@ static void *next_round(void *self, void *arguments) {
     if (!code) return Py_BuildValue("");
     asked_code = NULL, turn = TAKEN;
     double even = asked.even / (asked.last - asked.first + 1.0);
-    return Py_BuildValue("NLiiLd", code, asked.born, asked.kind, asked.line, asked.count, even);
+    return Py_BuildValue("OLiiLd", code, asked.born, asked.kind, asked.line, asked.count, even);
 }
 
 /* Threads that come to the end of a round wait until `next_round`, even if that takes long. */
