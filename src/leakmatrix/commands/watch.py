@@ -90,8 +90,7 @@ def run(args: argparse.Namespace) -> ExitCode:
         signals = stack.enter_context(contextlib.closing(Signals([*PASSED_ON, signal.SIGCHLD])))
         notebooks = stack.enter_context(Notebooks(command[:1]))
         if command:
-            command = notebooks.command(command)
-            session = _start(command, signals, stack)
+            session = _start(*notebooks.command(command), signals, stack)
         else:
             running = Running(args.pid)
             session = Session(running, name_of(running.command), signals, Listener(""))
@@ -123,13 +122,15 @@ def _say(text: str) -> None:
     print(printable(mask(text)), file=sys.stderr, flush=True)
 
 
-def _start(command: list[str], signals: Signals, stack: contextlib.ExitStack) -> "Session":
+def _start(
+    command: list[str], start: str | None, signals: Signals, stack: contextlib.ExitStack
+) -> "Session":
     foreground.check_command(command)
     folder = stack.enter_context(plain_path(str(toolkit())))
     files, listener = stack.enter_context(foreground.shared_files()), Listener(folder)
     more = {**listener.variables, "LEAKMATRIX_JOURNAL": files.variables["LEAKMATRIX_JOURNAL"]}
     variables = foreground.variables_for(Setting(folder, protocol.Job()).library, more)
-    job = stack.enter_context(contextlib.closing(Job(command, variables)))
+    job = stack.enter_context(contextlib.closing(Job(command, variables, start)))
     return Session(job, name_of(command), signals, listener, files)
 
 

@@ -107,12 +107,14 @@ class Signals:
 
 
 class Job:
-    def __init__(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
+    def __init__(
+        self, command: Sequence[str], variables: Mapping[str, str], start: str | None = None
+    ) -> None:
         self.tree = Tree()
         self._witness: subprocess.Popen[bytes] | None = None
         self._new_witness()
         try:
-            self._process = subprocess.Popen(command, env=variables, close_fds=False)
+            self._process = subprocess.Popen(command, env=variables, cwd=start, close_fds=False)
         except OSError as error:
             self.close()
             raise UsageError(f"{command[0]} cannot be run: {error.strerror}") from error

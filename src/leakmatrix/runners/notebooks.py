@@ -1,5 +1,6 @@
 """A job's notebooks go into a cell as scripts, and their lines come back as the cells have them."""
 
+import os
 import shutil
 import sys
 from collections.abc import Iterable
@@ -43,14 +44,14 @@ class Notebooks(ExitStack):
             return Record(record.format, outcome=failure)
         return self.in_cells(record)
 
-    def command(self, words: list[str]) -> list[str]:
-        """A notebook runs in the Python environment that is active."""
+    def command(self, words: list[str]) -> tuple[list[str], str | None]:
+        """With where to start: a notebook runs in its own folder, and in the active Python."""
         if why := self._unreadable.get(words[0]):
             raise UsageError(why)
         if not (script := self.scripts.get(words[0])):
-            return words
+            return words, None
         folder, python = str(Path(words[0]).absolute().parent), shutil.which("python3")
-        return [python or sys.executable, str(script), *words[1:], folder]
+        return [os.path.abspath(python or sys.executable), str(script), *words[1:], folder], folder
 
     def in_cells(self, value: T) -> T:
         if not self.scripts:

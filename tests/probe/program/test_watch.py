@@ -251,6 +251,20 @@ def test_a_name_holds_none_of_the_arguments(command, name):
     assert name_of(command.split()) == name
 
 
+def test_a_title_is_cut_after_its_first_word_but_a_path_is_not():
+    Path("my server").touch()
+    assert name_of(["serve --url=https://host/token", "more"]) == "serve"
+    assert name_of(["./my server", "token"]) == "my server"
+
+
+def test_a_notebook_runs_in_its_own_folder():
+    cells = [{"cell_type": "code", "source": "%%writefile made.txt\nnew"}]
+    Path("books").mkdir()
+    Path("books/a.ipynb").write_text(json.dumps({"nbformat": 4, "cells": cells}))
+    watch("--", "books/a.ipynb")
+    assert [*Path().rglob("made.txt")] == [Path("books/made.txt")]
+
+
 STAND_IN = """
 import sys, types
 counts = {"used": 0, "reserved": 0}

@@ -34,7 +34,8 @@ IMPORT_SHARE = 0.2  # of its life so far: a later import is no longer a part of 
 def name_of(command: Sequence[str]) -> str:
     """A program, or the script or module that it runs. Other arguments may be data, or secret."""
     program, *rest = command or [""]
-    program = os.path.basename(program.partition(" ")[0] if not rest else program)
+    # A process may have given itself a title, which can hold its arguments.
+    program = os.path.basename(program if os.path.isfile(program) else program.partition(" ")[0])
     if not ((is_python := PYTHON.fullmatch(program)) or program in ("sh", "bash")):
         return program
     for before, word in zip(["", *rest], rest):
