@@ -1,6 +1,7 @@
 import base64
 import json
 import pickle
+from unittest import mock
 
 import msgspec
 import pytest
@@ -9,6 +10,7 @@ from trees import write
 from leakmatrix import cli, secret
 from leakmatrix.environments import store
 from leakmatrix.matrix.loader import load
+from leakmatrix.runners.existing import ExistingImage
 
 TOKEN = "Zq8xV3mK7pL2wR9tY4"
 
@@ -122,3 +124,10 @@ def test_a_mistyped_option_does_not_repeat_a_login(capsys):
     with pytest.raises(SystemExit):
         cli.parse(["plan", f"--onyl=version=git+https://{TOKEN}@h/a"])
     assert "--onyl=version=git+https://h/a" in capsys.readouterr().err
+
+
+def test_the_variables_of_a_users_image_are_masked():
+    client, token = mock.Mock(), TOKEN[::-1]
+    client.images.get().attrs = {"Id": "a", "Config": {"Env": [f"HUB={token}", "ARCH=x86_64"]}}
+    ExistingImage(client, "mine:1", "python3", "/host")
+    assert secret.mask(f"{token} x86_64") == "${HUB} x86_64"

@@ -130,12 +130,17 @@ def checksum(texts: Iterable[Text]) -> str:
     return hashlib.sha256(ascii(places).encode()).hexdigest()[:4] if places else ""
 
 
+def learn(variables: Mapping[str, str]) -> None:
+    """Programs run with these, and may print them. From now on `mask` hides the secret ones."""
+    for name, value in variables.items():
+        _learnt(name, value)
+
+
 def mask(text: str) -> str:
     """What another program printed, without the secrets that are known."""
     if not text:
         return text
-    for name, value in os.environ.items():
-        _of_host(name, value)
+    learn(os.environ)
     with _knowing:
         secrets = list(_known.values())
     parts = {part: shown for each in secrets for part, shown in each._parts.items()}
@@ -152,8 +157,8 @@ def mask(text: str) -> str:
 
 
 @functools.cache
-def _of_host(name: str, value: str) -> Text:
-    """Builds run with this machine's variables, and may print them. The cache keeps them."""
+def _learnt(name: str, value: str) -> Text:
+    """The cache keeps each alive."""
     if names_credential(name) and not value.startswith("/"):  # else it is the file that holds one
         return in_variable(name, value)
     if "://" in value or name.lower().endswith("_proxy"):

@@ -10,8 +10,10 @@ import docker
 from docker.errors import ImageNotFound
 from docker.types import LogConfig
 
+from leakmatrix import secret
 from leakmatrix.environments import engine, orphans, store
 from leakmatrix.environments.environment import Environment
+from leakmatrix.environments.layers import variables_of
 from leakmatrix.errors import Unavailable, UsageError
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.icds import Icd
@@ -76,6 +78,7 @@ class ExistingImage:
         except ImageNotFound as error:
             raise UsageError(f"--image {tag}: the engine has no such image") from error
         self._python, self._root, self._overlays = python, root, overlays
+        secret.learn(variables_of(self._image))
         self.state = digest([self._image["Id"], python])
         with engine.failing_as(f"--image {tag} cannot run /bin/sh"):
             self._home = client.containers.run(  # as the engine sets it for the image's user
@@ -88,7 +91,7 @@ class ExistingImage:
             ).decode()
 
     def build(self, cell: Cell) -> Environment:
-        own = dict(entry.partition("=")[::2] for entry in self._image["Config"].get("Env") or ())
+        own = variables_of(self._image)
         # With no prefix to go by, the image's linker must find the library by its name.
         library = cell.icd.library or ""
         folder = _vendors(Path(library).name if PREFIX in library else library)
