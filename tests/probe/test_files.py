@@ -7,6 +7,7 @@ from trees import write
 
 from leakmatrix.model.protocol import Job
 from leakmatrix.probe import files
+from leakmatrix.probe.suites import script
 from leakmatrix.probe.suites.base import Suite
 from leakmatrix.probe.suites.script import LARGEST_COPY, lend_files
 
@@ -35,5 +36,13 @@ def test_a_script_gets_no_copy_of_large_data_behind_a_link(tmp_path):
     (home / "data/train").symlink_to(disk)
     (home / "weights").symlink_to(disk / "huge")
     lend_files(str(home / "a.py"), str(home), str(scratch))
-    linked = {path.name: path.is_symlink() for path in scratch.iterdir()}
-    assert linked == {"small": False, "data": True, "weights": True}
+    linked = {str(path.relative_to(scratch)) for path in scratch.rglob("*") if path.is_symlink()}
+    assert linked == {"data/train/huge", "weights"}
+    assert {path.name for path in scratch.iterdir()} == {"small", "data", "weights"}
+
+
+def test_a_folder_of_very_many_files_is_linked_as_a_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(script, "MOST_LENT", 2)
+    home = write(tmp_path, {"home/a.py": "read('data')", "home/data/a": "", "home/data/b": ""})
+    lend_files(str(home / "home/a.py"), str(home / "home"), str(tmp_path))
+    assert (tmp_path / "data").resolve() == home / "home/data"

@@ -1,6 +1,7 @@
 """Scripts and notebooks, really run where a scenario file may stand."""
 
 import json
+import os
 import sys
 
 from explain.support import explain_known
@@ -46,6 +47,25 @@ def test_a_folder_may_hold_programs(project):
     assert outcomes["my book"].loop == "my book.ipynb, cell 2, line 2"
     assert "torn.ipynb is not a notebook" in outcomes["torn"].reason
     assert size.read_text() == "4000000"
+
+
+SAVES = """\
+import ctypes, os
+assert os.path.getsize("saved/best") > 1 << 26
+open("saved/best", "w").write("spoilt")
+ctypes.CDLL(None).fopen(b"saved/last", b"w")
+os.remove("saved/first")
+open("saved/next", "w").close()
+raise SystemExit(7)
+"""
+
+
+def test_a_script_that_saves_spares_the_large_files_beside_it(project):
+    files = [project.write(f"saved/{name}", "") for name in ("best", "first", "last")]
+    for file in files:
+        os.truncate(file, 1 << 27)
+    assert "exited with 7" in project.run(project.write("a.py", SAVES), command="check", expect=3)
+    assert {f: f.stat().st_size for f in file.parent.iterdir()} == dict.fromkeys(files, 1 << 27)
 
 
 def test_one_file_needs_no_matrix(project):

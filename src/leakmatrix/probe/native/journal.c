@@ -177,6 +177,16 @@ static void note_name(const char *kind, int folder, const char *path) {
     errno = error;
 }
 
+/* suites/script.py lends a script the user's large files as links, spelt in this way. To write one
+ * anew replaces the link, and leaves the file as it is. */
+static void spare_lent(int folder, const char *path) {
+    char start[5];
+    int error = errno;
+    if (*journal && syscall(SYS_readlinkat, folder, path, start, 5) == 5 && !memcmp(start, "/././", 5))
+        syscall(SYS_unlinkat, folder, path, 0);
+    errno = error;
+}
+
 #define CREATING_AT(creates, folder, path, call, failure)                  \
     int may = *journal && (creates), fresh = may && !exists(folder, path); \
     __auto_type result = call;                                             \
@@ -195,6 +205,7 @@ static void note_name(const char *kind, int folder, const char *path) {
     int name parameters {                                                                    \
         MODE(flags) va_end(rest);                                                            \
         int reading = !(flags & (O_ACCMODE | O_DIRECTORY | O_PATH));                         \
+        if (flags & O_CREAT && flags & O_TRUNC) spare_lent(folder, path);                    \
         CREATING_AT(flags & O_CREAT, folder, path,                                           \
                     noting_read(reading, REAL(name)(__VA_ARGS__, flags, mode)), -1)          \
     }
@@ -208,6 +219,7 @@ OPEN(openat64, folder, (int folder, const char *path, int flags, ...), folder, p
     FILE *name(const char *path, const char *how) {                \
         FILE *report = gtest_report(path);                         \
         if (report) return report;                                 \
+        if (*how == 'w') spare_lent(AT_FDCWD, path);               \
         if (*how != 'r') { CREATING(1, path, REAL(name)(path, how), NULL) } \
         FILE *file = REAL(name)(path, how);                        \
         if (file) noting_read(1, fileno(file));                    \

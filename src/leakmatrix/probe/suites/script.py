@@ -10,12 +10,15 @@ import re
 import shutil
 import sys
 from dataclasses import replace
+from itertools import islice
 
 from leakmatrix.model.records import Outcome
 from leakmatrix.probe.sources.recognition import parsed
 from leakmatrix.probe.suites.base import Entry, PythonSuite
 
 LARGEST_COPY = 64 << 20  # bytes, of a file or a folder beside the script
+MOST_LENT = 20_000  # entries of a folder; a larger one is linked as a whole
+LENT = "/././"  # starts the target of a link that native/journal.c replaces when it is written anew
 SHORTEST = 10  # seconds, for a file with no loop to be clean
 AS_PROGRAM = "the file has no step() and no @scenario, so it was watched as a program"
 HELPER = "the file holds no scenario, and a name that starts with _ is a helper's: rename it"
@@ -53,7 +56,7 @@ class Script(PythonSuite):
 
 
 def lend_files(script: str, home: str, folder: str) -> None:
-    """A script expects to run beside the files that it names. It gets copies, and spoils none."""
+    """A script expects to run beside the files that it names. It gets copies of the small ones."""
     with contextlib.suppress(OSError):
         names = os.listdir(home)
         for name in {n for each in _names_in(parsed(script)) for n in fnmatch.filter(names, each)}:
@@ -72,13 +75,18 @@ def _names_in(tree: ast.Module) -> set[str]:
 
 
 def _lend(source: str, target: str) -> None:
-    size = 0
+    walk = os.walk(source, followlinks=True)  # as the copy would
+    below = (os.path.join(top, name) for top, folders, files in walk for name in folders + files)
+    paths = [source, *islice(below, MOST_LENT)]
     with contextlib.suppress(OSError):
-        below = os.walk(source, followlinks=True)  # as the copy would
-        for top, _, files in below if os.path.isdir(source) else [("", [], [source])]:
-            paths = filter(os.path.exists, (os.path.join(top, file) for file in files))
-            size += 4096 + sum(4096 + os.path.getsize(path) for path in paths)
-            if size > LARGEST_COPY:
-                os.symlink(source, target)
-                return
-        (shutil.copytree if os.path.isdir(source) else shutil.copy)(source, target)
+        size = sum(4096 + os.path.getsize(path) for path in paths if os.path.exists(path))
+        is_few = len(paths) <= MOST_LENT
+        give = shutil.copy if is_few and size <= LARGEST_COPY else _link
+        if is_few and os.path.isdir(source):
+            shutil.copytree(source, target, copy_function=give)
+        else:
+            give(source, target)
+
+
+def _link(source: str, target: str) -> None:
+    os.symlink(LENT + os.path.abspath(source), target)
