@@ -50,7 +50,7 @@ def at_peak(place: Place, job: Job, judged: Judged, outcome: Outcome) -> str:
         lift=spike + COMPILING,
     )
     moments = [("the peak", asked, outcome.peaks)]
-    if spike > MIB and outcome.file not in job.suites:
+    if spike > MIB and not (outcome.is_watched or outcome.file in job.suites):
         start = replace(asked, window=0, meters=("heap",), lift=0)
         moments = [("the start's peak", start, outcome.peaks), ("the steps' peak", asked, in_steps)]
     lists = (

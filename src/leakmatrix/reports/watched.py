@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from leakmatrix.model.meters import row_of
+from leakmatrix.model.peaks import format_peak
 from leakmatrix.model.records import Finding, Outcome
 from leakmatrix.model.units import count, format_amount, format_bytes, format_time
 
@@ -31,8 +32,7 @@ def _details(outcome: Outcome) -> Iterator[str]:
     yield from outcome.notes
     if outcome.verdict == "clean":
         yield f"{_reach(outcome)} a {'round' if outcome.loop else 'second'} would have shown"
-    if peaks := [f"{format_bytes(size)} {meter}" for meter, size in outcome.peaks.items()]:
-        yield f"peak: {'at least ' * (len(outcome.sampled) == len(peaks))}{', '.join(peaks)}"
+    yield from (f"peak: {format_peak(outcome, meter)}" for meter in outcome.peaks)
     yield from (f"not seen: {what}: {why}" for what, why in outcome.unseen.items())
     if outcome.findings:
         yield from (f"the {meter} meter is blind: {why}" for meter, why in outcome.blind.items())

@@ -45,6 +45,19 @@ def has_gone(pid):
         return True
 
 
+def test_what_a_round_needs_is_told_apart_from_a_larger_spike_in_the_start():
+    text = """
+import time
+bytes(80 << 20)
+for _ in range(40):
+    bytes(3 << 20)
+    time.sleep(0.01)
+"""
+    watch("--", *python(text))
+    assert result()["on_top"]["heap"] == pytest.approx(3 * MIB, rel=0.1)
+    assert result()["peaks"]["heap"] == pytest.approx(82 * MIB, abs=3 * MIB)
+
+
 def test_twelve_quick_rounds_give_the_rate_and_the_holder_and_no_data():
     text = """
 class Trainer:

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -81,6 +82,12 @@ static void *read_process(void *self, void *none) {
     return Py_BuildValue("NyLl", PyBytes_FromStringAndSize(gauge, size), status, small_objects(), count_descriptors());
 }
 
+/* The most of the heap and of OpenCL's memory since the last call. */
+static void *take_marks(void *self, void *none) {
+    long long heap = atomic_exchange(&marks[HEAP].recent, marks[HEAP].level);
+    return Py_BuildValue("LL", heap, (long long)atomic_exchange(&marks[OPENCL].recent, marks[OPENCL].level));
+}
+
 /* Begins or ends our own work in this thread. Gives the heap that it has kept, and its most. */
 static void *turn_aside(void *self, void *none) {
     thread_aside = thread_aside == pthread_self() ? 0 : pthread_self();
@@ -143,6 +150,7 @@ static void *start_thread(void *self, void *function) {
 
 static struct method methods[] = {
     {"read_process", read_process, NOARGS},
+    {"take_marks", take_marks, NOARGS},
     {"turn_aside", turn_aside, NOARGS},
     {"send_message", send_message, ONE},
     {"start_thread", start_thread, ONE},

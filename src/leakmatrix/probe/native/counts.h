@@ -18,7 +18,7 @@ HIDDEN extern int64_t object_bytes; /* of a free-threaded Python */
 HIDDEN extern int sees_blocks; /* whether every way to the program's malloc is counted */
 
 enum marked { HEAP, OPENCL, CUDA, MARKED }; /* as meters/marks.py names them */
-struct mark { _Atomic int64_t level, peak; };
+struct mark { _Atomic int64_t level, peak, recent; }; /* a watched program's agent resets the last */
 struct live { int64_t blocks, bytes; };
 
 HIDDEN extern struct mark marks[MARKED];

@@ -57,7 +57,9 @@ static int64_t total(enum marked which) {
 }
 
 void move_level(enum marked which, int64_t change) {
-    lift(&marks[which].peak, marks[which].level += change);
+    int64_t level = marks[which].level += change;
+    lift(&marks[which].peak, level);
+    lift(&marks[which].recent, level);
     if (!ours) return;
     ours->level[which] += change;
     if (change > 0 && total(which) > board->high[which]) {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,7 +10,7 @@ from leakmatrix.model.records import Curve, Outcome
 from leakmatrix.model.units import largest_reach
 from leakmatrix.probe.program.processes import Watched
 from leakmatrix.probe.verdict.answer import Answer
-from leakmatrix.probe.verdict.numbers import LOADING
+from leakmatrix.probe.verdict.numbers import WARM_UP
 from leakmatrix.probe.verdict.timeline import Loop
 
 MOST_CURVES, CURVE_POINTS = 12, 120
@@ -56,11 +55,12 @@ def with_peaks(
     sampled = tuple(meter for meter in peaks if len(main) > 1 or meter == "device")
     held, on_top = {}, {}
     if lead.loop and len(main) == 1 and not outcome.findings:
-        newer = lead.loop.track[len(lead.loop.track) // 2 :]
+        track = lead.loop.track
+        newer, warm = track[len(track) // 2 :], track[0].time + WARM_UP * track.seconds
         for meter in peaks.keys() & {"heap", "pool", "cl-bytes"}:
-            held[meter] = statistics.median_low(each.reading.get(meter, 0) for each in newer)
-            # A mark does not tell the start from the steps, unless they have raised it.
-            is_of_steps = main[0].peaked.get(meter, 0) >= lead.loop.span[0]
-            if is_of_steps and peaks[meter] - held[meter] >= LOADING:
-                on_top[meter] = peaks[meter] - held[meter]
+            held[meter] = max(each.reading.get(meter, 0) for each in newer)
+            # A pool's mark is raised by the first round, if by any.
+            since = lead.loop.span[0] if meter == "pool" else warm
+            if (most := main[0].most_since(meter, since)) is not None:
+                on_top[meter] = max(0, most - held[meter])
     return replace(outcome, peaks=peaks, held=held, on_top=on_top, sampled=sampled)

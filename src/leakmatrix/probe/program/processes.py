@@ -78,7 +78,7 @@ class Watched:
         self.timeline = Timeline(self._name(parent), pid)
         self.coverage = Coverage()
         self.peaks: Reading = {}
-        self.peaked: dict[Meter, float] = {}  # when each was reached
+        self._highs: dict[Meter, list[tuple[float, int]]] = {}  # since when; each over all later
         self.told: dict[str, Any] = {}  # the agent's last message
         self.heard = self.next_survey = 0.0
         self.is_aside = False  # the agent is at work of its own, which takes memory
@@ -105,6 +105,7 @@ class Watched:
             times = {name: found[name] - self._began for name in ("since", "at")}
             timeline.searches.append(Search(**{**found, **times, "holders": holders}))
             return
+        self._note_highs(message)
         now, self.told = message["at"] - self._began, message
         if not timeline.is_python:  # its earlier readings lack what only the agent sees
             timeline.is_python, timeline.ready = True, now
@@ -122,6 +123,19 @@ class Watched:
             if key in timeline.loops or kind == FUNCTION or _is_loop(file, line):
                 loop = Loop(kind, _place(file, line), evenness)
                 timeline.add_round(key, loop, sample._replace(rounds=rounds))
+
+    def _note_highs(self, message: dict[str, Any]) -> None:
+        """A pool's mark is not ours to reset, so it tells of this stretch only if it has risen."""
+        pool = message.get("pool_peak", 0)
+        risen = {"pool": pool} if pool > self.told.get("pool_peak", 0) else {}
+        for meter, size in {**message["highs"], **risen}.items():
+            highs = self._highs.setdefault(meter, [])
+            while highs and highs[-1][1] <= size:
+                highs.pop()
+            highs.append((self.heard, size))
+
+    def most_since(self, meter: Meter, time: float) -> int | None:
+        return next((size for since, size in self._highs.get(meter, ()) if since >= time), None)
 
     def read(self, process: Process, readers: Sequence[Reader], now: float) -> Sample:
         """What only the agent sees is as it last told."""
@@ -145,8 +159,7 @@ class Watched:
             "device": self.on_card,
         }
         for meter, size in marks.items():
-            if size > self.peaks.get(meter, 0):
-                self.peaks[meter], self.peaked[meter] = size, now
+            self.peaks[meter] = max(size, self.peaks.get(meter, 0))
         self._address_space = 1024 * field(status, b"VmSize")
         sample = Sample(now, reading, told.get("lost", 0), told.get("cpu", 0))
         timeline.track.add(sample)

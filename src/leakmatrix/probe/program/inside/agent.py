@@ -30,7 +30,7 @@ COUNTING = 0.008  # and to counting rounds
 WAITING = 5  # times those, in a program that mostly waits or that we drive
 HANDOVER = 5e-5  # seconds that a reading costs the program beyond its own work
 IMPORTING = 3  # seconds that one module may take to load
-HEAP, HEAP_PEAK = 1, 13  # in a gauge's answer
+HEAP = 1  # in a gauge's answer
 MAY_POOL = {"ctypes", "torch", "cupy", "jax", "tinygrad", "pyarrow"}  # most others bring the first
 ENOMEM = 12
 FUNCTION, LIBRARY_LOOP = 1, 2  # as native/rounds.c has them
@@ -157,8 +157,8 @@ class Agent:
             0 if credit > 0 else len({*places}) * sorted(costs)[len(costs) // 2] / share
         )
 
-    def _host(self) -> tuple[dict[str, Any], dict[str, int], int]:
-        """The start of a message, the levels with our own work in them, and the heap's mark."""
+    def _host(self) -> tuple[dict[str, Any], dict[str, int]]:
+        """The start of a message, and the levels with our own work in them."""
         gauge, status, objects, fds = NATIVE["read_process"]()
         counts, self._fds = memoryview(gauge).cast("q"), self._fds if fds < 0 else fds
         levels = {
@@ -168,14 +168,15 @@ class Agent:
         }
         status = status[status.find(b"\nVmPeak") : status.find(b"\nSigQ")]
         message = {"gauge": gauge, "status": status, "objects": objects, "fds": self._fds}
-        return message, levels, counts[HEAP_PEAK]
+        return message, levels
 
     def _read(self) -> tuple[dict[str, Any], dict[str, int]]:
         pools = self._read_pools() if self._pools else {}
-        message, levels, mark = self._host()
+        message, levels = self._host()
+        heap, opencl = NATIVE["take_marks"]()
         levels = {meter: level - self._own[meter] for meter, level in levels.items()}
-        mark += message["objects"] - self._own_objects
-        self._peak = max(self._peak, mark, levels["heap"])
+        heap = max(heap + message["objects"] - self._own_objects, levels["heap"])
+        message["highs"], self._peak = {"heap": heap, "cl-bytes": opencl}, max(self._peak, heap)
         code = _kib(message["status"], b"RssFile:")
         spent, _, pauses = NATIVE["counting"]()
         message.update(self._slow, at=time.monotonic(), lost=self.lost + spent, pauses=pauses)
@@ -202,7 +203,7 @@ class Agent:
         """Do dear work with one of the probe's modules, and keep it out of the readings."""
         NATIVE["hold_threads"]()
         self.send({"aside": True})
-        started, (first, before, _) = time.monotonic(), self._host()
+        started, (first, before) = time.monotonic(), self._host()
         NATIVE["turn_aside"]()
         try:
             return work(load(f"leakmatrix.probe.{module}")) if _may_load() else None
@@ -212,7 +213,7 @@ class Agent:
             return None
         finally:
             kept, self._own_peak = NATIVE["turn_aside"]()
-            last, after, _ = self._host()
+            last, after = self._host()
             self._own_objects += last["objects"] - first["objects"]
             self._own = {m: own + after[m] - before[m] for m, own in self._own.items()}
             # Native code goes on meanwhile, so the difference may be mostly the program's.
