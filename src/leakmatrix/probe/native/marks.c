@@ -68,31 +68,41 @@ void move_level(enum marked which, int64_t change) {
     }
 }
 
-/* Small blocks are tallied in stripes, so that threads rarely share a cache line. A stripe is one
- * word, so that a call costs one atomic addition: its blocks, over the bytes not yet passed on. */
-enum { STRIPE_BITS = 5, BYTE_BITS = 24, BATCH = 16 << 10 };
-static struct { _Alignas(128) _Atomic uint64_t word; } stripes[1 << STRIPE_BITS];
+/* Small blocks are tallied in stripes. A tally is one word: its blocks, over the bytes not yet passed
+ * on. The first thread in a stripe owns one, and so needs no locked instruction, which would cost as
+ * much as malloc itself. It is known by an address that no two living threads share. */
+enum { STRIPE_BITS = 7, BYTE_BITS = 24, BATCH = 16 << 10 };
+static struct stripe {
+    _Alignas(128) _Atomic word owner;
+    _Atomic uint64_t owners, others;
+} stripes[1 << STRIPE_BITS];
 
 static int64_t bytes_in(uint64_t word) { return (int64_t)(word << (64 - BYTE_BITS)) >> (64 - BYTE_BITS); }
 
+static inline uint64_t tally(uint64_t change) {
+    static __thread char here __attribute__((tls_model("initial-exec")));
+    word thread = (word)&here;
+    struct stripe *stripe = &stripes[thread * 0x9E3779B97F4A7C15u >> (64 - STRIPE_BITS)];
+    if (!stripe->owner) atomic_compare_exchange_strong(&stripe->owner, &(word){0}, thread);
+    if (stripe->owner != thread) return stripe->others += change;
+    uint64_t sum = stripe->owners + change;
+    atomic_store_explicit(&stripe->owners, sum, memory_order_relaxed);
+    return sum;
+}
+
 void count_heap(int blocks, int64_t bytes) {
     if (thread_aside && thread_aside == pthread_self()) lift(&aside.peak, aside.level += bytes), bytes = 0;
-    uint64_t stack = (word)__builtin_frame_address(0) >> 20; /* tells threads apart */
-    _Atomic uint64_t *stripe = &stripes[stack * 0x9E3779B97F4A7C15u >> (64 - STRIPE_BITS)].word;
     int is_small = llabs(bytes) < BATCH;
-    int64_t waiting = bytes_in(*stripe += ((uint64_t)blocks << BYTE_BITS) + (is_small ? bytes : 0));
+    int64_t waiting = bytes_in(tally(((uint64_t)blocks << BYTE_BITS) + (is_small ? bytes : 0)));
     if (!is_small) move_level(HEAP, bytes);
-    else if (llabs(waiting) >= BATCH) {
-        *stripe -= waiting;
-        move_level(HEAP, waiting);
-    }
+    else if (llabs(waiting) >= BATCH) tally(-waiting), move_level(HEAP, waiting);
 }
 
 struct live live_heap(void) {
     uint64_t blocks = 0;
     int64_t bytes = marks[HEAP].level;
-    for (int at = 0; at < 1 << STRIPE_BITS; at++) {
-        uint64_t word = stripes[at].word;
+    for (int at = 0; at < 2 << STRIPE_BITS; at++) {
+        uint64_t word = at & 1 ? stripes[at / 2].others : stripes[at / 2].owners;
         blocks += word - bytes_in(word), bytes += bytes_in(word);
     }
     return (struct live){(int64_t)blocks >> BYTE_BITS, bytes};
