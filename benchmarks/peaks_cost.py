@@ -24,7 +24,7 @@ MOST = 0.03
 CUTS = {  # a file, a text in it, and what stands there without peaks
     "probe/sources/scenario.py": ("self._is_as_written = True", "self._is_as_written = False"),
     "probe/native/blocks.c": ("block && sees_blocks ?", "0 ?"),
-    "probe/native/marks.c": ("int64_t change) {", "int64_t change) { return;"),
+    "probe/native/marks.c": (" int64_t change) {", " int64_t change) { return;"),
     "probe/worker/inside.py": ("if not after_steps:", "if True:"),
     "probe/verdict/peaks.py": ("start, *steps = stretches", 'return {"peaks": {}}'),
 }

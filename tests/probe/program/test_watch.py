@@ -151,6 +151,20 @@ while True:
     assert done.returncode == (1 if "leaked" in cause else 3)
 
 
+def test_a_small_leak_is_not_blamed_for_one_request_that_is_too_large():
+    text = """
+import os, resource, time
+resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+kept = []
+for _ in range(40):
+    kept.append((bytes(100_000), os.open(os.devnull, 0)))
+    time.sleep(0.01)
+bytes(8 << 30)
+"""
+    assert watch("--", *python(text)).returncode == 1
+    assert "too small a leak to be the cause, so it needs more than there is" in result()["reason"]
+
+
 COUNTS_SIGNALS = """
 import signal, time
 signal.signal(signal.SIGINT, lambda *_: seen.append(1))

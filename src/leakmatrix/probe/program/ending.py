@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from leakmatrix.hardware import host
 from leakmatrix.model.meters import row_of
-from leakmatrix.model.records import Outcome
+from leakmatrix.model.records import Finding, Outcome
 from leakmatrix.model.units import format_bytes
 from leakmatrix.probe.process.subject import fate_of
 from leakmatrix.probe.program.processes import Watched
 
 NEARLY_FULL = 0.85  # of a limit
+TO_BLAME = 0.01  # of the room went to a leak; so little, since a step may need most of the rest
 SLACK = 1 / 4  # of a pool is free, and still the program could not have what it asked for
 
 
@@ -51,8 +52,8 @@ def _is_full(watched: Watched) -> bool:
 
 
 def why_it_ran_out(outcome: Outcome, everyone: Sequence[Watched]) -> str:
-    if outcome.findings:
-        return f"it ran out of {row_of(outcome.findings[0].meter).resource} because it leaked"
+    if leak := next((each for each in outcome.findings if _took_room(each, everyone)), None):
+        return f"it ran out of {row_of(leak.meter).resource} because it leaked"
     for each in everyone:
         used, reserved = sum(each.told.get("pools", {}).values()), each.told.get("reserved", 0)
         # JAX reserves most of the card at its start, and a request may simply be larger than that.
@@ -62,4 +63,14 @@ def why_it_ran_out(outcome: Outcome, everyone: Sequence[Watched]) -> str:
                 f"{format_bytes(used)} were in use. The pool is fragmented: try "
                 "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True, or tensors of fewer sizes"
             )
-    return "it ran out of memory with no leak shown, so it needs more than there is"
+    leaks = "too small a leak to be the cause" if outcome.findings else "no leak shown"
+    return f"it ran out of memory with {leaks}, so it needs more than there is"
+
+
+def _took_room(leak: Finding, everyone: Sequence[Watched]) -> bool:
+    """A leak whose room is not known is taken to be the cause."""
+    for timeline in (each.timeline for each in everyone if each.timeline.label == leak.process):
+        if room := timeline.room(leak.meter):
+            lost = (leak.per_second or 0) * timeline.track.seconds
+            return lost >= (NEARLY_FULL if leak.meter == "fds" else TO_BLAME) * (lost + room.left)
+    return True
