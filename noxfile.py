@@ -26,6 +26,7 @@ def tests(session):
     """Run the tests. `-- -m "not slow"` leaves out those that build or need an engine."""
     install(session, "test")
     workers = (os.cpu_count() or 1) + 1  # many tests wait on a clock or an engine
+    session.env["PYTHONDONTWRITEBYTECODE"] = None  # or each command under test compiles its imports
     session.run("pytest", f"--numprocesses={workers}", "--dist=worksteal", *session.posargs)
 
 
