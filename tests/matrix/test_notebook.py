@@ -72,6 +72,9 @@ def test_what_cannot_be_run_is_named(tmp_path):
     ]:
         with pytest.raises(UsageError, match=message):
             notebook.source_of(save(tmp_path / "book.ipynb", cells, **metadata))
+    (tmp_path / "book.ipynb").write_text('{"nbformat": 4, "cells": [{"cell_type": "Code"}]}')
+    with pytest.raises(UsageError, match="cell 1: unknown cell_type 'Code'"):
+        notebook.source_of(tmp_path / "book.ipynb")
     for text in ("", "<html>", "[]", "{}", '{"nbformat": 4, "cells": 1}', '{"nbformat": 9}'):
         (tmp_path / "book.ipynb").write_text(text)
         with pytest.raises(UsageError, match="is not a notebook that can be read"):

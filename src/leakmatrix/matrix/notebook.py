@@ -64,6 +64,9 @@ def source_of(file: Path) -> str:
         cells = {n: "".join(c.source) for n, c in enumerate(book.cells, 1) if c.cell_type == "code"}
         if not language.lower().startswith("python"):
             raise UsageError(f"{file.name} is a notebook in {one_line(language)}, not in Python")
+        for n, cell in enumerate(book.cells, 1):
+            if cell.cell_type not in ("code", "markdown", "raw"):  # its code would be passed over
+                raise UsageError(f"{file.name}, cell {n}: unknown cell_type {cell.cell_type!r}")
         parts = [f"{CELL}{n}\n{_cell(text, f'{file.name}, cell {n}')}" for n, text in cells.items()]
     except (OSError, ValueError, AttributeError, TypeError, nbformat.ValidationError) as error:
         why = (
