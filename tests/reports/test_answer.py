@@ -121,6 +121,9 @@ def test_a_peak_that_rose_is_advice(tmp_path, capsys):
         assert "(7.8 times). It is lower again on 1.14." in " ".join(text.split())
     assert 'name="peak.heap" value="147849216"' in (tmp_path / "junit.xml").read_text()
     assert report(*results[1:]).advice == []
+    died = result(Outcome("loop", "error", peaks={"heap": MIB}), cell=axes("1.14"))
+    [advice] = report(*results[:3], died).advice
+    assert "lower again" not in advice.text
 
 
 def test_each_public_report_says_whether_it_reproduced():

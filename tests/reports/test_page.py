@@ -441,13 +441,17 @@ def test_peaks_say_which_version_fits_and_are_drawn_by_version_and_over_time(vis
     for day in range(2):
         outcomes = {"1": needing(8 + day, clean()), "2": needing(30, clean())}
         outcomes |= {"3": needing(9, leak()), "4": needing(9, clean(quick=True)), "5": clean()}
+        outcomes["6"] = needing(1, Outcome("loop", "error", reason="ran out of memory"))
+        outcomes["7"] = needing(1, Outcome("loop", "inconclusive"))
         published(
             tmp_path, *(result(o, cell=axes(v), card="A", day=day) for v, o in outcomes.items())
         )
     page = visit(folder=tmp_path)
     expect(page.locator("#fits")).to_have_text(
-        "lib. Fits: 1. Fits as far as measured: 4. Fits at first, but leaks: 3. Too large: 2."
+        "lib. Failed, so it may need more: 6. Fits: 1. Fits as far as measured: 4; 7."
+        " Fits at first, but leaks: 3. Too large: 2."
     )
+    assert squares(page, "peaks")[4] == "? failed ≥ 1 GiB card ≥ 128 MiB host error"
     assert squares(page, "peaks")[1] == "✗ too large 30 GiB card 128 MiB host"
     assert not [v["id"] for v in Axe().run(page).response["violations"]]
     page.fill("[name=card]", "80")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from leakmatrix.model.growth import peak_changes
+from leakmatrix.model.growth import peak_changes, peaks_of
 from leakmatrix.model.peaks import format_change
 from leakmatrix.model.records import Outcome
 from leakmatrix.model.units import count, format_bytes
@@ -152,7 +152,7 @@ def _instead(leak: Leak, better: Sequence[Column], rivals: Sequence[Leak]) -> st
 
 def _on_peak(grid: Grid, row: Row) -> Advice | None:
     """The largest rise of a scenario's peak from one version to the next."""
-    entries = {column: e.outcome for column, e in grid.entries(row).items() if e.outcome.peaks}
+    entries = {c: e.outcome for c, e in grid.entries(row).items() if peaks_of(e.outcome)}
     if row.control_of or not entries:
         return None
     totals = {column: sum(outcome.peaks.values()) or 1 for column, outcome in entries.items()}

@@ -48,7 +48,8 @@ def aside(marks: Sequence[str]) -> str:
 
 
 def peak(entry: Entry, meter: str) -> str:
-    return "≥ " * (meter in entry.outcome.sampled) + format_bytes(entry.outcome.peaks[meter])
+    at_least = meter in entry.outcome.sampled or entry.verdict == "error"
+    return "≥ " * at_least + format_bytes(entry.outcome.peaks[meter])
 
 
 def caption(entry: Entry, column: Column) -> tuple[str, ...]:

@@ -152,18 +152,16 @@ def _square(square: Square) -> _Content:
 
 
 def _need(square: Square) -> _Content:
-    """Its highest peaks. They say that it fits only if nothing leaks and all of it was measured."""
+    """Its highest peaks. They say that it fits only if all was measured, and is clean."""
     found = square.peaks()
     quoted = [entry for entry, _ in found.values()]
     sizes = {f"data-{ROOMS[room]}": e.outcome.peaks[meter] for room, (e, meter) in found.items()}
     marks = square.marks(quoted) + ["not all measured"] * square.lacks_peaks
-    leaks = any(entry.verdict == "leak" for entry in square.entries)
+    verdicts = {entry.verdict for entry in square.entries}
+    doubt = next((each for each in ("error", "leak", "inconclusive") if each in verdicts), "")
     sampled = any(meter in entry.outcome.sampled for entry, meter in found.values())
     unsure = sampled or square.lacks_peaks or bool(caveats(square.entries))
     lines = [f"{peak(*found[room])} {name}" for room, name in ROOMS.items() if room in found]
-    text = _lines("<b></b>", "", [*lines, ", ".join(["leaks"] * leaks + marks)])
-    return (
-        "need",
-        Markup(text),
-        sizes | {"data-leaks": leaks or None, "data-unsure": unsure or None},
-    )
+    text = _lines("<b></b>", "", [*lines, ", ".join(filter(None, [doubt, *marks]))])
+    kind = "need error" if doubt == "error" else "need"
+    return kind, Markup(text), sizes | {"data-doubt": doubt or "unsure" * unsure or None}
