@@ -70,7 +70,7 @@ exclude:
 known-leaks:
   # scenarios/tinygrad/README.md
   - scenario: moving_slice
-    report: &slice "tinygrad: assigning to a slice"
+    report: &slice "tinygrad: assigning to a slice (host memory only)"
     up-to: {heap: 256 KiB, device: 128 KiB, cuda-objects: 6}
   - {scenario: [fed_back, generation], version: ">=0.14", up-to: {cuda-objects: 1.1, heap: 1 KiB}}
   - {scenario: constant_slice, version: ">=0.14", report: *slice, up-to: {heap: 4 KiB}}

@@ -128,7 +128,7 @@ known-leaks:
   # scenarios/tinygrad/README.md
   - scenario: moving_slice
     icd: pocl-pthreads
-    report: &slice "tinygrad: assigning to a slice"
+    report: &slice "tinygrad: assigning to a slice (host memory only)"
     up-to: {heap: 6 MiB, cl-objects: 6}
   - {scenario: moving_slice, icd: nvidia, report: *slice, up-to: {heap: 256 KiB, cl-objects: 6}}
   - {scenario: constant_slice, report: *slice, up-to: {heap: 1 KiB}}
