@@ -97,7 +97,7 @@ def run(args: argparse.Namespace) -> ExitCode:
         if available_cores() > 1:  # while the program runs, and neither before nor after it
             threading.Thread(target=importlib.import_module, args=[PUBLISH], daemon=True).start()
         outcome = notebooks.in_cells(session.watch(args.seconds or math.inf))
-    outcome = replace(outcome, scenario=mask(outcome.scenario))
+    outcome = replace(outcome.reworded(mask), scenario=mask(outcome.scenario))
     _say(f"\n{watched.describe(outcome)}")
     return _publish(outcome, session.seen, args.out)
 

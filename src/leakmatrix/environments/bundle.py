@@ -168,8 +168,7 @@ def _keys(recipe: Recipe) -> list[str]:
     """
     local = [each for each in recipe.sources if isinstance(each.source, LocalPath)]
     sources = [PackageSource.of(package, recipe.matrix_files) for package in local]
-    whole = [each.snapshot.whole_digest if each.snapshot else each.state for each in sources]
-    states = ([source.state for source in sources], whole)
+    states = ([each.state for each in sources], [each.whole_state for each in sources])
     return [store.digest(key, recipe.script, state) for key in recipe.keys for state in states]
 
 

@@ -57,6 +57,11 @@ class PackageSource:
         return store.digest(self.state, self.builder and self.builder.key)
 
     @property
+    def whole_state(self) -> str:
+        """With the matrix's own files in a working tree."""
+        return self.snapshot.whole_digest if self.snapshot else self.state
+
+    @property
     def project(self) -> str:
         return project_of(self.package.name)
 

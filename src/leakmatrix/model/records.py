@@ -5,7 +5,8 @@ These classes are part of the stored result format: a new field needs a default.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from leakmatrix.model.meters import Meter, Unit
@@ -105,3 +106,18 @@ class Outcome:
     def is_watched(self) -> bool:
         """Whether it is of a program that ran by itself."""
         return any(curve.seconds for curve in self.curves)
+
+    def reworded(self, change: Callable[[str], str]) -> Outcome:
+        """With a change to each text that may quote the program."""
+        return replace(
+            self,
+            reason=change(self.reason),
+            log=change(self.log),
+            notes=tuple(map(change, self.notes)),
+            blind={meter: change(why) for meter, why in self.blind.items()},
+            unseen={what: change(why) for what, why in self.unseen.items()},
+        )
+
+    def undecided_as_blind(self) -> Outcome:
+        reason = "; ".join(f"the {meter} meter is blind: {w}" for meter, w in self.blind.items())
+        return replace(self, verdict="inconclusive", reason=reason, reach={})

@@ -51,8 +51,7 @@ def weigh(outcome: Outcome, proofs: Proofs, lab: Lab, coverage: Coverage) -> Out
         sampled=tuple(meter for meter in outcome.sampled if meter not in ignored),
     )
     if blind and not outcome.findings:
-        reason = "; ".join(f"the {meter} meter is blind: {why}" for meter, why in blind.items())
-        return replace(outcome, verdict="inconclusive", reason=reason, reach={})
+        return outcome.undecided_as_blind()
     if findings and not outcome.findings:
         reason = f"only the {findings[0].meter} meter grew, and it cannot be trusted here"
         return replace(outcome, verdict="inconclusive", reason=reason, reach={})

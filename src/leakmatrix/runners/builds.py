@@ -74,8 +74,6 @@ def using(place: Place, folder: Path) -> Place:
 def overlaid(place: Place, package: Package) -> Place:
     """The place with a Python package built from its source, in front of any other copy."""
     source, root = PackageSource.of(package), place.launcher.root
-    state = source.snapshot.whole_digest if source.snapshot else source.state
-
     system: dict[str, Any] = {}
 
     def prepare(to: Path) -> tuple[Path, str]:
@@ -91,7 +89,8 @@ def overlaid(place: Place, package: Package) -> Place:
         script = f"{root}{toolkit()}/{SCRIPTS}/overlay.py"
         return start, shlex.join([place.environment.python, script, json.dumps(order)])
 
-    build = partial(_build, place, source.project, OVERLAY, (state, source.project), prepare)
+    key = (source.whole_state, source.project)
+    build = partial(_build, place, source.project, OVERLAY, key, prepare)
     try:
         folder = build()
     except BuildError as error:  # pip builds in isolation, and leaves no back end behind

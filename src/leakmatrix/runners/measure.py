@@ -209,7 +209,7 @@ class _Measurement:
         if record.started:
             self.status(record.started)
         if record.outcome and (file := Path(record.outcome.file)) in self.outcomes:
-            self.outcomes[file].append(self.portable.outcome(record.outcome))
+            self.outcomes[file].append(record.outcome.reworded(self.portable.text))
 
     def finish(self, file: Path, imported: tuple[str, ...], place: Place) -> None:
         covered = (file, cache_dir(""), Path(place.environment.location))  # by the file's digest
@@ -237,7 +237,7 @@ class _Measurement:
         if not isinstance(error, LeakmatrixError | OSError):
             log = "".join(traceback.format_exception(error))
         outcome = Outcome(scenario=scenario, verdict=verdict, reason=reason, log=log)
-        return self.portable.outcome(outcome)
+        return outcome.reworded(self.portable.text)
 
     def whereabouts(self) -> str:
         if self.place is None:

@@ -3,13 +3,11 @@
 import os
 import re
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 from leakmatrix import secret
 from leakmatrix.cache import cache_dir
 from leakmatrix.matrix.cells import Cell, LocalPath
-from leakmatrix.model.records import Outcome
 from leakmatrix.runners.files import folder_of
 
 
@@ -39,15 +37,6 @@ class Portable:
     def text(self, text: str) -> str:
         text = secret.mask(text)
         return self._pattern.sub(lambda m: (self._names[m[1]] + m[2]).removeprefix("./"), text)
-
-    def outcome(self, outcome: Outcome) -> Outcome:
-        return replace(
-            outcome,
-            reason=self.text(outcome.reason),
-            log=self.text(outcome.log),
-            blind={meter: self.text(why) for meter, why in outcome.blind.items()},
-            unseen={what: self.text(why) for what, why in outcome.unseen.items()},
-        )
 
 
 def _forms(folder: Path) -> tuple[Path, Path]:

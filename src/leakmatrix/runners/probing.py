@@ -110,9 +110,7 @@ class Place:
 def _as_on_host(record: Record, root: str) -> Record:
     """What a scenario printed or raised may repeat a secret."""
     if outcome := record.outcome:
-        file, notes = outcome.file.removeprefix(root), tuple(map(mask, outcome.notes))
-        reason, log = mask(outcome.reason), mask(outcome.log)
-        outcome = replace(outcome, file=file, reason=reason, log=log, notes=notes)
+        outcome = replace(outcome.reworded(mask), file=outcome.file.removeprefix(root))
     return replace(
         record,
         outcome=outcome,

@@ -157,8 +157,5 @@ def _with_gaps(outcome: Outcome, watcher: Watcher, judged: Sequence[Watched]) ->
 
 def with_blind(outcome: Outcome, more: Mapping[Meter, str]) -> Outcome:
     """Memory that no meter sees rules out `clean`."""
-    blind = {**outcome.blind, **more}
-    if not blind or outcome.verdict != "clean":
-        return replace(outcome, blind=blind)
-    reason = "; ".join(f"the {meter} meter is blind: {why}" for meter, why in blind.items())
-    return replace(outcome, verdict="inconclusive", reason=reason, reach={}, blind=blind)
+    outcome = replace(outcome, blind={**outcome.blind, **more})
+    return outcome.undecided_as_blind() if outcome.blind and outcome.verdict == "clean" else outcome

@@ -107,8 +107,5 @@ class GoTest(NativeSuite):
                 outcome = replace(outcome, verdict="skipped", reason=reason, reach={})
             elif self.entry(outcome.scenario)["hides_malloc"]:
                 blind = {"heap": "the program is static, so that of its C code cannot be read"}
-                reason = f"the heap meter is blind: {blind['heap']}"
-                outcome = replace(
-                    outcome, verdict="inconclusive", reason=reason, blind=blind, reach={}
-                )
+                outcome = replace(outcome, blind=blind).undecided_as_blind()
         return replace(outcome, log=log)
