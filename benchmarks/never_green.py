@@ -12,13 +12,13 @@ from pathlib import Path
 
 import pytest
 
-from leakmatrix.results.plan import Plan
+from leakmatrix.results.plan import PlannedRun
 from leakmatrix.runners import measure
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from runners.test_never_green import SEEDS, World, explore
 
-under, finish, build = Plan.applied_to, measure._Measurement.finish, World.build
+under, finish, build = PlannedRun.applied_to, measure._Measurement.finish, World.build
 
 
 FAULTS = {
@@ -30,11 +30,11 @@ FAULTS = {
     "a stopped run's marker is ignored": ("leakmatrix.results.inputs.disowned", lambda r, _: r),
     "a full disk leaves no marker": ("leakmatrix.commands._output._disown", lambda path: None),
     "another CI run's result counts": (
-        "leakmatrix.results.plan.Plan.applied_to",
+        "leakmatrix.results.plan.PlannedRun.applied_to",
         lambda plan, results: under(replace(plan, pipeline=None), results),
     ),
     "a narrowed run vouches for the cell": (
-        "leakmatrix.results.plan.Plan.applied_to",
+        "leakmatrix.results.plan.PlannedRun.applied_to",
         lambda plan, results: under(plan, [replace(each, narrowed="") for each in results]),
     ),
     "resuming ignores imported modules": (

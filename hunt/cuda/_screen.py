@@ -19,10 +19,9 @@ import traceback
 from itertools import pairwise
 from pathlib import Path
 
-from leakmatrix.probe.meters.gauges import Gauge
-
 from leakmatrix.model.protocol import Job
 from leakmatrix.probe.meters.device import Card
+from leakmatrix.probe.process.gauges import Gauge
 from leakmatrix.probe.worker import loading
 from leakmatrix.probe.worker.pools import Pools
 from leakmatrix.probe.worker.scenarios import drains

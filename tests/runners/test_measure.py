@@ -101,7 +101,9 @@ def test_a_broken_stream_costs_what_was_not_finished(cell, runner, breaks_at, ex
 def test_no_text_of_a_result_holds_a_secret_or_a_path_of_the_host(project, cell):
     said = f"{project.folder}/a.py cannot reach https://me:hunter2secret@host"
     texts = {"reason": said, "log": said, "blind": {"pool": said}, "unseen": {"a pool": said}}
-    stored = Outcome("one", "inconclusive", **texts).reworded(Portable(cell, project.folder, "").text)
+    stored = Outcome("one", "inconclusive", **texts).reworded(
+        Portable(cell, project.folder, "").text
+    )
     assert str(stored).count("'a.py cannot reach https://host'") == len(texts)
 
 
