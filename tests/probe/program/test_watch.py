@@ -1,5 +1,6 @@
 """`leakmatrix watch` on real processes."""
 
+import gzip
 import json
 import os
 import pty
@@ -8,11 +9,13 @@ import subprocess
 import sys
 import termios
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 from leakmatrix.probe.program.processes import name_of
+from leakmatrix.probe.verdict.timeline import Sample
 
 WATCH = [sys.executable, "-m", "leakmatrix", "watch", "--out", "out"]
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -342,3 +345,19 @@ for _ in range(60):
     watch("--", *python(text))
     assert result()["verdict"] == verdict
     assert ("cl-bytes" in result()["blind"]) == (verdict != "clean")
+
+
+def test_a_search_leaves_no_dent_in_the_heap_and_a_cache_is_placed_at_its_function():
+    text = """import functools, time
+@functools.cache
+def tile(number):
+    return bytes(50_000)
+for number in range(60):
+    tile(number), time.sleep(0.005)
+"""
+    watch("--", *python(text), env={**os.environ, "LEAKMATRIX_TRACES": "traces"})
+    timelines = json.loads(gzip.decompress(next(Path("traces").iterdir()).read_bytes()))
+    track = max((loop["track"] for each in timelines for loop in each["loops"].values()), key=len)
+    heap = [Sample(*each).reading["heap"] for each in track]
+    assert min(after - before for before, after in pairwise(heap)) > 20_000
+    assert result()["findings"][0]["stack"] == ["job.py:2"]

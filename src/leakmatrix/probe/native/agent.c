@@ -88,10 +88,10 @@ static void *take_marks(void *self, void *none) {
     return Py_BuildValue("LL", heap, (long long)atomic_exchange(&marks[OPENCL].recent, marks[OPENCL].level));
 }
 
-/* Begins or ends our own work in this thread. Gives the heap that it has kept, and its most. */
+/* Begins or ends our own work in this thread. Gives the most heap that it has held. */
 static void *turn_aside(void *self, void *none) {
     thread_aside = thread_aside == pthread_self() ? 0 : pthread_self();
-    return Py_BuildValue("LL", (long long)aside.level, (long long)aside.peak);
+    return Py_BuildValue("L", (long long)aside.peak);
 }
 
 /* The line to the watcher */

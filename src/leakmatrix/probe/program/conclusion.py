@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ from leakmatrix.probe.verdict.timeline import Timeline
 
 # Of the run. A process that lived for less has given its memory back, or has only just begun.
 SHARE_IF_ENDED, SHARE_IF_LIVING = 1 / 3, 1 / 5
+STAGE, LAST = 0.5, 2  # seconds that a stage takes at least, and within which the last one ends
 
 
 def conclude(name: str, watcher: Watcher, ending: Ending, must_see: float) -> Outcome:
@@ -28,17 +30,23 @@ def conclude(name: str, watcher: Watcher, ending: Ending, must_see: float) -> Ou
         reason = ending.failure or "it ended at once"
         return Outcome(name, "error" if ending.failure else "inconclusive", reason=reason)
     ran_out, judged = ending.ran_out(everyone), _long_lived(everyone)
+    stages = _stages([each for each in everyone if each not in judged], everyone)
+    if ran_out:  # the one that it died in
+        judged += [each for each in stages if each.timeline.track[-1].time > watcher.age - LAST]
     answers = [judge(each.timeline, must_see, ran_out=ran_out) for each in judged]
-    answers = sorted([*answers, *_of_whole(watcher, answers)], key=_weight, reverse=True)
+    answers += [*_of_whole(watcher, answers)]
+    growing = [*_growing([each for each in stages if each not in judged], must_see)]
+    answers += [each for each in growing if not each.timeline.is_over]
+    answers.sort(key=_weight, reverse=True)
     lead = answers[0]
     findings = [_in_steps_of(answers, each) for answer in answers for each in answer.findings]
-    notes = dict.fromkeys(note for each in answers for note in each.notes)
+    notes = dict.fromkeys(note for each in (*answers, *growing) for note in each.notes)
     loop = lead.loop or next((each.loop for each in answers if findings and each.loop), None)
     outcome = Outcome(
         name,
         lead.verdict,
         reason=f"in {lead.timeline.label}, {lead.reason}"
-        if judged[1:] and lead.reason
+        if answers[1:] and lead.reason and lead.timeline.pid
         else lead.reason,
         findings=tuple(_with_pool(finding, judged) for finding in findings),
         steps=lead.timeline.rounds_of(loop) if loop else round(watcher.age),
@@ -72,6 +80,32 @@ def _long_lived(everyone: list[Watched]) -> list[Watched]:
 
     longest = max(everyone, key=lambda each: each.timeline.track.seconds)
     return [each for each in everyone if counts(each.timeline)] or [longest]
+
+
+def _stages(brief: list[Watched], everyone: list[Watched]) -> list[Watched]:
+    """The commands that a script runs one after another, but for those that it runs repeatedly."""
+    runs = Counter(each.timeline.name for each in everyone if each.timeline.track.seconds >= STAGE)
+    return [
+        each
+        for each in brief
+        if each.timeline.track.seconds >= STAGE
+        and runs[each.timeline.name] <= 2
+        and not each.timeline.name.startswith("a worker")
+    ]
+
+
+def _growing(stages: list[Watched], must_see: float) -> Iterator[Answer]:
+    """One that has ended gave its memory back. One that has only begun may be loading data."""
+    for timeline in (each.timeline for each in stages):
+        for finding in judge(timeline, must_see).findings[:1]:
+            grew = f"{finding.meter} grew by {format_amount(finding.per_second or 0, finding.unit)}"
+            if timeline.is_over:
+                yield Answer(
+                    timeline, notes=[f"{grew} a second in {timeline.label} until it ended"]
+                )
+            else:
+                reason = f"{grew} a second, but it has only begun: watch a longer run"
+                yield Answer(timeline, reason=reason)
 
 
 def _of_whole(watcher: Watcher, answers: list[Answer]) -> Iterator[Answer]:

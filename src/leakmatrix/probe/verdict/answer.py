@@ -23,6 +23,7 @@ SECONDS, FEWER_SECONDS = 2.0, 0.7
 IDLE = 0.01  # seconds of computing in all
 ROUNDS_A_SECOND = 8  # at least, are taken to be in a program whose loop was not found
 NOT_HELD = "no variable was found to hold it: suspect native code, or a lost reference"
+NOT_OURS = "none of the program's own variables holds it: suspect a library, or native code"
 
 
 @dataclass
@@ -138,7 +139,8 @@ def _add_finding(answer: Answer, axis: Axis, rise: Rise) -> None:
     if holder:
         answer.notes.append(f"{holder.name} is {holder.what}")
     elif kind == "native" and row_of(meter).resource == HOST_MEMORY:
-        answer.notes.append(NOT_HELD)
+        is_deep = any(search.is_deep for search in answer.timeline.searches)
+        answer.notes.append(NOT_HELD if is_deep else NOT_OURS)
     start, end = axis.time_at(course.start), axis.track[-1].time
     low, high = (course.intercept + course.rate * axis.step_at(at) for at in (start, end))
     answer.lines[meter] = start, low, end, high

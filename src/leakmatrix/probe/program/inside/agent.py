@@ -75,7 +75,7 @@ class Agent:
         self._recent: list[tuple[int, float]] = []  # the last readings: their place and cost
         self._load, self._is_waiting = (self.began, time.process_time()), False
         self._own = dict.fromkeys(("heap", "resident", "mapped"), 0)  # what that work has kept
-        self._peak = self._own_objects = self._own_peak = self._fds = 0
+        self._peak = self._own_peak = self._fds = 0
         self._pools: Any = None
         self._slow: dict[str, Any] = {}  # what is read only now and then
         self._next_slow = 0.0
@@ -175,7 +175,7 @@ class Agent:
         message, levels = self._host()
         heap, opencl = NATIVE["take_marks"]()
         levels = {meter: level - self._own[meter] for meter, level in levels.items()}
-        heap = max(heap + message["objects"] - self._own_objects, levels["heap"])
+        heap = max(heap + message["objects"] - self._own["heap"], levels["heap"])
         message["highs"], self._peak = {"heap": heap, "cl-bytes": opencl}, max(self._peak, heap)
         code = _kib(message["status"], b"RssFile:")
         spent, _, pauses = NATIVE["counting"]()
@@ -212,12 +212,11 @@ class Agent:
                 sys.__excepthook__(*sys.exc_info())
             return None
         finally:
-            kept, self._own_peak = NATIVE["turn_aside"]()
+            self._own_peak = NATIVE["turn_aside"]()
             last, after = self._host()
-            self._own_objects += last["objects"] - first["objects"]
+            # The gauge has left out what malloc gave us, so of the heap only small objects remain.
+            before["heap"], after["heap"] = first["objects"], last["objects"]
             self._own = {m: own + after[m] - before[m] for m, own in self._own.items()}
-            # Native code goes on meanwhile, so the difference may be mostly the program's.
-            self._own["heap"] = kept + self._own_objects
             self.lost += time.monotonic() - started
 
 

@@ -37,6 +37,7 @@ AGAIN = 1.6  # times the program's age at the last search
 PATIENCE = 30  # or times the cost of its last walk, if that is longer
 SECONDS_A_MODULE = 0.003  # that two walks over everything take
 MOST_CLIMBS = 64
+SEARCH = "program.inside.search"
 
 
 class Climb:
@@ -107,7 +108,8 @@ class Hunt:
         hunted = self._hunted
         if hunted and hunted is not climb and now - hunted.rose > 4 * hunted.pause + 0.05:
             self._hunted = None  # that growth has stopped
-            self._walks.pop(True, None)
+            if True in self._walks:
+                self._agent.aside(SEARCH, lambda _: self._walks.__delitem__(True))
         if climb is self._hunted and climb.rises >= RISES_BETWEEN:
             self._walk(levels)
         elif not self._hunted and climb.rises >= RISES_BEFORE and now >= self._not_before:
@@ -127,7 +129,7 @@ class Hunt:
         agent, climb, at = self._agent, self._hunted, time.monotonic()
         assert climb
         climb.rises, started = 0, time.thread_time()
-        is_explained = agent.aside("program.inside.search", lambda m: self._search(m, at, levels))
+        is_explained = agent.aside(SEARCH, lambda m: self._search(m, at, levels))
         self._is_second = not self._is_second and is_explained is not None
         if self._is_second:
             return

@@ -148,6 +148,9 @@ def _links(path: list[Any]) -> Iterator[Link]:
 
 def _lines(name: str, owner: Any, path: list[Any]) -> tuple[str, ...]:
     """The lines that store into it, from the text of the files that may."""
+    for cache in (each for each in path if type(each) is functools._lru_cache_wrapper):
+        if type(function := vars(cache).get("__wrapped__")) is types.FunctionType:
+            return (place(function.__code__.co_filename, function.__code__.co_firstlineno),)
     if not (words := re.findall(r"\w+", re.sub(r"<[^>]*>|\[\d+\]|__\w+__", "", name))):
         return ()
     modules = [m for m in [*sys.modules.values()] if type(m) is types.ModuleType]
