@@ -69,8 +69,9 @@ def why_it_ran_out(outcome: Outcome, everyone: Sequence[Watched]) -> str:
 
 def _took_room(leak: Finding, everyone: Sequence[Watched]) -> bool:
     """A leak whose room is not known is taken to be the cause."""
-    for timeline in (each.timeline for each in everyone if each.timeline.label == leak.process):
-        if room := timeline.room(leak.meter):
-            lost = (leak.per_second or 0) * timeline.track.seconds
+    for each in (each for each in everyone if each.timeline.label == leak.process):
+        is_on_unread_card = leak.meter == "pool" and each.told.get("reserved") and not each.on_card
+        if (room := each.timeline.room(leak.meter)) and not is_on_unread_card:
+            lost = (leak.per_second or 0) * each.timeline.track.seconds
             return lost >= (NEARLY_FULL if leak.meter == "fds" else TO_BLAME) * (lost + room.left)
     return True
