@@ -61,6 +61,20 @@ for _ in range(40):
     assert result()["peaks"]["heap"] == pytest.approx(82 * MIB, abs=3 * MIB)
 
 
+def test_a_block_that_our_own_work_lets_go_of_is_freed_for_the_program():
+    text = """
+import gc, time
+(agent,) = (each for each in gc.get_objects() if type(each).__name__ == "Agent")
+held = [bytes(40 << 20)]
+with agent._busy:
+    agent.aside("worker.exhaustion", lambda _: held.clear())
+for _ in range(30):
+    time.sleep(0.01)
+"""
+    watch("--", *python(text))
+    assert result()["held"]["heap"] < 8 * MIB < 40 * MIB < result()["peaks"]["heap"]
+
+
 def test_twelve_quick_rounds_give_the_rate_and_the_holder_and_no_data():
     text = """
 class Trainer:

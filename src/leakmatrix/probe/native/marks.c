@@ -91,7 +91,11 @@ static inline uint64_t tally(uint64_t change) {
 }
 
 void count_heap(int blocks, int64_t bytes) {
-    if (thread_aside && thread_aside == pthread_self()) lift(&aside.peak, aside.level += bytes), bytes = 0;
+    if (thread_aside && thread_aside == pthread_self()) {
+        /* Our work may drop the last reference to a block of the program's. */
+        int64_t own = bytes < -aside.level ? -aside.level : bytes;
+        lift(&aside.peak, aside.level += own), bytes -= own;
+    }
     int is_small = llabs(bytes) < BATCH;
     int64_t waiting = bytes_in(tally(((uint64_t)blocks << BYTE_BITS) + (is_small ? bytes : 0)));
     if (!is_small) move_level(HEAP, bytes);

@@ -30,6 +30,7 @@ COUNTING = 0.008  # and to counting rounds
 WAITING = 5  # times those, in a program that mostly waits or that we drive
 HANDOVER = 5e-5  # seconds that a reading costs the program beyond its own work
 IMPORTING = 3  # seconds that one module may take to load
+OBJECTS_OVER_BLOCKS = 4  # our work's small objects take at most so many times its blocks' bytes
 HEAP = 1  # in a gauge's answer
 MAY_POOL = {"ctypes", "torch", "cupy", "jax", "tinygrad", "pyarrow"}  # most others bring the first
 ENOMEM = 12
@@ -214,9 +215,11 @@ class Agent:
         finally:
             self._own_peak = NATIVE["turn_aside"]()
             last, after = self._host()
-            # The gauge has left out what malloc gave us, so of the heap only small objects remain.
-            before["heap"], after["heap"] = first["objects"], last["objects"]
-            self._own = {m: own + after[m] - before[m] for m, own in self._own.items()}
+            # The program goes on meanwhile, so a difference may be mostly its own.
+            objects = self._own["heap"] + last["objects"] - first["objects"]
+            self._own = {m: max(0, own + after[m] - before[m]) for m, own in self._own.items()}
+            # The gauge has left our blocks out already.
+            self._own["heap"] = max(0, min(objects, OBJECTS_OVER_BLOCKS * self._own_peak))
             self.lost += time.monotonic() - started
 
 

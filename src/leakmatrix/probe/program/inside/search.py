@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import gc
+import marshal
 import re
 import sys
 import types
@@ -18,7 +19,6 @@ from leakmatrix.probe.sites.names import identifier, module_name, place, type_na
 from leakmatrix.probe.sites.paths import Link, labelled
 
 Sums = dict[int, tuple[int, float, float]]  # for each way: the one before it, its count, its bytes
-Survey = tuple[Sums, list[float]]  # and the bytes of garbage. It keeps no object alive
 
 MOST = 6  # holders
 MOST_LINES = 3
@@ -32,11 +32,15 @@ class Gain:
         self.sort, self.item = PLAIN, (0.0, -1)  # the bytes and a node of what it gains most of
 
 
-def search(earlier: Survey | None, is_deep: bool) -> tuple[Survey, dict[str, Any]]:
-    """Walk, and tell what has grown since an earlier walk, as verdict/timeline.py has a Search."""
+def search(packed: bytes | None, is_deep: bool) -> tuple[bytes, dict[str, Any]]:
+    """Walk, and tell what has grown since an earlier walk, as verdict/timeline.py has a Search.
+
+    A walk's sums and its bytes of garbage are kept packed, since they stay in the program's heap.
+    """
     collects = gc.isenabled() and gc.get_threshold()[0] > 0
     with collector_off():
         walk = Walk(is_deep)
+        earlier = marshal.loads(packed) if packed else None
         garbage = zip(walk.garbage, earlier[1] if earlier else walk.garbage)
         old, young = (now - before for now, before in garbage)
         gains = _gains(earlier[0], walk.ways) if earlier else {}
@@ -55,7 +59,7 @@ def search(earlier: Survey | None, is_deep: bool) -> tuple[Survey, dict[str, Any
         survey = {key: (w.parent, w.count, w.size) for key, w in walk.ways.items()}, walk.garbage
         del walk, paths, after
     found = {"holders": holders, "garbage": old + young, "old_garbage": old, "collects": collects}
-    return survey, found
+    return marshal.dumps(survey, 2), found
 
 
 def _gains(earlier: Sums, ways: dict[int, Way]) -> dict[int, Gain]:
