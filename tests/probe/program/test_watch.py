@@ -375,3 +375,23 @@ for number in range(60):
     heap = [Sample(*each).reading["heap"] for each in track]
     assert min(after - before for before, after in pairwise(heap)) > 20_000
     assert result()["findings"][0]["stack"] == ["job.py:2"]
+
+
+@pytest.mark.parametrize(
+    ("step", "verdict"),
+    [
+        ("cached(0).append(bytes(50_000))", "leak"),
+        ("ring[0].append(bytes(50_000))", "leak"),
+        ("cached(number)", "clean"),
+        ("jobs.put(bytes(50_000))", "clean"),
+    ],
+)
+def test_a_bound_excuses_a_container_and_not_what_grows_inside_an_item(step, verdict):
+    text = f"""import collections, functools, queue, time
+cached = functools.lru_cache(lambda number: [bytes(50_000)])
+ring, jobs = collections.deque([[]], maxlen=4), queue.Queue(100)
+for number in range(60):
+    {step}, time.sleep(0.005)
+"""
+    watch("--", *python(text))
+    assert result()["verdict"] == verdict

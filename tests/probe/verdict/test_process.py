@@ -221,6 +221,12 @@ def test_filling_a_buffer_is_no_leak_and_mapping_ever_more_is():
     assert verdict(scripted(lambda n: 0, others=resident)).findings[0].meter == "resident"
 
 
+@pytest.mark.parametrize(("touched", "meter"), [(63, "resident"), (16, "mapped")])
+def test_mappings_that_are_filled_count_as_resident_whose_limit_is_known(touched, meter):
+    both = {"resident": lambda n: BASE + touched * KIB * n, "mapped": lambda n: 64 * KIB * n}
+    assert verdict(scripted(lambda n: 0, others=both)).findings[0].meter == meter
+
+
 def test_a_week_takes_bounded_memory_and_its_last_hour_still_shows():
     minutes, timeline = 7 * 24 * 60, Timeline("main.py", 1)
     for n in range(1, minutes + 1):

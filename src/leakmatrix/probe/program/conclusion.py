@@ -30,12 +30,12 @@ def conclude(name: str, watcher: Watcher, ending: Ending, must_see: float) -> Ou
         reason = ending.failure or "it ended at once"
         return Outcome(name, "error" if ending.failure else "inconclusive", reason=reason)
     ran_out, judged = ending.ran_out(everyone), _long_lived(everyone)
-    stages = _stages([each for each in everyone if each not in judged], everyone)
-    if ran_out:  # the one that it died in
-        judged += [each for each in stages if each.timeline.track[-1].time > watcher.age - LAST]
+    brief = [e for e in everyone if e not in judged and e.timeline.track.seconds >= STAGE]
+    if ran_out:  # those that it died in
+        judged += [each for each in brief if each.timeline.track[-1].time > watcher.age - LAST]
     answers = [judge(each.timeline, must_see, ran_out=ran_out) for each in judged]
     answers += [*_of_whole(watcher, answers)]
-    growing = [*_growing([each for each in stages if each not in judged], must_see)]
+    growing = [*_growing_stages([e.timeline for e in brief if e not in judged], must_see)]
     answers += [each for each in growing if not each.timeline.is_over]
     answers.sort(key=_weight, reverse=True)
     lead = answers[0]
@@ -82,21 +82,13 @@ def _long_lived(everyone: list[Watched]) -> list[Watched]:
     return [each for each in everyone if counts(each.timeline)] or [longest]
 
 
-def _stages(brief: list[Watched], everyone: list[Watched]) -> list[Watched]:
-    """The commands that a script runs one after another, but for those that it runs repeatedly."""
-    runs = Counter(each.timeline.name for each in everyone if each.timeline.track.seconds >= STAGE)
-    return [
-        each
-        for each in brief
-        if each.timeline.track.seconds >= STAGE
-        and runs[each.timeline.name] <= 2
-        and not each.timeline.name.startswith("a worker")
-    ]
+def _growing_stages(brief: list[Timeline], must_see: float) -> Iterator[Answer]:
+    """Of the commands that a script runs in turn, but for those that it runs again and again.
 
-
-def _growing(stages: list[Watched], must_see: float) -> Iterator[Answer]:
-    """One that has ended gave its memory back. One that has only begun may be loading data."""
-    for timeline in (each.timeline for each in stages):
+    One that has ended gave its memory back. One that has only begun may be loading data.
+    """
+    runs = Counter(each.name for each in brief)
+    for timeline in (e for e in brief if runs[e.name] <= 2 and not e.name.startswith("a worker")):
         for finding in judge(timeline, must_see).findings[:1]:
             grew = f"{finding.meter} grew by {format_amount(finding.per_second or 0, finding.unit)}"
             if timeline.is_over:

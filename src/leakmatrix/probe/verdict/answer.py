@@ -95,8 +95,9 @@ def _leak(
 ) -> Answer | None:
     """One finding for each resource. The first decides whose rounds are the steps."""
     rising = {e.meter: e for e in growing if e.course.shape == "rising" and not e.may_be_plain()}
-    if "threads" in rising:
-        rising.pop("mapped", None)  # their stacks
+    mapped, resident = (rising[m].course.rate if m in rising else 0 for m in ("mapped", "resident"))
+    if "threads" in rising or resident > mapped / 2:  # their stacks, or the pages that run out
+        rising.pop("mapped", None)
     drafts = ranked(Finding(m, rise.course.rate, unit_of(m), 0, 0) for m, rise in rising.items())
     firsts = {(row_of(f.meter).resource, f.unit): f.meter for f in reversed(drafts)}.values()
     if not (found := [rising[draft.meter] for draft in drafts if draft.meter in firsts]):

@@ -96,7 +96,8 @@ def _path(walk: Walk, node: int) -> tuple[tuple[Any, str], list[Any]]:
 
 def _describe(walk: Walk, root: tuple[Any, str], path: list[Any], gain: Gain) -> dict[str, Any]:
     owner, variable = root
-    found, bound = path[-1], next(filter(None, map(_bound, path[-3:])), None)
+    found = path[-1]
+    bound = next(filter(None, (_bound(found, each) for each in path[-3:])), None)
     what = f"a {type_name(type(found))}"
     if (item := gain.item[1]) >= 0:
         what += f" of {type_name(type(walk.objects[item]))}"
@@ -126,12 +127,14 @@ def _is_table(found: Any) -> bool:
     return type(found) is dict and type(next(iter(found), 0)) is not int
 
 
-def _bound(found: Any) -> int | None:
-    """The most items that a container of Python's own will take."""
-    if type(found) is functools._lru_cache_wrapper:
-        return found.cache_info().maxsize
-    if issubclass(type(found), getattr(sys.modules.get("queue"), "Queue", ())):
-        return int(vars(found).get("maxsize", 0)) or None
+def _bound(found: Any, owner: Any) -> int | None:
+    """The most items that a container of Python's own will take. Its items may grow without end."""
+    if type(owner) is functools._lru_cache_wrapper:
+        cache = owner.cache_info()
+        is_cache = found is owner or (type(found) is dict and len(found) == cache.currsize)
+        return cache.maxsize if is_cache else None
+    if issubclass(type(owner), getattr(sys.modules.get("queue"), "Queue", ())):
+        return (found is vars(owner).get("queue") and int(vars(owner).get("maxsize", 0))) or None
     return found.maxlen if type(found) is deque else None
 
 

@@ -168,6 +168,12 @@ def _globals(modules: list[Any]) -> Iterator[tuple[Any, str, object]]:
                 yield module, name, value
 
 
+def _runs_own_code(frame: types.FrameType) -> bool:
+    """Code with no file is the program's under `python -c`. Elsewhere a library has made it."""
+    file = frame.f_code.co_filename
+    return frame.f_globals.get("__name__") == "__main__" if file[:1] == "<" else is_own(file)
+
+
 def _locals(*, own: bool) -> Iterator[tuple[Any, str, object]]:
     """The outermost calls first, whose names are the ones that a reader knows."""
     for top in sys._current_frames().values():
@@ -176,7 +182,7 @@ def _locals(*, own: bool) -> Iterator[tuple[Any, str, object]]:
             frames.append(frames[-1].f_back)
         for frame in reversed(frames):
             code = frame.f_code
-            if is_ours(code.co_filename) or (own and not is_own(code.co_filename)):
+            if is_ours(code.co_filename) or (own and not _runs_own_code(frame)):
                 continue
             variables = frame.f_locals
             found = [*variables.items()] if hasattr(variables, "items") else []
