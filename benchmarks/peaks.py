@@ -33,7 +33,8 @@ JAX = """
     DATA = numpy.ones(SIZE, "uint8")
     WEIGHTS = jax.device_put(DATA).block_until_ready()
     stats = jax.devices()[0].memory_stats
-    own, held = lambda: stats()["peak_bytes_in_use"], stats()["bytes_in_use"]
+    own = lambda: stats()["peak_bytes_in_use"]
+    held = stats()["bytes_in_use"]
     def free(array):
         array.delete()
         while stats()["bytes_in_use"] >= held + SIZE:  # or two steps' arrays may overlap
