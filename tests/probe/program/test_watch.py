@@ -352,9 +352,10 @@ def test_opencl_needs_its_meter_only_where_it_may_be_used(start, library, verdic
     text = f"""{start}
 import ctypes, time
 ctypes.CDLL({library!r})
-vars().get("counts", {{}})["reserved"] = 1 << 20
-for _ in range(60):
+vars().get("counts", {{}}).update(used=1, reserved=1 << 20)
+for _ in range(80):
     time.sleep(0.01)
+vars().get("counts", {{}}).update(reserved=0)
 """
     watch("--", *python(text))
     assert result()["verdict"] == verdict

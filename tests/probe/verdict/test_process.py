@@ -189,9 +189,10 @@ def holder(size, **kind):
         (9000, [holder(400, has_graphs=True)], {}, "leak", "kept"),
         (9000, [holder(9000, bound=5000)], {}, "clean", None),
         (9000, [holder(9000, bound=10**9)], {}, "leak", "kept"),
-        (9000, [], {"garbage": 900_000}, "clean", None),
-        (9000, [], {"garbage": 900_000, "collects": False}, "leak", None),
-        (90_000, [], {"garbage": 9_000_000}, "leak", None),
+        (9000, [], {"garbage": 900_000, "all_garbage": 14 * MIB}, "clean", None),
+        (9000, [], {"garbage": 900_000, "all_garbage": MIB}, "leak", None),  # by chance
+        (9000, [], {"garbage": 900_000, "all_garbage": 14 * MIB, "collects": False}, "leak", None),
+        (90_000, [], {"garbage": 9_000_000, "all_garbage": 140 * MIB}, "leak", None),
     ],
 )
 def test_the_holder_tells_what_is_meant(rate, holders, more, answer, named):
@@ -203,6 +204,14 @@ def test_the_holder_tells_what_is_meant(rate, holders, more, answer, named):
         named,
     )
     assert answer == "leak" or judged.reach["heap"] >= rate
+
+
+@pytest.mark.parametrize(("sizes", "named"), [((2000,) * 3, ["kept"]), ((2000, 0, 2000), [])])
+def test_a_steady_leak_does_not_hide_behind_a_ring_that_fills(sizes, named):
+    timeline, ring = scripted(lambda n: 9000 * n), holder(7000, bound=5000)._replace(name="ring")
+    for size in sizes:
+        searched(timeline, 9000, ring, holder(size))
+    assert [finding.holder for finding in verdict(timeline).findings] == named
 
 
 def test_small_growth_that_nobody_has_searched_is_undecided():

@@ -173,7 +173,7 @@ def _with_gaps(outcome: Outcome, watcher: Watcher, judged: Sequence[Watched]) ->
         (unseen if "pool" in outcome.reach else blind)["device"] = why
     hidden = {*blind, *(meter for each in coverages for meter in each.no_reach)}
     # A CUDA job loads ICDs when it lists the hardware, as MPI does. Its card has a meter anyway.
-    if any(each.told.get("reserved") for each in judged):
+    if any(each.has_cuda_pool for each in judged):
         for meter in [meter for meter in blind if row_of(meter).resource == OPENCL]:
             unseen[OPENCL] = blind.pop(meter)
     reach = {**dict.fromkeys(absent, 0.0), **outcome.reach}

@@ -83,6 +83,7 @@ class Watched:
         self.heard = self.next_survey = 0.0
         self.is_aside = False  # the agent is at work of its own, which takes memory
         self.on_card = 0
+        self.has_cuda_pool = False  # at any time, since a program may empty it as it ends
         self.pools: dict[str, tuple[int, int]] = {}  # the least and the latest of each
         self._importing, self._address_space = 0.0, 0
 
@@ -115,6 +116,7 @@ class Watched:
             if self._importing >= IMPORT_SHARE * timeline.track.seconds:
                 timeline.ready = now
         self.heard, timeline.is_busy = now, message["pauses"] > 0
+        self.has_cuda_pool |= bool(message.get("reserved"))
         for name, used in message["pools"].items():
             self.pools[name] = min(used, self.pools.get(name, (used, 0))[0]), used
         sample = self.read(Reported(self.pid, message), readers, now)

@@ -18,10 +18,11 @@ LEAST_IN_PYTHON = 64 * KIB  # the lines that wait in the buffer of stdout take l
 WARMING = 1 / 200  # of the size of a process's code, for what its libraries go on caching
 LEAST_COUNT = 4.5  # pools of threads and of connections vary by a few
 ECHO = 3  # times the heap's growth may show on a coarse meter
-MOST, MUCH = 0.6, 0.3  # of a rise: what excuses it, and what names it
+MOST, MUCH, SOME = 0.6, 0.3, 0.1  # of a rise: what excuses it, names it, and is more than chance
 ALIKE = 6  # a search is about this growth if it saw no more than so many times more or less
 # A list of numbers is meant while it stays this small: an item, and a second's or the whole.
-PLAIN_ITEM, PLAIN_SECOND, PLAIN_WHOLE, ONE_NUMBER = KIB, 256 * KIB, 8 * MIB, 64
+PLAIN_ITEM, PLAIN_SECOND, PLAIN_WHOLE = KIB, 256 * KIB, 8 * MIB
+ONE_NUMBER, NUMBERS_WHOLE = 64, 64 * MIB  # bare numbers may take more in the whole
 
 
 class Cause(NamedTuple):
@@ -75,7 +76,9 @@ class Rise:
                 )
                 return f"{holder.name} is still filling, up to {limit}"
         elif holder and holder.is_plain and each <= PLAIN_ITEM:
-            has_ended = timeline.is_over and (whole <= PLAIN_WHOLE or each <= ONE_NUMBER)
+            has_ended = timeline.is_over and whole <= (
+                NUMBERS_WHOLE if each <= ONE_NUMBER else PLAIN_WHOLE
+            )
             if has_ended or self.per_second <= PLAIN_SECOND:
                 return (
                     f"{holder.name}, {holder.what}, grows by {rate} a second, which seems intended"
@@ -114,11 +117,11 @@ class Rise:
             holders = sorted(search.holders, key=lambda each: (-matches[each.name], -each.size))
             meant = [each for each in holders if each.is_plain or each.bound]
             others = [each for each in holders if each not in meant and each.size < ALIKE * rise]
-            for group, share in ((meant, MOST), (others, MUCH)):
-                if sum(each.size for each in group) >= share * rise:
-                    return Cause("held", group[0])
-            rest = search.rises.get(self.meter, search.rises["heap"]) - search.garbage
-            if search.old_garbage >= MOST * rise or (search.garbage > 0 and rest <= MUCH * rise):
+            if sum(each.size for each in meant) >= MOST * rise:
+                return Cause("held", next(filter(self._always_gains, others), meant[0]))
+            if sum(each.size for each in others) >= MUCH * rise:
+                return Cause("held", others[0])
+            if self._is_garbage(search, rise):
                 return Cause("garbage" if search.collects else "native")
         # Python does not know the size of an image, a socket or a graph. It sees ever more of them.
         # A library that lists every thread or file is not what keeps them open.
@@ -133,6 +136,22 @@ class Rise:
             if piling:
                 return Cause("held", max(piling, key=lambda h: (h.has_graphs, not h.bound, h.size)))
         return Cause("native" if self._searches else "not searched")
+
+    def _always_gains(self, holder: Holder) -> bool:
+        """A smaller leak must not hide behind growth that is meant."""
+        gains = [
+            any(e.name == holder.name and e.size >= SOME * rise for e in search.holders)
+            for search, rise in self._searches
+        ]
+        return len(gains) >= 3 and all(gains)
+
+    def _is_garbage(self, search: Search, rise: float) -> bool:
+        """It comes and goes, and may match one rise by chance. So it must match all growth yet."""
+        rest = search.rises.get(self.meter, search.rises["heap"]) - search.garbage
+        matches = search.old_garbage >= MOST * rise or (search.garbage > 0 and rest <= MUCH * rise)
+        steps = max(0, self._axis.step_at(search.at))
+        heap = self._axis.series("heap").between(0, steps + 1)
+        return matches and search.all_garbage >= MUCH * min(steps * self.course.rate, heap.grown)
 
     @cached_property
     def _searches(self) -> list[tuple[Search, float]]:

@@ -116,6 +116,7 @@ class Search(NamedTuple):
     old_garbage: float = 0  # the part that only a full collection frees
     collects: bool = True
     is_deep: bool = False
+    all_garbage: float = 0  # at the second walk
 
 
 class Room(NamedTuple):

@@ -33,8 +33,8 @@ MIB = 1 << 20
 RISE = {"heap": 10 << 10, "pool": 2 << 10, "resident": MIB, "fds": 2}  # that counts as one
 CODE_SHARE = 1 / 1200  # on the heap, if that is more: a sixth of what verdict/rise.py overlooks
 RISES_BEFORE, RISES_BETWEEN, RISES_COUNTED = 3, 2, 11  # the first walk, the second, and in all
-AGAIN = 1.6  # times the program's age at the last search
-PATIENCE = 30  # or times the cost of its last walk, if that is longer
+AGAIN = 1.6  # times as long after its imports as the last search
+PATIENCE = 30  # or times the cost of the last walk of that depth, if that is longer
 SECONDS_A_MODULE = 0.003  # that two walks over everything take
 MOST_CLIMBS = 64
 SEARCH = "program.inside.search"
@@ -74,7 +74,7 @@ class Hunt:
         self._walks: dict[bool, tuple[Any, float, Levels]] = {}  # the last of each depth
         self._is_second = self._is_deep = self._is_plain = False
         self._deep_from = 0  # the growth at which the libraries are worth another search
-        self._not_before = 0.0
+        self._not_before, self._imported = {False: 0.0, True: 0.0}, agent.began  # for each depth
         self._counted: Climb | None = None  # for whose sake rounds are counted at any cost
         self._rises_left, self._counted_for, self._since = 0, 0.0, 0.0
 
@@ -94,6 +94,7 @@ class Hunt:
     def note(self, place: int, levels: Levels, importing: bool) -> bool:
         """Take in a reading. Returns whether it shows a large rise."""
         now = self._clock()
+        self._imported = now if importing else self._imported
         if importing and not place:
             self._climbs.pop(place, None)
             return False
@@ -112,7 +113,7 @@ class Hunt:
                 self._agent.aside(SEARCH, lambda _: self._walks.__delitem__(True))
         if climb is self._hunted and climb.rises >= RISES_BETWEEN:
             self._walk(levels)
-        elif not self._hunted and climb.rises >= RISES_BEFORE and now >= self._not_before:
+        elif not self._hunted and climb.rises >= RISES_BEFORE and now >= self._not_before[False]:
             self._hunted = climb
             self._is_second = self._is_deep = self._is_plain = False
             if not self._counted and self._counted_for < 0.3 + 0.03 * (now - self._agent.began):
@@ -133,18 +134,19 @@ class Hunt:
         self._is_second = not self._is_second and is_explained is not None
         if self._is_second:
             return
-        age = self._clock() - agent.began
+        now, cost = self._clock(), time.thread_time() - started
+        age, again = now - agent.began, now + (AGAIN - 1) * (now - self._imported)
+        self._not_before[self._is_deep] = max(again, now + PATIENCE * cost)
         grown = max(levels[meter] - climb.first[meter] for meter in ("heap", "pool", "resident"))
         allowed = 15 if grown > 64 * MIB or agent.is_driven else 2 + 0.02 * age
-        affordable = SECONDS_A_MODULE * len(sys.modules) < allowed
+        affordable = SECONDS_A_MODULE * len(sys.modules) < allowed and now >= self._not_before[True]
         if is_explained is False and not self._is_deep and grown >= self._deep_from and affordable:
             self._is_deep = True
             return
         # Growth that even the libraries' variables do not account for is not in Python's objects.
         if self._is_deep and not is_explained:
             self._deep_from = 8 * grown
-        self._hunted, cost = None, time.thread_time() - started
-        self._not_before = self._clock() + max((AGAIN - 1) * age, PATIENCE * cost)
+        self._hunted = None
 
     def _search(self, module: Any, at: float, levels: Levels) -> bool:
         """Whether what has grown since the last walk accounts for the rise.

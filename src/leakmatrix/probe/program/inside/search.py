@@ -59,7 +59,7 @@ def search(packed: bytes | None, is_deep: bool) -> tuple[bytes, dict[str, Any]]:
         survey = {key: (w.parent, w.count, w.size) for key, w in walk.ways.items()}, walk.garbage
         del walk, paths, after
     found = {"holders": holders, "garbage": old + young, "old_garbage": old, "collects": collects}
-    return marshal.dumps(survey, 2), found
+    return marshal.dumps(survey, 2), {**found, "all_garbage": sum(survey[1])}
 
 
 def _gains(earlier: Sums, ways: dict[int, Way]) -> dict[int, Gain]:

@@ -199,7 +199,8 @@ def garbage() -> tuple[list[object], list[object]]:
     if sys.getallocatedblocks() > 4 * MOST_TRACKED:
         return [], []
     # Another thread may be filling a tuple, which must not be shared until something holds it.
-    objects = [*filterfalse(tuple.__instancecheck__, gc.get_objects())][:MOST_TRACKED]
+    # A list display is made first. It would hold itself, and so keep every object from being freed.
+    objects = list(filterfalse(tuple.__instancecheck__, gc.get_objects()))[:MOST_TRACKED]
     known, level = dict(zip(map(id, objects), objects)), objects
     while level:
         tuples = filter(gc.is_tracked, filter(tuple.__instancecheck__, gc.get_referents(*level)))
