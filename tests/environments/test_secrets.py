@@ -45,10 +45,11 @@ libraries:
 LEAKS = "KEPT = []\ndef work(): KEPT.append(bytes(65536))\n"
 SCENARIOS = {
     "scenarios/leaks.py": """
-import os, direct, inner, ofhost, tiny
+import os, direct, inner, leakmatrix, ofhost, tiny
 assert os.environ["KEY"][4:] == "0env"
 print(dict(os.environ))
-def step(): tiny.work()
+@leakmatrix.scenario(steps=100)
+def leaks(): return tiny.work
 """,
     "scenarios/fails.py": "import os\ndef step(): raise ValueError(dict(os.environ))",
     "fails.sh": 'env; cat "$PIP_CONFIG_FILE"; false',

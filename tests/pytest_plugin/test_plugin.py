@@ -68,7 +68,7 @@ def test_a_marked_test_fails_unless_it_is_clean(tmp_path):
 @pytest.mark.slow
 def test_what_pytest_remembers_is_no_leak(tmp_path):
     marked = f"""{BOOKKEEPING}
-pytestmark, KEPT = pytest.mark.leakmatrix(steps=100), []
+pytestmark, KEPT = pytest.mark.leakmatrix(steps=100, budget=3), []
 
 @settings(max_examples=3)
 @given(st.integers())

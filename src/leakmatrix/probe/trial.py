@@ -195,5 +195,5 @@ class Trial:
             control, test = entry.get("control") is not None, "::" in entry["scenario"]
             return quick_plan(budget, must_see, start_up, control=control, test=test)
         if entry.get("steps"):
-            return exact_plan(entry["steps"], must_see)
+            return exact_plan(entry["steps"], must_see, budget)
         return full_plan(budget, must_see)

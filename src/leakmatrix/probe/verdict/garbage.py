@@ -47,7 +47,7 @@ def _on_course(steps: list[int], peaks: list[float], collected: int, most_steps:
 
 def _leave_alone(source: Source, plan: Plan, collected: int) -> tuple[Samples, str | None]:
     """Readings with the collector left to itself, and why they ended too soon if they did."""
-    least = numbers.SECONDS_ALONE * min(plan.clean.seconds, numbers.BUDGET)
+    least = numbers.SECONDS_ALONE * min(plan.clean.seconds, plan.budget, numbers.BUDGET)
     most_steps = max(collected, numbers.FEWEST_STEPS_ALONE)
     source.unfreeze()
     samples, peaks = Samples(), [0.0]

@@ -36,6 +36,7 @@ class Plan(NamedTuple):
     must_see: float  # the ceiling on a clean's reach, in bytes per step
     must_see_blocks: float = 1  # and in blocks: one lost object in each step
     quick: bool = False
+    budget: float = numbers.BUDGET  # of a plan that counts only steps, for the look at its garbage
     stops_at_large: bool = True
     remedy: str = "raise the scenario's budget"  # for a run that ends undecided
     suspected: Mapping[Meter, float] = {}  # rates from another process, for a clean to rule out
@@ -75,11 +76,13 @@ def full_plan(budget: float, must_see: float) -> Plan:
     )
 
 
-def exact_plan(steps: int, must_see: float) -> Plan:
+def exact_plan(steps: int, must_see: float, budget: float = numbers.BUDGET) -> Plan:
     """The same steps in every cell, however long they take."""
     exact, early = Horizon(steps, math.inf), _first_sight(steps, math.inf)
     remedy = "raise the scenario's steps"
-    return Plan(exact, early, exact, exact, must_see, stops_at_large=False, remedy=remedy)
+    return Plan(
+        exact, early, exact, exact, must_see, budget=budget, stops_at_large=False, remedy=remedy
+    )
 
 
 def quick_plan(
