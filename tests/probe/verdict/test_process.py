@@ -236,6 +236,14 @@ def test_mappings_that_are_filled_count_as_resident_whose_limit_is_known(touched
     assert verdict(scripted(lambda n: 0, others=both)).findings[0].meter == meter
 
 
+def test_descriptors_that_were_given_back_leave_no_doubt():
+    timeline = scripted(
+        lambda n: 0, loops={}, others={"fds": lambda n: 15 + 10 * (1550 < n < 1700)}
+    )
+    timeline.is_over = False
+    assert verdict(timeline).verdict == "clean"
+
+
 def test_a_week_takes_bounded_memory_and_its_last_hour_still_shows():
     minutes, timeline = 7 * 24 * 60, Timeline("main.py", 1)
     for n in range(1, minutes + 1):

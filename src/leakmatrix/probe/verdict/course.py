@@ -174,7 +174,8 @@ def _unclear(series: Series, floor: Floor) -> Course:
     start = series.steps[-1] / 2
     low = lows(series.between(start), FINE)
     rise = max(0, max(low.values[-3:]) - min(low.values))
-    is_small = rise <= SMALL * floor.total and floor.total > SMALL  # but a count is never small
+    is_count = floor.total <= SMALL  # which is small only once it has come down again
+    is_small = rise <= (0 if is_count else SMALL * floor.total)
     return Course(
         "level" if is_small else "unclear", start, rise / start, 2 * (rise + floor.total) / start
     )
