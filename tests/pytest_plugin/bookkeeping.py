@@ -33,8 +33,9 @@ def test_fixtures(narrow, request, record_property):
     request.addfinalizer(lambda: None)
     record_property("key", "value")
     assert narrow[0] == "kept"
-    with pytest.raises(ZeroDivisionError):
+    with pytest.raises(ZeroDivisionError) as caught:
         divmod(1, 0)
+    assert caught.match("zero")
 
 
 def test_output_logs_and_warnings(caplog):

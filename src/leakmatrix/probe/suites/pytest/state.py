@@ -11,6 +11,8 @@ import os
 import shutil
 import sys
 import weakref
+from contextlib import suppress
+from types import FrameType
 from typing import Any
 
 import pytest
@@ -19,6 +21,7 @@ from leakmatrix.probe.worker.scenarios import drain
 
 _CALLS = ("called", "call_count", "call_args", "call_args_list", "mock_calls", "method_calls")
 _AWAITS = ("await_count", "await_args", "await_args_list")
+_RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class RunnerState:
@@ -33,6 +36,7 @@ class RunnerState:
         self._is_first = True
         self._folders: set[str] = set()
         self._mocks: list[tuple[Any, dict[str, Any]]] = []
+        self._catchers = _frames_that_catch()
         if "hypothesis" in sys.modules:
             drain(_clear_hypothesis_caches)
 
@@ -58,6 +62,9 @@ class RunnerState:
             _drop_repeats(fixture._finalizers)
         for finalizers, *_ in item.session._setupstate.stack.values():
             _drop_repeats(finalizers)
+        while self._catchers:
+            with suppress(RuntimeError):  # it still runs, in a thread
+                self._catchers.pop().clear()
         self._remove_folders()
         self._restore_mocks()
         self._is_first = False
@@ -80,6 +87,19 @@ class RunnerState:
         for mock, record in self._mocks:
             for name, value in record.items():
                 setattr(mock, name, _copy(value))
+
+
+def _frames_that_catch() -> list[FrameType]:
+    """Fills with those that use `pytest.raises`. Its `as` ties a frame and the error in a cycle."""
+    frames, fill = [], pytest.ExceptionInfo.fill_unfilled
+
+    def note(info: Any, caught: Any) -> None:
+        fill(info, caught)
+        if not (frame := caught[2].tb_frame).f_code.co_flags & _RESUMABLE:
+            frames.append(frame)
+
+    pytest.ExceptionInfo.fill_unfilled = note  # type: ignore[method-assign, assignment]
+    return frames
 
 
 def _live_mocks() -> list[Any]:
