@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Literal, NamedTuple
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+WAITING = 64 * MIB  # so much that waits for a collector is a finding
 
 Meter = str  # a row's name; a stored result may hold one that is not in the table
 Unit = Literal["bytes", "count"]
@@ -40,7 +41,7 @@ class MeterRow(NamedTuple):
 
 def _bytes(resource: str, **other: Any) -> MeterRow:
     usual = MeterRow("bytes", resource, Floor(16 * KIB, 1), 4 * GIB)
-    return usual._replace(waiting=64 * MIB, least_rise=64 * KIB)._replace(**other)
+    return usual._replace(waiting=WAITING, least_rise=64 * KIB)._replace(**other)
 
 
 def _count(resource: str, **other: Any) -> MeterRow:

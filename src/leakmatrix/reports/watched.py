@@ -50,7 +50,7 @@ def _reach(outcome: Outcome) -> str:
 def growth(finding: Finding) -> str:
     """`heap grows by 8 MiB a round (76 MiB a second)`."""
     what = f"{finding.pool}'s pool" if finding.pool else finding.meter
-    what = f"garbage on the {what}" if finding.kind == "uncollected" else what
+    what = f"garbage ({what})" if finding.kind == "uncollected" else what
     rate = f"{format_amount(finding.per_second or 0, finding.unit)} a second"
     if not finding.timed:
         rate = f"{format_amount(finding.per_step, finding.unit)} a round ({rate})"

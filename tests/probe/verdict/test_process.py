@@ -286,3 +286,21 @@ def test_a_buffer_that_is_flushed_now_and_then_is_not_the_holder():
         rises = {"heap": kept + pending // (at - since)}
         timeline.searches.append(Search(since * ROUND, at * ROUND, rises, holders))
     assert verdict(timeline).findings[0].holder == "kept"
+
+
+@pytest.mark.parametrize(
+    ("per_round", "finalized", "kinds"),
+    [
+        (MIB, 4, ["uncollected"]),
+        (MIB, None, []),
+        (MIB, 2.5, []),  # the data went on loading
+        (MIB, 9, []),  # and was there long before
+        (8 * KIB, 4, []),
+    ],
+)
+def test_growth_that_ends_with_the_finalizers_was_garbage(per_round, finalized, kinds):
+    timeline = scripted(lambda n: per_round * min(n, 800), loops={}, python=False)
+    timeline.finalized = finalized
+    findings = verdict(timeline).findings
+    assert [each.kind for each in findings] == kinds
+    assert all(each.peak == pytest.approx(800 * MIB, rel=0.05) for each in findings)

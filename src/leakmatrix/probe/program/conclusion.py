@@ -155,7 +155,7 @@ def _reach(answers: Sequence[Answer], steps_a_second: float) -> dict[Meter, floa
 
 
 def _time_left(lead: Answer) -> Iterator[str]:
-    for finding in lead.findings[:1]:
+    for finding in (each for each in lead.findings[:1] if each.kind == "growth"):
         if (room := lead.timeline.room(finding.meter)) and finding.per_second:
             time, left = room.left / finding.per_second, format_amount(room.left, finding.unit)
             yield f"at this rate it reaches {room.whose} in {format_time(time)} ({left} left)"

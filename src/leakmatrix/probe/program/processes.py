@@ -15,6 +15,7 @@ from leakmatrix.probe.meters.base import Coverage, Process, Reader, View
 from leakmatrix.probe.meters.inside import Told
 from leakmatrix.probe.process.gauges import Gauge
 from leakmatrix.probe.process.tree import command_of, field, read_proc, read_whole
+from leakmatrix.probe.program import finalizers
 from leakmatrix.probe.verdict.timeline import (
     FUNCTION,
     Holder,
@@ -86,6 +87,7 @@ class Watched:
         self.has_cuda_pool = False  # at any time, since a program may empty it as it ends
         self.pools: dict[str, tuple[int, int]] = {}  # the least and the latest of each
         self._importing, self._address_space = 0.0, 0
+        self._finalizers = finalizers.list_of_blocks(pid)
 
     def _name(self, parent: Watched | None) -> str:
         command = command_of(self.pid)
@@ -163,6 +165,8 @@ class Watched:
         for meter, size in marks.items():
             self.peaks[meter] = max(size, self.peaks.get(meter, 0))
         self._address_space = 1024 * field(status, b"VmSize")
+        if self._finalizers and finalizers.has_several(self.pid, self._finalizers):
+            timeline.finalized, self._finalizers = now, None
         sample = Sample(now, reading, told.get("lost", 0), told.get("cpu", 0))
         timeline.track.add(sample)
         return sample

@@ -1,4 +1,4 @@
-"""The names of a native process's addresses, from binutils' addr2line where the cell has it."""
+"""The names of a native process's addresses, from binutils where the cell has it."""
 
 from __future__ import annotations
 
@@ -47,6 +47,17 @@ class Symbols:
     def frames(self, address: int) -> list[Frame]:
         """Several, where calls were inlined. The innermost comes first."""
         return self._known[address]
+
+
+def address_of(pid: int, name: str) -> int | None:
+    """Of a variable of the program itself, from binutils' nm."""
+    program = os.path.realpath(f"/proc/{pid}/exe")
+    starts = [each.addresses.start for each in mapped_files(pid) if each.path == program]
+    if not (starts and (tool := shutil.which("nm"))):
+        return None
+    table = subprocess.run([tool, "-pP", program], capture_output=True).stdout
+    found = re.search(rb"(?m)^%s \w (\w+)" % re.escape(name.encode()), table)
+    return int(found[1], 16) + (0 if _is_fixed(program) else starts[0]) if found else None
 
 
 def _is_fixed(library: str) -> bool:

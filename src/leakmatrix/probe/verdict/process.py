@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from leakmatrix.model.meters import MIB
+from leakmatrix.model.meters import MIB, WAITING
 from leakmatrix.model.units import count, format_bytes, format_time
 from leakmatrix.probe.verdict import loops
 from leakmatrix.probe.verdict.answer import SECONDS, Answer, answer_along
 from leakmatrix.probe.verdict.loops import FEWEST_ROUNDS
-from leakmatrix.probe.verdict.timeline import LOOP, Loop, Timeline
+from leakmatrix.probe.verdict.timeline import LOOP, Loop, Timeline, Track
 
 FEWEST_ROUNDS_TO_RUN_OUT = 5
 # Of a process's life. A loop that takes less may have missed something, or is a mere detail.
 MOST, DETAIL = 1 / 2, 1 / 20
 LINGERING = 1.5  # seconds that a script may wait after its loop, and still be all about that loop
 LARGE_PHASE = 16 * MIB
+AFTERWARDS = 3 / 2  # times the moment of a collection: until then growth must have ceased
 
 
 def judge(timeline: Timeline, must_see: float, *, ran_out: bool = False) -> Answer:
     answer = _judge(timeline, must_see, FEWEST_ROUNDS_TO_RUN_OUT if ran_out else FEWEST_ROUNDS)
+    if timeline.finalized and not answer.findings:
+        answer = _until_finalized(timeline, timeline.finalized, must_see) or answer
     if answer.verdict == "clean" and not answer.notes:
         answer.notes = [*_earlier_growth(timeline)][:1]
     return answer
@@ -68,6 +72,24 @@ def _by_rounds(
         again = along(first.loop, [first.loop])
         return again if again.findings else first
     return first
+
+
+def _until_finalized(timeline: Timeline, moment: float, must_see: float) -> Answer | None:
+    """Steady growth that ends just as the finalizers run was garbage, and not data being loaded."""
+    before = Track(each for each in timeline.track if each.time < moment)
+    after = Track(each for each in timeline.track if moment <= each.time <= AFTERWARDS * moment)
+    early = replace(timeline, track=before, is_over=False)
+    answer = answer_along(loops.by_time(early), early, [], must_see)
+    piles = []
+    for finding in (each for each in answer.findings if after and each.unit == "bytes"):
+        rate, levels = finding.per_second or 0, [e.reading.get(finding.meter, 0) for e in after]
+        pile = round(rate * before.seconds)
+        if pile >= WAITING and levels[-1] - levels[0] < rate * after.seconds / 4:
+            piles.append(replace(finding, kind="uncollected", peak=pile))
+    if not piles:
+        return None
+    note = f"about {format_bytes(piles[0].peak or 0)} waited until Go's collector ran finalizers"
+    return replace(answer, timeline=timeline, findings=piles, notes=[note])
 
 
 def _too_few(loop: Loop, by_time: Answer) -> Answer:

@@ -135,6 +135,7 @@ class Timeline:
     code: int = 0  # resident bytes of files; more code has more to warm up
     is_busy: bool = False  # it has run so much Python that the counting of rounds had to pause
     is_over: bool = False
+    finalized: float | None = None  # when Go's collector first ran many finalizers
     track: Track = field(default_factory=Track)
     loops: dict[int, Loop] = field(default_factory=dict)
     searches: deque[Search] = field(default_factory=lambda: deque(maxlen=MOST_SEARCHES))
