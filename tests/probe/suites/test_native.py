@@ -180,6 +180,7 @@ def test_each_go_test_is_a_row(go):
     rows = go.rows()
     assert verdicts(rows) == {
         "TestClean": "clean",
+        "TestSetsVariable": "clean",
         "TestKeeps": "leak",
         "TestStartsGoroutine": "leak",
         "TestSkips": "skipped",

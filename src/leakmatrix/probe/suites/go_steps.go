@@ -8,7 +8,10 @@ import (
 	lmfmt "fmt"
 	lmos "os"
 	lmruntime "runtime"
+	lmdebug "runtime/debug"
 	lmstrconv "strconv"
+	lmstrings "strings"
+	lmsync "sync"
 	lmsyscall "syscall"
 	lmtesting "testing"
 	lmtime "time"
@@ -31,6 +34,7 @@ func TestLeakmatrixSteps(*lmtesting.T) {
 		lmruntime.MemProfileRate = 0 // its records would read as growth
 		it.probe = lmos.NewFile(3, "probe")
 		it.orders = lmbufio.NewScanner(it.probe)
+		leakmatrixStock()
 	} else if it.left--; it.left > 0 {
 		return
 	} else {
@@ -49,6 +53,27 @@ func TestLeakmatrixSteps(*lmtesting.T) {
 	lmflag.Set("test.count", "0") // ends the repeats, so that TestMain can tear down
 }
 
+// leakmatrixStock fills the runtime's stores of ended goroutines and idle threads, which it never
+// frees. They would else fill by chance over thousands of repeats, and read as slow growth.
+func leakmatrixStock() {
+	cores := lmruntime.GOMAXPROCS(0)
+	var started, ended lmsync.WaitGroup
+	started.Add(64 * (cores + 2)) // each core keeps up to 64 to itself
+	ended.Add(64 * (cores + 2))
+	for n := 0; n < 64*(cores+2); n++ {
+		go func(needsThread bool) {
+			defer ended.Done()
+			if needsThread {
+				lmruntime.LockOSThread()
+				defer lmruntime.UnlockOSThread()
+			}
+			started.Done()
+			started.Wait()
+		}(n < cores+6)
+	}
+	ended.Wait()
+}
+
 func leakmatrixAnswer() {
 	it := &leakmatrixSteps
 	lmruntime.ReadMemStats(&it.memory)
@@ -59,10 +84,19 @@ func leakmatrixAnswer() {
 // leakmatrixCollect returns once the finalizers of all that is garbage now have run. They run in
 // batches on one goroutine, so a marker of the second collection runs after all of the first.
 func leakmatrixCollect() {
-	for range [2]int{} {
+	// Go keeps an empty slot for each variable that was unset, as t.Setenv does in every repeat.
+	if variables := lmos.Environ(); cap(variables) > len(variables) {
+		lmos.Clearenv()
+		for _, each := range variables {
+			pair := append(lmstrings.SplitN(each, "=", 2), "")
+			lmos.Setenv(pair[0], pair[1])
+		}
+	}
+	// Left to itself, Go gives free pages back at its leisure, and resident memory swings by MiB.
+	for _, collect := range [2]func(){lmruntime.GC, lmdebug.FreeOSMemory} {
 		done := make(chan struct{}, 1)
 		lmruntime.SetFinalizer(&lmtime.Time{}, func(*lmtime.Time) { done <- struct{}{} })
-		lmruntime.GC()
+		collect()
 		<-done
 	}
 }

@@ -16,7 +16,7 @@ from leakmatrix.probe.suites.native import REPEATS, Call, NativeSuite, Unlisted,
 REPORT = "xml:/proc/leakmatrix-step"  # as native/gtest.c expects it. No such file can be made
 # Its own help, where it is linked in, or else what every TEST calls.
 _SIGNS = re.compile(rb"gtest_list_tests|MakeAndRegisterTestInfo")
-_LISTED = re.compile(r"(?m)^(\w[^#\n]*?\.)(?:  #.*)?\n((?:  \w.*\n)+)")
+_LISTED = re.compile(r"(?m)^(\w[^#\n]*?\.)(?:  #.*)?\n((?:  \S.*\n)+)")
 _MESSAGE = re.compile(r"(?m)^(?:.*/)?(.+): (Failure|Skipped)\n((?:(?!\[|.*: Skipped$).*\n)*)")
 
 
@@ -38,7 +38,7 @@ class GoogleTest(NativeSuite):
         said = {kind: (place, brief(text)) for place, kind, text in _MESSAGE.findall(log)[::-1]}
         if "Failure" in said and outcome.verdict != "leak":
             # The report does not tell of a failure outside the test.
-            reason = outcome.reason if outcome.verdict == "error" else "its set-up failed"
+            reason = outcome.reason if outcome.verdict == "error" else "its set-up or tear-down failed"
             reason = ": ".join([reason, *said["Failure"]])
             outcome = replace(outcome, verdict="error", reason=reason, reach={})
         elif "Skipped" in said and outcome.verdict == "skipped":
@@ -60,7 +60,7 @@ def tests_of(call: Call, seconds: float) -> Iterator[Entry]:
     if ran := re.findall(r"(?m)^\[ RUN      \] (.+)$", listing):  # its main drops the arguments
         return (entry_for(call, name, by_arguments=False) for name in dict.fromkeys(ran))
     names = [
-        suite + line.split()[0]
+        suite + line[2:].partition("  # ")[0]
         for suite, lines in _LISTED.findall(listing)
         for line in lines.splitlines()
     ]

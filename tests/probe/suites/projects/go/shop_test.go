@@ -30,3 +30,5 @@ func TestFailsWhenRepeated(t *testing.T) {
 		t.Fatal("too often")
 	}
 }
+
+func TestSetsVariable(t *testing.T) { t.Setenv("SHOP_IS_OPEN", "yes") }
