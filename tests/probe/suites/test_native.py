@@ -148,6 +148,7 @@ add_test(NAME one COMMAND "{binary}" --gtest_filter=Files.UseTheirFolder)
 add_test(NAME data COMMAND sh -c "mkdir data && touch data/greeting.txt")
 add_test(NAME off COMMAND false)
 add_test(NAME missing COMMAND no-such-program)
+add_test(NAME brief COMMAND true)
 add_test(NAME fails COMMAND false)
 add_test(NAME skips COMMAND sh -c "exit $CODE")
 set_tests_properties(data PROPERTIES FIXTURES_SETUP files)
@@ -167,7 +168,9 @@ def test_ctest_gives_googletests_tests_and_watches_other_programs(binary, tmp_pa
         "missing": "error",
         "fails": "error",
         "skips": "skipped",
+        "brief": "inconclusive",
     }
+    assert rows["brief"].reason.endswith("`kind: gtest`")
 
 
 @pytest.fixture(scope="module")

@@ -18,6 +18,7 @@ from leakmatrix.probe.suites import gtest
 from leakmatrix.probe.suites.base import Entry
 from leakmatrix.probe.suites.native import Call, Unlisted
 
+_LEAVE_OUT = "To leave it out, list each GoogleTest binary as `kind: gtest`"
 # What ENVIRONMENT_MODIFICATION can do: the parts of the new value, and what joins them.
 _CHANGES = {
     "set": ("{new}", ""),
@@ -131,7 +132,10 @@ class CTest(gtest.GoogleTest):
             return [failure.entry(name)]
 
     def reviewed(self, outcome: Outcome) -> Outcome:
-        code = self.entry(outcome.scenario).get("skips")
+        entry = self.entry(outcome.scenario)
+        if entry.get("program") and outcome.verdict == "inconclusive":
+            return replace(outcome, reason=f"{outcome.reason}. {_LEAVE_OUT}")
+        code = entry.get("skips")
         if outcome.verdict == "error" and re.search(rf"exited with {code}\b", outcome.reason):
             return replace(outcome, verdict="skipped", reason="the test skips itself")
         return super().reviewed(outcome)
