@@ -193,7 +193,14 @@ class Trial:
         must_see = self._job.must_see
         if quick:
             control, test = entry.get("control") is not None, "::" in entry["scenario"]
-            return quick_plan(budget, must_see, start_up, control=control, test=test)
+            return quick_plan(
+                budget,
+                must_see,
+                start_up,
+                control=control,
+                test=test,
+                counts_blocks=not entry.get("own_heap"),
+            )
         if entry.get("steps"):
             return exact_plan(entry["steps"], must_see, budget)
         return full_plan(budget, must_see)

@@ -87,7 +87,8 @@ class GoTest(NativeSuite):
         for name in (name for name in names if name != MARKER):
             flags = [f"-test.run=^({MARKER}|{name})$", f"-test.count={REPEATS}", "-test.failfast"]
             command = call.plus(*flags, "-test.v").command
-            yield {"scenario": qualifier + name, "command": command, "hides_malloc": hides_malloc}
+            entry = {"scenario": qualifier + name, "command": command, "own_heap": True}
+            yield {**entry, "hides_malloc": hides_malloc}
 
     def reviewed(self, outcome: Outcome) -> Outcome:
         test = re.escape(outcome.scenario.rpartition("::")[2])

@@ -38,7 +38,9 @@ class GoogleTest(NativeSuite):
         said = {kind: (place, brief(text)) for place, kind, text in _MESSAGE.findall(log)[::-1]}
         if "Failure" in said and outcome.verdict != "leak":
             # The report does not tell of a failure outside the test.
-            reason = outcome.reason if outcome.verdict == "error" else "its set-up or tear-down failed"
+            reason = (
+                outcome.reason if outcome.verdict == "error" else "its set-up or tear-down failed"
+            )
             reason = ": ".join([reason, *said["Failure"]])
             outcome = replace(outcome, verdict="error", reason=reason, reach={})
         elif "Skipped" in said and outcome.verdict == "skipped":

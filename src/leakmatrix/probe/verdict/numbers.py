@@ -21,6 +21,7 @@ LATE_START = (120, 15.0)  # steps in which a leak that starts at the 100th shows
 LATE_START_SHARE = 1 / 3  # of a lowered budget, by which a scenario asks for a shorter look
 TEST_SECONDS = 0.3  # at least, for a test: its quick look is what the gate passes it on
 LATER_START = (600, 2.0)  # the same for the 500th run of a fast test, which is spared its start
+NO_BLOCKS = (3300, 10.0)  # the same until one lost object shows in bytes, where none are counted
 QUICK_WARM_UP = (300, 15.0)  # steps or seconds before it suspects: frameworks warm up by the step
 QUICK_PATIENCE = 15  # times its seconds when undecided, for a warm-up to drop out
 WARM_UP_TIME = 1.5  # the budget is charged at most this many times the steps' present cost

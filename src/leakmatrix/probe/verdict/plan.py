@@ -86,7 +86,13 @@ def exact_plan(steps: int, must_see: float, budget: float = numbers.BUDGET) -> P
 
 
 def quick_plan(
-    budget: float, must_see: float, start: float = 0, *, control: bool = False, test: bool = False
+    budget: float,
+    must_see: float,
+    start: float = 0,
+    *,
+    control: bool = False,
+    test: bool = False,
+    counts_blocks: bool = True,
 ) -> Plan:
     """`start` is the seconds that the process took to load. A control passes and fails nothing."""
     least, most = numbers.QUICK_SECONDS
@@ -98,6 +104,8 @@ def quick_plan(
         short = short.plus((steps, numbers.LATE_START_SHARE * budget if lowered else usual))
     if test:
         short = short.plus(numbers.LATER_START)
+    if not counts_blocks:
+        short = short.plus(numbers.NO_BLOCKS)
     warm = short.plus(numbers.QUICK_WARM_UP)
     last = warm.plus(
         (math.inf, numbers.QUICK_PATIENCE * seconds), (numbers.FEWEST_STEPS_TO_GIVE_UP, math.inf)
