@@ -22,6 +22,8 @@ var leakmatrixSteps struct {
 	orders *lmbufio.Scanner
 	left   int
 	memory lmruntime.MemStats
+	// As of the last collection. Between two, quick repeats pile up those that are about to end.
+	goroutines int
 }
 
 func TestLeakmatrixSteps(*lmtesting.T) {
@@ -47,6 +49,7 @@ func TestLeakmatrixSteps(*lmtesting.T) {
 			leakmatrixProfile()
 		} else {
 			leakmatrixCollect()
+			it.goroutines = lmruntime.NumGoroutine()
 		}
 		leakmatrixAnswer()
 	}
@@ -78,7 +81,7 @@ func leakmatrixAnswer() {
 	it := &leakmatrixSteps
 	lmruntime.ReadMemStats(&it.memory)
 	const answer = "{\"handles\": {\"goroutines\": %d}, \"checks_children\": true}\n%d\n"
-	lmfmt.Fprintf(it.probe, answer, lmruntime.NumGoroutine(), it.memory.HeapAlloc)
+	lmfmt.Fprintf(it.probe, answer, it.goroutines, it.memory.HeapAlloc)
 }
 
 // leakmatrixCollect returns once the finalizers of all that is garbage now have run. They run in
