@@ -192,13 +192,12 @@ class Trial:
     def _plan(self, entry: Entry, quick: bool, budget: float, start_up: float) -> Plan:
         must_see = self._job.must_see
         if quick:
-            control, test = entry.get("control") is not None, "::" in entry["scenario"]
             return quick_plan(
                 budget,
                 must_see,
                 start_up,
-                control=control,
-                test=test,
+                control=entry.get("control") is not None,
+                test=bool(entry.get("test")),
                 counts_blocks=not entry.get("own_heap"),
             )
         if entry.get("steps"):

@@ -11,6 +11,7 @@ from leakmatrix.probe.process.subject import python_command
 
 # A scenario, a control or a test. `scenario` is the name of its row. With `skipped` or `error`,
 # which hold the reason, it needs no process. With `program` it cannot be repeated, and is watched.
+# With `test` its quick look goes further, since a gate passes it on that.
 Entry = dict[str, Any]
 
 

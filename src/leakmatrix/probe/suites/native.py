@@ -126,7 +126,7 @@ class NativeSuite(Suite):
                 raise Unlisted("it has no tests, or its filter matches none")
         except Unlisted as failure:
             return [failure.entry(built.name)]
-        return [{**entry, "scenario": built.prefix + entry["scenario"]} for entry in found]
+        return [{**e, "scenario": built.prefix + e["scenario"], "test": True} for e in found]
 
     def command(self, entry: int | str) -> list[str]:
         return list(self.entry(entry)["command"])

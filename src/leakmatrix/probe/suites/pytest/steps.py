@@ -179,7 +179,7 @@ def _entry(row: str, item: pytest.Item) -> dict[str, object]:
     limits = dict(marker.kwargs) if marker else {}
     if marker and (marker.args or limits.keys() - LIMITS):
         raise loop.Misfit(f"the marker takes only the keywords {', '.join(sorted(LIMITS))}")
-    entry = {"scenario": f"{item.path.name}::{row}", **limits}
+    entry = {"scenario": f"{item.path.name}::{row}", "test": True, **limits}
     with suppress(pytest.fail.Exception):  # a condition that fails is that test's own error
         if skip := evaluate_skip_marks(item):
             return {**entry, "skipped": skip.reason}
