@@ -95,7 +95,8 @@ def _urgency(advice: Advice) -> int:
 
 def _takes_in(wider: Leak, leak: Leak) -> bool:
     alike = wider.grid is leak.grid and not leak.new and bool(wider.place or not leak.place)
-    return alike and set(leak.graver) <= set(wider.graver)
+    # By cell, since a cell has a column for each setting in which it ran.
+    return alike and {c.axes.id for c in leak.graver} <= {c.axes.id for c in wider.graver}
 
 
 def _on_leak(leak: Leak, leaks: Sequence[Leak]) -> Advice:
