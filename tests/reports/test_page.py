@@ -98,6 +98,7 @@ def test_the_first_screen_of_the_record_holds_its_answers(visit, tmp_path):
         ("Avoid tinygrad from 0.13.0 on", "frozen_layer", "times as much"),
         ("arraycontext #196", "on the nvidia ICD"),
         ("arrayfire #3286", "not reproduced"),
+        ("tinygrad: assigning to a slice", "Leaks in 11 of 11 cells"),
     ):
         item = page.locator("#answer li", has_text=words[0])
         expect(item).to_be_in_viewport(ratio=1)

@@ -13,7 +13,7 @@ from leakmatrix.model.units import count, format_bytes
 from leakmatrix.reports.captions import aside, caveats
 from leakmatrix.reports.dimensions import spell
 from leakmatrix.reports.grid import Grid, Row
-from leakmatrix.reports.leak import Leak
+from leakmatrix.reports.leak import Leak, cell_ids
 from leakmatrix.reports.notes import headline
 from leakmatrix.reports.severity import JUMP
 from leakmatrix.results.table import Column, Table
@@ -95,8 +95,7 @@ def _urgency(advice: Advice) -> int:
 
 def _takes_in(wider: Leak, leak: Leak) -> bool:
     alike = wider.grid is leak.grid and not leak.new and bool(wider.place or not leak.place)
-    # By cell, since a cell has a column for each setting in which it ran.
-    return alike and {c.axes.id for c in leak.graver} <= {c.axes.id for c in wider.graver}
+    return alike and cell_ids(leak.graver) <= cell_ids(wider.graver)
 
 
 def _on_leak(leak: Leak, leaks: Sequence[Leak]) -> Advice:

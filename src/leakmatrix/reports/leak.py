@@ -17,6 +17,11 @@ from leakmatrix.results.table import Column, Entry
 from leakmatrix.text import listed, one_line
 
 
+def cell_ids(columns: Iterable[Column]) -> set[str]:
+    """A cell has several columns where one of its runs shows what another does not."""
+    return {column.axes.id for column in columns}
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Leak:
     grid: Grid
@@ -137,10 +142,10 @@ class Leak:
             if (entry := self.row.entry(column)) and column.axes.id not in measured
             if entry.verdict in ("not-run", "error", "inconclusive")
         ]
-        number = len(self.leaking)
+        number = len(cell_ids(self.leaking))
         if self.clean:
             found = follows(self.grid, self.leaking, self.clean, holes)
-            share = f"{number:,} of {number + len(self.clean):,}"
+            share = f"{number:,} of {len(cell_ids([*self.leaking, *self.clean])):,}"
             return (
                 found.sentence
                 if found

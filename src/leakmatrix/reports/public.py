@@ -9,7 +9,7 @@ from leakmatrix.model.units import count
 from leakmatrix.reports.captions import aside, caveats
 from leakmatrix.reports.dimensions import back_end
 from leakmatrix.reports.grid import Grid, Row
-from leakmatrix.reports.leak import Leak
+from leakmatrix.reports.leak import Leak, cell_ids
 from leakmatrix.results.table import Column, Entry
 from leakmatrix.text import listed, one_line
 
@@ -67,7 +67,8 @@ def _public(
         )
         grid, row, status, word = leak.grid, leak.row, "known", "reproduced"
         status += f" level-{leak.severity.level}" if leak.severity else ""
-        cells = f"{len(leaking):,} of {count(len(leaking | dict(clean)), 'cell')}"
+        measured = cell_ids(leaking | dict(clean))
+        cells = f"{len(cell_ids(leaking)):,} of {count(len(measured), 'cell')}"
         where = ", ".join(filter(None, (leak.place, leak.severity and leak.severity.told)))
         quick = " (quick)" * leak.worst.outcome.quick
         text = f"Leaks in {cells}. {where and f'Worst: {where}{quick}.'} {leak.remedy(leak.graver)}"
@@ -75,7 +76,8 @@ def _public(
         status, word = "partial", "not reproduced"
         ends = listed(list(dict.fromkeys(filter(None, map(back_end, dict(clean))))))
         marks = [mark for mark in caveats(entry for _, entry in clean) if mark != "model"]
-        text = f"Clean in {count(len(dict(clean)), 'cell')}{ends and f', on {ends}'}{aside(marks)}."
+        cells = count(len(cell_ids(dict(clean))), "cell")
+        text = f"Clean in {cells}{ends and f', on {ends}'}{aside(marks)}."
     else:
         status, word, text = "not-run", "not measured", "No cell gave a verdict on it."
     if all(each.model for each in [leak.row for leak in own] or [each for _, each in rows]):
