@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 from leakmatrix import console
 from leakmatrix.compare import kept
 from leakmatrix.compare.cells import Checkout, as_built_before, own_packages
-from leakmatrix.compare.difference import evidence
+from leakmatrix.compare.difference import SMALL, evidence
 from leakmatrix.compare.sources import native_tests
 from leakmatrix.environments import commits, lockfile, store
 from leakmatrix.errors import BuildError, LeakmatrixError, UsageError
@@ -38,6 +38,10 @@ class Ground(NamedTuple):
 def first_look(quick: bool) -> Options:
     """A quick look only suspects. The comparison chooses which suspects get the full verdict."""
     return Options(quick=quick, controls=False, known=(("*", {}),) if quick else ())
+
+
+def further_look(expects_small: bool) -> Options:
+    return Options(controls=False, known=(("*", SMALL),) if expects_small else ())
 
 
 def outcome_for(wanted: Outcome, found: Sequence[Outcome]) -> Outcome:
@@ -186,21 +190,22 @@ class BaseCell:
     def look_at_all(self, quick: bool) -> None:
         own = self._base.own
         listed = (*_files(own.scenarios_of(self._cell)), *self._suites)
-        self._look(own, [(file, None) for file in listed], quick)
+        self._look(own, [(file, None) for file in listed], first_look(quick))
 
     def try_changed(self, outcomes: Iterable[Outcome], quick: bool) -> None:
         """A new or changed scenario may show an old leak or peak: run it on the base's library."""
         mixed = self._base.mixed
         tried = {outcome.scenario for outcome in self._looks[mixed]}
         new = (o for o in outcomes if o.scenario not in tried)
-        self._look(mixed, [(self._file(o), o.scenario) for o in new if self.is_changed(o)], quick)
+        wanted = [(self._file(o), o.scenario) for o in new if self.is_changed(o)]
+        self._look(mixed, wanted, first_look(quick))
 
-    def look_again(self, outcomes: Sequence[Outcome]) -> None:
-        """One more full look at each of these scenarios of the branch."""
+    def look_again(self, outcomes: Sequence[Outcome], options: Options) -> None:
+        """One more look at each of these scenarios of the branch."""
         places = {outcome.scenario: self._checkout_for(outcome) for outcome in outcomes}
         for checkout in self._looks:
             ours = [o for o in outcomes if places[o.scenario] == checkout]
-            self._look(checkout, [(self._file(o), o.scenario) for o in ours], quick=False)
+            self._look(checkout, [(self._file(o), o.scenario) for o in ours], options)
 
     def is_changed(self, outcome: Outcome) -> bool:
         """Whether the branch's text of the scenario is what the base's library has to run.
@@ -232,7 +237,7 @@ class BaseCell:
     def _file(self, outcome: Outcome) -> Path:
         return Path(os.path.normpath(self._base.branch.path.parent / outcome.file))
 
-    def _look(self, checkout: Checkout, wanted: Sequence[Wanted], quick: bool) -> None:
+    def _look(self, checkout: Checkout, wanted: Sequence[Wanted], options: Options) -> None:
         """Add outcomes for these files, each whole or for one scenario."""
         folder, looks = checkout.path(self._base.branch.path.parent), self._looks[checkout]
         missing: dict[str, tuple[str, str | None]] = {}
@@ -240,7 +245,7 @@ class BaseCell:
         suites = {ours: suite.moved(to_here) for ours, suite in self._suites.items()}
         for ours, scenario in wanted:
             file = suites[ours].path if ours in suites else checkout.path(ours)
-            key = self._key_of(checkout, file, ours in suites, scenario, quick)
+            key = self._key_of(checkout, file, ours in suites, scenario, options)
             if (found := None if self._fresh else kept.load(key)) is not None:
                 looks += found
             else:
@@ -251,11 +256,10 @@ class BaseCell:
         outcomes: Sequence[Outcome] = [self.fault] if self.fault else ()
         finished: Collection[str] = ()
         if missing and not self.fault:
-            options = replace(first_look(quick), scenarios=names)
             cell = checkout.scenarios_of(self._cell)
             if self._base.native:
                 cell = replace(cell, suites=tuple(suites.values()))
-            result = self._measure(cell, folder, options)
+            result = self._measure(cell, folder, replace(options, scenarios=names))
             if self._ground.existing and (module := self._of_branch(result, folder)):
                 why = f"the environment imports {module} from the working tree, also for the base"
                 result = replace(
@@ -285,7 +289,7 @@ class BaseCell:
         return next((str(path.relative_to(own.top)) for path in found), None)
 
     def _key_of(
-        self, checkout: Checkout, file: Path, is_suite: bool, scenario: str | None, quick: bool
+        self, checkout: Checkout, file: Path, is_suite: bool, scenario: str | None, options: Options
     ) -> str:
         """Names one look. Each further look at a scenario has a name of its own."""
         name = os.path.relpath(file, checkout.path(self._base.branch.path.parent))
@@ -301,5 +305,5 @@ class BaseCell:
             near = files.neighbours(file.parent) or ()
             texts += [_text(each) for each in near if _text(each) != _text(own.path(each))]
         tests = checkout.scenarios_of(self._cell).tests.get(file)
-        what = (name, texts, tests, scenario, quick, number)
+        what = (name, texts, tests, scenario, options.quick, options.known, number)
         return store.digest(self._base.commit, self._key, what)

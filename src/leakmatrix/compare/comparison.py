@@ -5,7 +5,15 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
-from leakmatrix.compare.base import BaseCell, BaseCommit, Ground, Measure, first_look, outcome_for
+from leakmatrix.compare.base import (
+    BaseCell,
+    BaseCommit,
+    Ground,
+    Measure,
+    first_look,
+    further_look,
+    outcome_for,
+)
 from leakmatrix.compare.cells import refuse_own_copy
 from leakmatrix.compare.difference import (
     OLD,
@@ -18,6 +26,7 @@ from leakmatrix.compare.difference import (
     describe,
     difference,
     evidence,
+    expects_small,
     next_side,
     ran,
 )
@@ -80,21 +89,22 @@ class Gate:
             suspects = [p.branch[-1] for p in these if p.branch[-1].findings or p.needs_more]
             base.try_changed(suspects, self.quick)
 
-        def look_again(batch: Sequence[Pair]) -> None:
-            base.look_again([pair.first for pair in batch if pair.next_side == "base"])
-            if ours := [pair for pair in batch if pair.next_side == "branch"]:
-                options = Options(controls=False, scenarios=_by_file(pair.first for pair in ours))
-                found = on_branch(cell, folder, options).outcomes
-                for pair in ours:
-                    pair.branch.append(outcome_for(pair.first, found))
-                try_changed(ours)
+        def look_again(these: Sequence[Pair], side: Side, options: Options) -> None:
+            firsts = [pair.first for pair in these]
+            if side == "base":
+                base.look_again(firsts, options)
+                return
+            found = on_branch(cell, folder, replace(options, scenarios=_by_file(firsts))).outcomes
+            for pair in these:
+                pair.branch.append(outcome_for(pair.first, found))
+            try_changed(these)
 
         try_changed(pairs.values())
         waiting = sorted((p for p in pairs.values() if p.next_side), key=lambda p: not p.is_red)
         for start in range(1 - AT_A_TIME, len(waiting), AT_A_TIME):
             batch = waiting[max(0, start) : start + AT_A_TIME]
-            while any(pair.next_side for pair in batch):
-                look_again(batch)
+            while look := next(filter(None, (pair.next_look for pair in batch)), None):
+                look_again([pair for pair in batch if pair.next_look == look], *look)
             if any(pair.is_red for pair in batch):
                 break
         rows = _rows(pairs, base)
@@ -126,6 +136,13 @@ class Pair:
     @property
     def next_side(self) -> Side | None:
         return next_side(*self.both) or next_peak_side(*self.both, self.limit)
+
+    @property
+    def next_look(self) -> tuple[Side, Options] | None:
+        branch, base = self.both
+        if not (side := self.next_side):
+            return None
+        return side, further_look(expects_small(base if side == "base" else branch, base))
 
     @property
     def needs_more(self) -> bool:

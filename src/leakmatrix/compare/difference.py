@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from leakmatrix.model import growth
-from leakmatrix.model.limits import unchecked
-from leakmatrix.model.meters import unit_of
+from leakmatrix.model.limits import excess, unchecked
+from leakmatrix.model.meters import KIB, unit_of
 from leakmatrix.model.records import Finding, Outcome
 from leakmatrix.model.units import format_amount, format_estimate, format_rate
 
@@ -36,6 +36,11 @@ RED: tuple[Relation, ...] = ("new", "worse", "larger")
 OLD: tuple[Relation, ...] = ("same", "smaller")
 UNDECIDED: tuple[Relation, ...] = ("unsure", "unmeasured")
 
+# An old leak of up to so much per step is not followed past the usual caches while both sides
+# agree. That takes minutes for a slow test, and one lost object in a library shows in dozens.
+SMALL = {"heap": float(KIB)}
+QUICK, FULL, CONFIRMED = range(3)  # how far a look has gone
+
 _KINDS: dict[growth.Order, Relation] = {
     "above": "worse",
     "cannot tell": "unsure",
@@ -51,10 +56,15 @@ class Difference:
     base: str = ""
 
 
+def _depth(*looks: Outcome) -> int:
+    depths = (QUICK if look.quick else FULL if look.expected else CONFIRMED for look in looks)
+    return max(depths, default=CONFIRMED)
+
+
 def evidence(looks: Sequence[Outcome]) -> list[Outcome]:
-    """The outcomes with a verdict. A quick one counts only until a full one has been tried."""
-    full = [look for look in looks if not look.quick] or looks
-    return [look for look in full if look.verdict in ("leak", "clean")]
+    """The outcomes with a verdict. Each counts only until a deeper look has been tried."""
+    deepest = (look for look in looks if _depth(look) == _depth(*looks))
+    return [look for look in deepest if look.verdict in ("leak", "clean")]
 
 
 def ran(looks: Sequence[Outcome]) -> bool:
@@ -111,16 +121,19 @@ def next_side(branch: Sequence[Outcome], base: Sequence[Outcome]) -> Side | None
         unclear = kind == "unmeasured" and now.verdict in ("clean", "inconclusive")
         return "branch" if unclear and now.quick else None
     ours, theirs = evidence(branch), evidence(base)
-    base_leaks = any(look.findings for look in theirs)
+    # The base's full verdict is kept, and shows whether its leak was only a cache that filled.
+    # A smaller leak may be a new one, in place of such a cache.
+    is_open = _leaks(base) and _depth(*base) < CONFIRMED
+    if is_open and (base[-1].quick or kind == "smaller" or excess(base[-1].findings, SMALL)):
+        return "base"
     if now.quick:
-        # The base's full verdict is kept, and shows whether its leak was only a cache that filled.
-        if base_leaks and base[-1].quick:
-            return "base"
         sharp = growth.sees_one_object(*map(growth.growth_over, (ours, theirs)))
         return None if kind in OLD and sharp else "branch"
+    if now.expected:
+        return None if kind in (*OLD, "unmeasured") else "branch"
     if not base or base[-1].verdict == "skipped":
         return None
-    if base[-1].quick:
+    if _depth(*base) < CONFIRMED:
         return "base"
     if kind in OLD or kind == "unmeasured":
         return None
@@ -131,11 +144,20 @@ def next_side(branch: Sequence[Outcome], base: Sequence[Outcome]) -> Side | None
     return max(lacking, key=lacking.__getitem__) if max(lacking.values()) > 0 else None
 
 
+def expects_small(side: Sequence[Outcome], base: Sequence[Outcome]) -> bool:
+    """Whether the next look at this side may leave a small leak unconfirmed."""
+    return _leaks(base) and _depth(*side) == QUICK and not excess(side[-1].findings, SMALL)
+
+
+def _leaks(looks: Sequence[Outcome]) -> bool:
+    return any(look.findings for look in evidence(looks))
+
+
 def _runs(looks: Sequence[Outcome]) -> int:
-    """The full looks, and a quick one that was clean as they were."""
-    return (
-        len(looks) if all(o.verdict == "clean" for o in looks) else sum(not o.quick for o in looks)
-    )
+    """The deepest looks, and a quick one that was clean as they were."""
+    if all(look.verdict == "clean" for look in looks):
+        return len(looks)
+    return sum(_depth(look) == CONFIRMED for look in looks)
 
 
 def describe(outcome: Outcome) -> str:

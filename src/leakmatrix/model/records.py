@@ -91,6 +91,7 @@ class Outcome:
     link: str | None = None
     model: bool = False
     quick: bool = False  # a first pass, which looks less far ahead
+    expected: bool = False  # a leak that fails no run, so it was not followed past any cache
     unseen: dict[str, str] = field(default_factory=dict)  # a pool or card with no meter, and why
     notes: tuple[str, ...] = ()  # on the verdict, such as when a bounded container will be full
     peaks: dict[Meter, int] = field(default_factory=dict)  # the most bytes in use at any moment

@@ -109,19 +109,21 @@ class Trial:
                 reason = f"a requirement failed in the second process: {outcome.reason}"
                 outcome = replace(outcome, verdict="error", reason=reason)
             seconds += outcome.seconds
+            expected = self._expected(entry)
+            is_expected = bool(expected and expected(outcome.findings))
             if suspicion:
                 break
             if judgement and judgement.findings:
                 doubts = [reader.doubt(outcome) for reader in self._lab.meters.readers]
-                expected = self._expected(entry)
-                if expected and expected(outcome.findings) and not any(doubts):
+                if is_expected and not any(doubts):
                     break
                 # Where a meter's own tool may have leaked, this process has shown nothing.
                 suspicion = replace(judgement, findings=()) if any(doubts) else judgement
             elif not (quick and _is_undecided(outcome)):
                 break
             quick = False
-        return replace(outcome, seconds=round(seconds, 2))
+        is_expected &= bool(outcome.findings)
+        return replace(outcome, seconds=round(seconds, 2), expected=is_expected)
 
     def _expected(self, entry: Entry) -> Expected | None:
         """For a control or a known leak: whether it is one that fails no run."""
