@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from leakmatrix.compare.difference import difference, next_side
+from leakmatrix.compare.difference import difference, expects_small, next_side
 from leakmatrix.model.meters import METERS, MIB, unit_of
 from leakmatrix.model.records import Finding, Outcome
 
@@ -22,6 +22,10 @@ def clean(**reach):
 
 def quick(outcome):
     return replace(outcome, quick=True)
+
+
+def expected(outcome):
+    return replace(outcome, expected=True)
 
 
 def garbage(rate):
@@ -101,6 +105,7 @@ def test_the_meter_that_got_worse_is_the_one_named():
 
 
 OLD, MORE = leak(heap=100, blocks=1), leak(heap=200, blocks=2)
+LARGE = leak(heap=16_000, blocks=1)
 NEXT = {
     "a quick clean stands": ([quick(clean())], [quick(OLD)], None),
     "unless it could hide one object": ([quick(clean(heap=500))], [clean()], "branch"),
@@ -113,6 +118,15 @@ NEXT = {
         [OLD],
         "branch",
     ),
+    "a small one is not followed past caches": ([quick(OLD)], [quick(OLD), expected(OLD)], None),
+    "a large one is": ([quick(LARGE)], [expected(LARGE)], "base"),
+    "and so is one that has shrunk": ([quick(OLD)], [expected(MORE)], "base"),
+    "one that has grown gets a full look": ([quick(MORE)], [expected(OLD)], "branch"),
+    "which may clear it": ([quick(MORE), expected(OLD)], [expected(OLD)], None),
+    "or else it is confirmed": ([expected(MORE)], [expected(OLD)], "branch"),
+    "and then the base's is too": ([expected(MORE), OLD], [expected(OLD)], "base"),
+    "an unconfirmed leak fails nothing": ([expected(OLD)], [clean(), clean()], "branch"),
+    "nor in a new scenario": ([expected(OLD)], [], "branch"),
     "a clean base is measured twice": ([OLD], [clean()], "base"),
     "which is enough": ([OLD], [clean(), clean()], None),
     "two rates need their spread": ([MORE] * 2, [OLD] * 3, "branch"),
@@ -124,6 +138,19 @@ NEXT = {
 @pytest.mark.parametrize(("branch", "base", "side"), NEXT.values(), ids=NEXT)
 def test_which_side_is_looked_at_again(branch, base, side):
     assert next_side(branch, base) == side
+
+
+def test_only_a_small_leak_that_the_base_has_too_is_spared_its_confirmation():
+    assert expects_small([quick(MORE)], [quick(OLD)])
+    assert not expects_small([quick(MORE)], [quick(clean())])
+    assert not expects_small([quick(MORE), expected(MORE)], [OLD])
+    assert not expects_small([quick(LARGE)], [LARGE])
+    assert not expects_small([quick(leak(fds=1))], [leak(fds=1)])
+
+
+def test_a_cache_that_fills_in_the_unconfirmed_runs_hides_no_leak():
+    filling = expected(leak(heap=900, blocks=9))
+    assert difference([filling, OLD], [filling, clean(blocks=0.1)]).kind == "new"
 
 
 FDS = leak(fds=1)

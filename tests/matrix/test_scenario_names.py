@@ -1,6 +1,6 @@
 import pytest
 
-from leakmatrix.matrix.scenario_names import count_in, names_in
+from leakmatrix.matrix.scenario_names import names_in
 
 TEXT = '''
 """@scenario in a text, and
@@ -19,17 +19,17 @@ class TestGroup:
 
 
 @pytest.mark.parametrize(
-    ("text", "names", "count"),
+    ("text", "names"),
     [
-        (TEXT, {"marked", "made", "in a table", "another", "TestGroup"}, 5),
-        ("# def test_old(): ...\nfrom leakmatrix import scenario\ndef step(): ...", {"step"}, 1),
-        ("def broken(", set(), 1),
+        (TEXT, {"marked", "made", "in a table", "another", "TestGroup"}),
+        ("# def test_old(): ...\nfrom leakmatrix import scenario\ndef step(): ...", {"step"}),
+        ("def broken(", set()),
     ],
     ids=["rich", "plain", "broken"],
 )
-def test_only_code_counts(tmp_path, text, names, count):
+def test_only_code_counts(tmp_path, text, names):
     (file := tmp_path / "loop.py").write_text(text)
-    assert (names_in(file), count_in(file)) == ({"loop", *names}, count)
+    assert names_in(file) == {"loop", *names}
 
 
 @pytest.mark.parametrize("name", ["copy2", "sum_f32"])

@@ -59,10 +59,10 @@ def test_a_sweep_makes_a_scenario_of_each_line_and_an_error_path_must_be_taken(p
     assert str(tmp_path / "helper.py") in [file for r in probe.records for file in r.modules]
 
 
-def test_parts_share_out_the_scenarios_that_are_named(probe):
-    only = ("MISS*", "other")
-    assert [[*probe(SWEEP, only=only, part=(i, 2))] for i in (0, 1)] == [["other"], ["misses"]]
-    assert not probe(SWEEP, part=(5, 6))
+def test_a_probe_tells_what_it_will_judge_and_can_take_over_a_part_of_that(probe):
+    assert [*probe(SWEEP, only=("MISS*", "other"))] == ["misses", "other"]
+    assert [r.planned for r in probe.records if r.planned] == [("misses", "other")]
+    assert [*probe(SWEEP, part=("other", "gone"))] == ["other"]
 
 
 def test_a_name_is_used_once(probe):

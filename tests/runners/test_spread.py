@@ -1,7 +1,9 @@
 """Several probes on one job, with a stand-in that says what a file's lines tell it to."""
 
 import json
+import random
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -30,10 +32,12 @@ class Probes:
     def execute(self, launch):
         self.jobs.append(job := json.loads(launch.arguments[1]))
         yield line(identity=Identity())
-        index, count = job["part"]
         for file in job["files"]:
-            tests = Path(file.removeprefix(self.root)).read_text().splitlines()[index::count]
-            for name in (test.removeprefix("def test_").removesuffix("(): ...") for test in tests):
+            names = Path(file.removeprefix(self.root)).read_text().split()
+            names = [f"random{len(self.jobs)}" if name == "random" else name for name in names]
+            names = [name for name in names if name in (job["part"] or names)]
+            yield line(planned=names)
+            for name in names:
                 yield line(started=name)
                 if name.startswith("free"):
                     self.idle.release()
@@ -41,7 +45,10 @@ class Probes:
                     self.meeting.wait()
                 if name == "crash":
                     raise Broken("it broke")
+                if name.startswith("slow"):
+                    time.sleep(float(name.partition("_")[2]))
                 self.judged.append(name)
+                yield line(modules=[f"{self.root}/{name}.py"])
                 yield line(outcome=Outcome(name, "clean", file=file))
             yield line(finished=file)
         yield line(end=True)
@@ -54,19 +61,21 @@ def probes():
 
 def judge(probes, folder, files, cards=()):
     for stem, names in files.items():
-        (folder / stem).write_text("".join(f"def test_{name}(): ...\n" for name in names.split()))
+        (folder / stem).write_text(names)
     environment = Environment(location="", python="", variables={}, digest="", origin="")
     job = Job(files=tuple(str(folder / stem) for stem in files), cupti="/cupti")
     place = Place(job=job, launcher=probes, environment=environment, variables={}, gpus=cards)
     records = list(spread(place, job, lambda name, error: Outcome(name, "error"), probes.idle))
+    probes.modules = {Path(name).stem for r in records if r.finished for name in r.modules}
     outcomes = [(r.outcome.scenario, r.outcome.verdict) for r in records if r.outcome]
     return outcomes, sorted(Path(record.finished).name for record in records if record.finished)
 
 
 def test_a_large_file_is_judged_in_parts_and_comes_in_its_own_order(probes, tmp_path):
     probes.idle.release()
-    outcomes, finished = judge(probes, tmp_path, {"f": "meet1 meet2 c d e"})
-    assert [name for name, _ in outcomes] == ["meet1", "meet2", "c", "d", "e"]
+    outcomes, finished = judge(probes, tmp_path, {"f": "meet1 b c meet2 e"})
+    assert [name for name, _ in outcomes] == ["meet1", "b", "c", "meet2", "e"]
+    assert probes.modules == {"meet1", "b", "c", "meet2", "e"}
     assert finished == ["f"]
     assert [probes.idle.acquire(blocking=False) for _ in range(2)] == [True, False]
 
@@ -78,10 +87,36 @@ def test_a_core_that_falls_idle_takes_over_the_last_files(probes, tmp_path):
     assert finished == [*files]
 
 
+def test_a_core_that_falls_idle_takes_over_the_rest_of_a_file(probes, tmp_path):
+    outcomes, finished = judge(probes, tmp_path, {"f": "a b free_meet meet"})
+    assert [name for name, _ in outcomes] == probes.judged[:2] + ["free_meet", "meet"]
+    assert (finished, probes.jobs[1]["part"]) == (["f"], ["meet"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_scenario_comes_once_however_the_work_is_shared_out(probes, tmp_path, seed):
+    draw = random.Random(seed)
+    probes.idle.release(5)
+    names = [f"slow{n}_{draw.choice([0, 0, 0.03])}" for n in range(90)]
+    files = {"a": names[:5], "b": names[5:80], "c": names[80:]}
+    outcomes, finished = judge(probes, tmp_path, {f: " ".join(own) for f, own in files.items()})
+    assert finished == [*files]
+    for own in files.values():
+        assert [name for name, _ in outcomes if name in own] == own
+
+
+def test_a_scenario_that_the_second_probe_does_not_find_is_not_lost(probes, tmp_path):
+    probes.idle.release()
+    outcomes, finished = judge(probes, tmp_path, {"f": "meet1 b meet2 random"})
+    assert (outcomes[-1], finished) == (("f", "error"), [])
+
+
 def test_a_break_in_one_part_leaves_the_file_unfinished(probes, tmp_path):
     probes.idle.release()
-    outcomes, finished = judge(probes, tmp_path, {"f": "a crash c d", "g": "g"})
-    assert dict(outcomes) == {"a": "clean", "crash": "error", "c": "clean", "g": "clean"}
+    outcomes, finished = judge(probes, tmp_path, {"f": "meet1 b meet2 crash", "g": "g"})
+    assert dict(outcomes) == dict.fromkeys(["meet1", "b", "meet2", "g"], "clean") | {
+        "crash": "error"
+    }
     assert finished == ["g"]
 
 

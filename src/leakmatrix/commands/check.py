@@ -20,8 +20,9 @@ from leakmatrix.probe.sources.recognition import is_notebook
 from leakmatrix.reports.outcome import describe
 from leakmatrix.reports.table_json import result_row
 from leakmatrix.results.status import exit_code
+from leakmatrix.runners.capacity import local_capacity
 from leakmatrix.runners.probing import in_environment
-from leakmatrix.runners.spread import size_of, spread
+from leakmatrix.runners.spread import spread
 from leakmatrix.runners.watchdog import Broken
 from leakmatrix.text import listed
 
@@ -68,11 +69,12 @@ def run(args: argparse.Namespace) -> ExitCode:
     job = _job(args)
     python = interpreter(Path(job.files[0]), args.python, getattr(args, "with") or [])
     place = in_environment(python, console.say)
+    idle = threading.Semaphore(local_capacity().probes(job.memory) - 1)
     outcomes: dict[str, Outcome] = {}
     errors: defaultdict[str, list[str]] = defaultdict(list)  # the scenarios, by their reason
     with closing(place.launcher):
         try:
-            for record in spread(place, job, _blame, _idle_cores(job)):
+            for record in spread(place, job, _blame, idle):
                 if record.started and sys.stderr.isatty():
                     console.say(f"measuring {record.started}")
                 if outcome := record.outcome:
@@ -137,14 +139,6 @@ def _size(args: argparse.Namespace, name: str) -> float:
         return float(getattr(values, name)(text))
     except UsageError as error:
         raise UsageError(f"--{name.replace('_', '-')}: {error}") from error
-
-
-def _idle_cores(job: Job) -> threading.Semaphore | None:
-    if size_of(job.files[0], job) == 1:
-        return None
-    from leakmatrix.runners.machine import local_capacity
-
-    return threading.Semaphore(local_capacity().probes(job.memory) - 1)
 
 
 def _blame(scenario: str, error: Exception) -> Outcome:

@@ -30,16 +30,6 @@ def functions_in(file: Path) -> list[str]:
     return [node.name for node in ast.walk(_parsed(file)) if isinstance(node, ast.FunctionDef)]
 
 
-def count_in(file: Path) -> int:
-    """About how many scenarios, controls and tests the file has: at least one."""
-    nodes = list(ast.walk(_parsed(file)))
-    used = [getattr(node, "id", None) or getattr(node, "attr", None) for node in nodes]
-    swept = sum(len(_keys(node)) for node in nodes) if "sweep" in used else 0
-    controls = sum(isinstance(node, ast.keyword) and node.arg == "controls" for node in nodes)
-    tests = sum(isinstance(node, ast.FunctionDef) and node.name[:4] == "test" for node in nodes)
-    return max(1, used.count("scenario") + swept + controls + tests)
-
-
 def _keys(node: ast.AST) -> list[str]:
     """Those of a table such as `sweep` takes."""
     keys = node.keys if isinstance(node, ast.Dict) else []

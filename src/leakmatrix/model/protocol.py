@@ -10,6 +10,7 @@ from leakmatrix.model.records import Identity, Outcome, Proof
 from leakmatrix.model.sites import Distribution, Inspection, Site
 
 STREAM_FORMAT = 1
+CHANGING = "the file's scenarios differ from one import to the next"
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Job:
     gpu: str | None = None  # a part of the card's name
     packages: dict[str, str | None] = field(default_factory=dict)  # name: version, None for any
     scenario: str | None = None  # judge this one alone
-    part: tuple[int, int] = (0, 1)  # of n probes on the same files, the i-th
+    part: tuple[str, ...] = ()  # the rows that it takes over from another probe; none is all
     only: tuple[str, ...] = ()  # patterns for the scenarios' names; none is all
     pytest_options: tuple[str, ...] = ()  # -k and -m, for `tests`
     devices: tuple[str, ...] = ()  # their names and their platform's, to keep out of tests' ids
@@ -80,6 +81,7 @@ class Record:
     format: int
     identity: Identity | None = None
     proofs: tuple[Proof, ...] = ()
+    planned: tuple[str, ...] = ()  # the rows that it is about to judge in a file
     started: str | None = None  # a scenario's name, for progress
     outcome: Outcome | None = None
     finished: str | None = None  # a file, all of whose outcomes have been sent

@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from leakmatrix.model.names import selects
-from leakmatrix.model.protocol import Job
+from leakmatrix.model.protocol import CHANGING, Job
 from leakmatrix.model.records import Outcome
 from leakmatrix.probe.process.outlet import send
 from leakmatrix.probe.process.subject import Failed, Skipped
@@ -28,44 +28,50 @@ class File:
     def __init__(self, job: Job, trial: Trial, path: str) -> None:
         self._job, self._trial, self._path = job, trial, path
         self._entries: list[Entry] | None = None
+        self._wanted: list[int] = []  # their places
         self._announces = True
         self._errors: set[str] = set()  # the reasons so far
         self._template = Template()
 
     def outcomes(self) -> Iterator[Outcome]:
-        first, stride = self._job.part
         with open_suite(self._job, self._path) as suite, closing(self._template):
-            self._entries, start = suite.entries(), first
-            self._announces = self._entries is None
-            self._complete_name()
-            if self._announces:
-                outcome, start = self._judge(suite, first), first + stride
-                if self._entries is None or self._is_wanted(first):
+            for outcome in self._outcomes(suite):
+                if files := suite.modules():  # first, since the host may end us at an outcome
+                    send(modules=tuple(sorted(files)))
+                if outcome:
                     yield outcome
-            for index in range(start, len(self._entries or ()), stride):
-                if self._is_wanted(index):
-                    yield suite.reviewed(self._judge(suite, index))
-            if files := suite.modules():
-                send(modules=tuple(sorted(files)))
         names = dict.fromkeys(entry["scenario"] for entry in self._entries or ())
-        if names and self._job.scenario and self._job.scenario not in names and not first:
+        if names and self._job.scenario and self._job.scenario not in names:
             reason = f"the file has no such scenario, only {', '.join(names)}"
             yield Outcome(self._job.scenario, "error", reason=reason)
 
-    def _complete_name(self) -> None:
+    def _outcomes(self, suite: Suite) -> Iterator[Outcome | None]:
+        """None for a first process that only told what the file holds."""
+        if (entries := suite.entries()) is not None:
+            self._announces = False
+            self._complete_name(entries)
+            self._plan(entries)
+        else:
+            outcome = self._judge(suite, 0)
+            yield outcome if self._entries is None or 0 in self._wanted else None
+        for index in self._wanted:
+            if index or not self._announces:
+                yield suite.reviewed(self._judge(suite, index))
+
+    def _complete_name(self, entries: list[Entry]) -> None:
         """A test may be asked for without its package or binary, where only one has it."""
-        names = [entry["scenario"] for entry in self._entries or ()]
+        names = [entry["scenario"] for entry in entries]
         fitting = [name for name in names if f"::{name}".endswith(f"::{self._job.scenario}")]
         if self._job.scenario and len(fitting) == 1:
             self._job = replace(self._job, scenario=fitting[0])
 
-    def _is_wanted(self, index: int) -> bool:
-        entries = self._entries or []
-        if index >= len(entries):
-            return False
+    def _plan(self, entries: list[Entry]) -> None:
+        asked = [index for index, entry in enumerate(entries) if self._is_asked_for(entry)]
         # What could not be listed may hold the tests that were asked for.
-        hides = "error" in entries[index] and not any(map(self._is_asked_for, entries))
-        return hides or self._is_asked_for(entries[index])
+        asked = asked or [index for index, entry in enumerate(entries) if "error" in entry]
+        part, self._entries = self._job.part, entries
+        self._wanted = [index for index in asked if not part or name_of(entries[index]) in part]
+        send(planned=tuple(name_of(entries[index]) for index in self._wanted))
 
     def _is_asked_for(self, entry: Entry) -> bool:
         job, name = self._job, entry["scenario"]
@@ -77,10 +83,11 @@ class File:
 
     def _judge(self, suite: Suite, index: int) -> Outcome:
         def choose(announced: list[Entry]) -> Entry:
-            if self._entries not in (None, announced):
-                raise Failed("the file's scenarios differ from one import to the next")
-            self._entries = announced
-            if not self._is_wanted(index):
+            if self._entries is None:
+                self._plan(announced)
+            elif self._entries != announced:
+                raise Failed(CHANGING)
+            if index not in self._wanted:
                 raise Skipped
             send(started=name_of(announced[index]))
             return announced[index]

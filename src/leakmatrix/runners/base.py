@@ -13,10 +13,11 @@ from leakmatrix.matrix.cells import Cell, Release
 from leakmatrix.matrix.suites import root_of
 from leakmatrix.model.protocol import Job
 from leakmatrix.runners.builds import overlaid
+from leakmatrix.runners.capacity import Capacity
 from leakmatrix.runners.files import folder_of
 from leakmatrix.runners.gpus import Gpu, showing
 from leakmatrix.runners.launch import Launcher
-from leakmatrix.runners.machine import Capacity, fitting, needs_gpu
+from leakmatrix.runners.machine import fitting, needs_gpu
 from leakmatrix.runners.probing import Place, Status, silent
 from leakmatrix.runners.suites import with_suites
 from leakmatrix.runners.toolkit import toolkit

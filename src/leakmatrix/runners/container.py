@@ -24,11 +24,12 @@ from leakmatrix.matrix.cells import Cell
 from leakmatrix.matrix.icds import parse_icd
 from leakmatrix.runners import archive, gpu_access
 from leakmatrix.runners.base import bare
+from leakmatrix.runners.capacity import Capacity, local_capacity
 from leakmatrix.runners.files import first_file, has_links
 from leakmatrix.runners.gpu_access import Access
 from leakmatrix.runners.gpus import Gpu
 from leakmatrix.runners.launch import Launch
-from leakmatrix.runners.machine import Capacity, gpus_for, local_capacity
+from leakmatrix.runners.machine import gpus_for
 from leakmatrix.runners.watchdog import LOG_BYTES, Broken, Watchdog
 
 ROOT = "/leakmatrix/host"

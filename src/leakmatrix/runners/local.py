@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from leakmatrix.environments.builders import Builder
 from leakmatrix.matrix.cells import Cell
 from leakmatrix.runners import driver
+from leakmatrix.runners.capacity import Capacity, local_capacity
 from leakmatrix.runners.gpus import Gpu
 from leakmatrix.runners.launch import Launch
-from leakmatrix.runners.machine import Capacity, gpus_for, local_capacity
+from leakmatrix.runners.machine import gpus_for
 from leakmatrix.runners.processes import Processes
 
 

@@ -1,12 +1,11 @@
-"""What a machine can serve: which cells, and how many at once."""
+"""Which cells a machine can serve."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from leakmatrix.errors import LeakmatrixError, Unavailable
-from leakmatrix.hardware import VENDORS, host
+from leakmatrix.hardware import VENDORS
 from leakmatrix.matrix.cells import CUDA_VENDOR, Cell
-from leakmatrix.model.protocol import Job
 from leakmatrix.runners.gpus import Gpu, surveys
 
 
@@ -59,22 +58,3 @@ def why_not(cell: Cell) -> str | None:
     except LeakmatrixError as error:
         return str(error)
     return None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Capacity:
-    cores: int
-    memory: int
-
-    def probes(self, limit: int) -> int:
-        """How many fit side by side. Few scenarios near the default limit, so it counts half."""
-        needed = limit // 2 if limit == Job.memory else limit
-        return max(1, min(self.cores, self.memory // needed))
-
-    def jobs(self, cells: Sequence[Cell]) -> int:
-        return min((self.probes(cell.memory) for cell in cells), default=1)
-
-
-def local_capacity() -> Capacity:
-    """The cores and the free memory, within the limits of a container or service that we run in."""
-    return Capacity(cores=host.available_cores(), memory=host.available_memory())

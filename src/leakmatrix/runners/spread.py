@@ -1,28 +1,26 @@
 """Gets a job judged by as many probes as it takes: more on idle cores, another after a break."""
 
-import itertools
 import queue
 import threading
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from pathlib import Path
 
-from leakmatrix.matrix.scenario_names import count_in
-from leakmatrix.model.protocol import STREAM_FORMAT, Job, Record
+from leakmatrix.model.protocol import CHANGING, STREAM_FORMAT, Job, Record
 from leakmatrix.model.records import Outcome
 from leakmatrix.runners.probing import Place
 from leakmatrix.runners.watchdog import Broken
 
-BATCH = 200  # files for one probe, whose job must fit in one argument
-SUITE_SIZE = 50  # tests, in a suite that only a probe can list
-_TICK = 0.2  # seconds between two looks for an idle core
+# A probe's job must fit in one argument, so it gets at most so many files, or letters of names.
+BATCH, LETTERS = 200, 16_000
+_TICK = 0.1  # seconds between two looks for an idle core
 _NO_VERDICT = "the probe ended with no verdict on this file"
 
-Part = tuple[int, int]
 Blame = Callable[[str, Exception], Outcome]  # a scenario's name and what broke: its outcome
-WHOLE: Part = (0, 1)
 
 
 def spread(
@@ -37,17 +35,7 @@ def spread(
     with place.holding_card() as held:
         probes = _Probes(held, job, blame, (not held.gpu and idle) or threading.Semaphore(0))
         with closing(probes.records()) as records:
-            yield from _joined(records, job)
-
-
-def size_of(file: str, job: Job) -> int:
-    """A guess at how many scenarios a file has. A wrong one costs only time."""
-    if job.scenario:
-        return 1
-    if suite := job.suites.get(file):
-        return 1 if suite.failure else len(job.only) or SUITE_SIZE
-    names = job.tests.get(file, ("",))
-    return len(names) if all(names) else count_in(Path(file))
+            yield from _joined(records, job, probes.cuts)
 
 
 @dataclass(eq=False)
@@ -55,8 +43,42 @@ class _Batch:
     """The files that one probe has yet to finish. It is at the first."""
 
     files: list[str]
-    part: Part
-    shortened: bool = False  # another probe took its last files
+    part: tuple[str, ...] = ()  # as in `Job`
+    place: int = 0  # of that part in its file
+    left: list[str] = field(default_factory=list)  # the scenarios that it has yet to judge there
+    done: int = 0  # and how many it has judged
+    start_up: float = 0  # the seconds until it knew them
+    since: float = field(default_factory=time.monotonic)  # that moment, or else the file's start
+    gave_files: bool = False  # to another probe
+    gave_scenarios: bool = False
+
+    def spare(self) -> float:
+        """The seconds that a second probe would save, going by the pace so far."""
+        pace = (time.monotonic() - self.since) / (self.done + 1)
+        return pace * (len(self.left) // 2) - self.start_up
+
+    def later_files(self) -> "_Batch":
+        half = len(self.files) // 2
+        self.files, theirs, self.gave_files = self.files[:-half], self.files[-half:], True
+        return _Batch(theirs)
+
+    def later_scenarios(self) -> "_Batch":
+        sizes = accumulate(map(len, self.left[: -1 - len(self.left) // 2 : -1]))
+        count = max(1, sum(size < LETTERS for size in sizes))
+        self.left, theirs, self.gave_scenarios = self.left[:-count], self.left[-count:], True
+        place = self.place + self.done + len(self.left)
+        return _Batch(self.files[:1], tuple(theirs), place, theirs, start_up=self.start_up)
+
+    def note(self, record: Record) -> None:
+        now = time.monotonic()
+        if record.planned:
+            self.left = self.left if self.part else list(record.planned)
+            self.start_up, self.since = max(self.start_up, now - self.since), now
+        elif record.outcome and record.outcome.scenario in self.left:
+            self.left.remove(record.outcome.scenario)
+            self.done += 1
+        elif record.finished:
+            self.files, self.left, self.done, self.since = self.files[1:], [], 0, now
 
 
 class _Probes:
@@ -64,26 +86,25 @@ class _Probes:
     and if it broke off there, the outcome that says so."""
 
     def __init__(self, place: Place, job: Job, blame: Blame, idle: threading.Semaphore) -> None:
+        self.cuts: Counter[str] = Counter()  # each file has one part more
         self._place, self._job, self._blame, self._idle = place, job, blame, idle
         self._lock = threading.Lock()
-        self._waiting: list[_Batch] = []
+        starts = range(0, len(job.files) or 1, BATCH)
+        self._waiting = [_Batch(list(job.files[start : start + BATCH])) for start in starts]
         self._running: list[_Batch] = []
         self._failure: BaseException | None = None
-        self._inbox: queue.SimpleQueue[tuple[Part, Record] | None] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[tuple[int, Record] | None] = queue.SimpleQueue()
 
-    def records(self) -> Generator[tuple[Part, Record], None, None]:
-        sizes = {file: size_of(file, self._job) for file in self._job.files}
-        workers = 1
-        while workers < sum(sizes.values()) and self._idle.acquire(blocking=False):
-            workers += 1
-        self._waiting = _batches(sizes, workers)
-        for _ in range(workers):
-            threading.Thread(target=self._work, daemon=True).start()
+    def records(self) -> Generator[tuple[int, Record], None, None]:
+        """Each with the place of its part."""
+        workers = self._add_worker()
         try:
             while workers:
-                if self._has_work() and self._idle.acquire(blocking=False):
+                while self._idle.acquire(blocking=False):
+                    if not self._add_worker():
+                        self._idle.release()
+                        break
                     workers += 1
-                    threading.Thread(target=self._work, daemon=True).start()
                 with suppress(queue.Empty):
                     if item := self._inbox.get(timeout=_TICK):
                         yield item
@@ -95,116 +116,109 @@ class _Probes:
         if self._failure:
             raise self._failure
 
-    def _has_work(self) -> bool:
-        with self._lock:
-            more = self._waiting or any(len(batch.files) > 1 for batch in self._running)
-            return bool(more) and not self._failure
+    def _add_worker(self) -> int:
+        """How many were added: none if there is no work for one."""
+        if batch := self._take():
+            threading.Thread(target=self._work, args=(batch,), daemon=True).start()
+        return int(bool(batch))
 
-    def _work(self) -> None:
+    def _work(self, batch: _Batch | None) -> None:
         try:
-            while not self._failure and (batch := self._take()):
+            while batch:
                 self._judge(batch)
+                batch = self._take()
         except BaseException as error:
             self._failure = self._failure or error
         finally:
             self._inbox.put(None)
 
     def _take(self) -> _Batch | None:
-        """A batch that waits, or else the later half of the longest one that runs."""
+        """A batch that waits, or else the later half of the one with the most left to do."""
         with self._lock:
-            longest = max(self._running, key=lambda batch: len(batch.files), default=None)
+            longest = max(self._running, key=lambda b: (len(b.files), b.spare()), default=None)
+            if self._failure:
+                return None
             if self._waiting:
                 batch = self._waiting.pop(0)
-            elif longest and (half := len(longest.files) // 2):
-                batch = _Batch(longest.files[-half:], longest.part)
-                del longest.files[-half:]
-                longest.shortened = True
+            elif longest and len(longest.files) > 1:
+                batch = longest.later_files()
+            elif longest and longest.spare() > 0:
+                batch = longest.later_scenarios()
+                self.cuts.update(batch.files)
             else:
                 return None
+            batch.since = time.monotonic()
             self._running.append(batch)
             return batch
 
     def _judge(self, batch: _Batch) -> None:
         job = replace(self._job, files=tuple(batch.files), part=batch.part)
         identified, scenario = False, None
-        modules: tuple[str, ...] = ()
+        modules: set[str] = set()
         try:
             with closing(self._place.records(job)) as records:
                 for record in records:
                     identified = identified or record.identity is not None
                     scenario = record.started or (None if record.outcome else scenario)
-                    modules += record.modules
-                    if record.finished is None:
-                        self._inbox.put((batch.part, record))
-                    elif identified and record.finished in batch.files:
-                        with self._lock:
-                            batch.files.remove(record.finished)
-                        self._inbox.put((batch.part, replace(record, modules=modules)))
-                        modules = ()
-                    if self._failure or (batch.shortened and not batch.files):
+                    modules.update(record.modules)
+                    if record.finished is None or (identified and record.finished in batch.files):
+                        self._pass_on(batch, record, modules)
+                    if self._failure or (
+                        not batch.files and (batch.gave_files or batch.gave_scenarios)
+                    ):
                         return
             if batch.files or not identified:
                 raise Broken(_NO_VERDICT if identified else "the probe sent no identity")
         except Exception as error:
             if not (identified and batch.files) or self._place.launcher.fault():
                 raise
-            file = batch.files[0]
+            with self._lock:
+                file, batch.left = batch.files[0], []
             outcome = replace(self._blame(scenario or Path(file).stem, error), file=file)
-            self._inbox.put((batch.part, Record(STREAM_FORMAT, outcome=outcome, finished=file)))
+            self._inbox.put((batch.place, Record(STREAM_FORMAT, outcome=outcome, finished=file)))
         finally:
             with self._lock:
                 self._running.remove(batch)
                 if rest := batch.files[1:]:
-                    self._waiting.append(_Batch(rest, batch.part))
+                    self._waiting.append(_Batch(rest))
+
+    def _pass_on(self, batch: _Batch, record: Record, modules: set[str]) -> None:
+        with self._lock:
+            if record.finished and batch.part and batch.left:
+                raise Broken(CHANGING)
+            batch.note(record)
+            is_through = batch.gave_scenarios and batch.files and not batch.left
+        if record.finished:
+            record = replace(record, modules=tuple(modules))
+            modules.clear()
+        self._inbox.put((batch.place, record))
+        if is_through:
+            self._pass_on(batch, Record(STREAM_FORMAT, finished=batch.files[0]), modules)
 
 
-def _joined(records: Iterator[tuple[Part, Record]], job: Job) -> Iterator[Record]:
-    """The outcomes of a file in parts are held back, to come in the file's own order."""
-    outcomes: defaultdict[str, dict[Part, list[Outcome]]] = defaultdict(dict)
+def _joined(
+    records: Iterator[tuple[int, Record]], job: Job, cuts: Counter[str]
+) -> Iterator[Record]:
+    """The outcomes of a file's later parts are held back, to come in the file's own order."""
+    outcomes: defaultdict[str, list[tuple[int, Outcome]]] = defaultdict(list)
     ends: defaultdict[str, list[Record]] = defaultdict(list)
-    for part, record in records:
+    for place, record in records:
         if record.outcome:
-            outcomes[record.outcome.file].setdefault(part, []).append(record.outcome)
-            if part == WHOLE:
+            outcomes[record.outcome.file].append((place, record.outcome))
+            if not place:
                 yield replace(record, finished=None)
         elif not (record.finished or record.end):
             yield record
         if not (file := record.finished):
             continue
         ends[file].append(record)
-        if len(ends[file]) < part[1]:
+        if len(ends[file]) <= cuts[file]:
             continue
-        parts = outcomes.pop(file, {})
-        for outcome in _interleave([parts[each] for each in sorted(parts) if each != WHOLE]):
-            yield Record(STREAM_FORMAT, outcome=outcome)
-        if not (parts or job.only or job.pytest_options):
+        found = sorted(outcomes.pop(file, ()), key=lambda pair: pair[0])
+        yield from (Record(STREAM_FORMAT, outcome=outcome) for place, outcome in found if place)
+        if not (found or job.only or job.pytest_options):
             silent = Outcome(Path(file).stem, "error", file=file, reason=_NO_VERDICT)
             yield Record(STREAM_FORMAT, outcome=silent)
         elif not any(end.outcome for end in ends[file]):
             modules = tuple(sorted({module for end in ends[file] for module in end.modules}))
             yield Record(STREAM_FORMAT, finished=file, modules=modules)
-
-
-def _batches(sizes: dict[str, int], workers: int) -> list[_Batch]:
-    """A file with more than half of one worker's share is cut into parts."""
-    share = sum(sizes.values()) / workers
-    by_part: defaultdict[Part, list[str]] = defaultdict(list)
-    for file, size in sizes.items():
-        count = min(size, workers) if size > share / 2 else 1
-        for index in range(count):
-            by_part[index, count].append(file)
-    return [
-        _Batch(files[start : start + BATCH], part)
-        for part, files in sorted(by_part.items(), key=lambda pair: pair[0] == WHOLE)
-        for start in range(0, len(files), BATCH)
-    ] or [_Batch([], WHOLE)]
-
-
-def _interleave(parts: list[list[Outcome]]) -> list[Outcome]:
-    """One outcome from each part in turn. A file that fails to import says so in every part."""
-    found: dict[str, Outcome] = {}
-    for outcome in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*parts))):
-        first = found.get(outcome.scenario)
-        if first is None or outcome.verdict == "leak" or first.verdict in ("clean", "skipped"):
-            found[outcome.scenario] = outcome
-    return list(found.values())

@@ -38,7 +38,7 @@ class Suite:
         return outcome
 
     def modules(self) -> set[str]:
-        """The files that its processes have imported."""
+        """The files that its processes have imported since it was last asked."""
         return set()
 
     def close(self) -> None:
@@ -65,4 +65,5 @@ class PythonSuite(Suite):
         if not os.path.exists(self.imports):
             return set()
         with open(self.imports, "rb") as listed:
+            os.unlink(self.imports)
             return set(os.fsdecode(listed.read()).split("\0")[:-1])
