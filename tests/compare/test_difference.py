@@ -39,6 +39,21 @@ CASES = {
     "a leak on a clean base": (leak(heap=100), [clean()], "new"),
     "a scenario that the base lacks": (leak(heap=100), [], "new"),
     "one that the base skips": (leak(heap=100), [SKIPPED], "new"),
+    "the same blocks, whose bytes one run was too short to see": (
+        leak(steps=120, blocks=1),
+        [leak(heap=32, blocks=1)],
+        "same",
+    ),
+    "the same blocks, and more bytes than the base could hide": (
+        leak(heap=900, blocks=1),
+        [leak(blocks=1)],
+        "new",
+    ),
+    "bytes that the base could hide, in place of its blocks": (
+        leak(heap=32),
+        [leak(steps=120, blocks=1)],
+        "unsure",
+    ),
     "the same rate": (leak(heap=100), [leak(heap=100)], "same"),
     "tight intervals a little apart": (leak(0, heap=115), [leak(0, heap=100)], "worse"),
     "wide intervals that overlap": (leak(0.5, heap=200), [leak(0.5, heap=100)], "same"),

@@ -224,6 +224,7 @@ def test_only_a_leak_that_would_fail_the_run_gets_a_second_process(tmp_path):
     with contextlib.closing(place.launcher):
         outcomes = [record.outcome for record in place.records(job) if record.outcome]
     assert [(each.verdict, each.steps) for each in outcomes] == [("leak", 200)] * 4
+    assert [each.expected for each in outcomes] == [False, True, True, False]
     starts = (tmp_path / "starts").read_text().split()
     assert starts == ["unknown", "unknown", "control", "known", "worse", "worse"]
 

@@ -58,7 +58,8 @@ class Quantity(NamedTuple):
 
 
 Growth = Mapping[Quantity, Interval]  # nothing is known of a quantity that it lacks
-ONE_OBJECT = {Quantity("blocks"): 1, Quantity("heap"): 16}  # the least that one shows as
+BLOCKS, HEAP = Quantity("blocks"), Quantity("heap")
+ONE_OBJECT = {BLOCKS: 1, HEAP: 16}  # the least that one shows as
 
 
 def quantity_of(finding: Finding) -> Quantity:
@@ -135,6 +136,9 @@ def differences(one: Growth, other: Growth) -> dict[Quantity, Order]:
     both = {q: (one.get(q, Interval()), other.get(q, Interval())) for q in {**one, **other}}
     pairs = {q: pair for q, pair in both.items() if pair[0].low or pair[1].low}
     orders = {quantity: compare(*pair) for quantity, pair in pairs.items()}
+    if orders.get(BLOCKS) == "alike" and HEAP in pairs:
+        # Both lose those blocks' bytes, though they may be too few to stand out in one run.
+        orders[HEAP] = compare(*(side._replace(low=side.low or 1) for side in pairs[HEAP]))
 
     def is_echo(quantity: Quantity) -> bool:
         """Whether it lags or cannot tell, and shows no more than a meter with a firm answer."""

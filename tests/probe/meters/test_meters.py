@@ -107,6 +107,32 @@ def test_blocks_are_counted_however_malloc_is_looked_up(judge):
         assert [outcome.reach[meter] for meter in ("pool", "cl-objects", "handles")] == [0, 0, 0]
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="its connections hide their cursors")
+def test_sqlites_list_of_old_cursors_is_no_leak_and_hides_none(judge):
+    found = judge(
+        """
+        import sqlite3
+        DATABASE, CURSORS = sqlite3.connect(":memory:"), []
+
+        @scenario(steps=120)
+        def asks():
+            return lambda: DATABASE.execute("select 1").fetchall()
+
+        @scenario(steps=300)
+        def loses_one_object():
+            return lambda: CURSORS.append(DATABASE.execute("select 1.5").fetchall()[0][0])
+
+        @scenario(steps=120)
+        def keeps_its_cursors():
+            return lambda: CURSORS.append(DATABASE.cursor())
+        """,
+        quick=False,
+    )
+    assert [each.verdict for each in found.values()] == ["clean", "leak", "leak"]
+    [blocks] = [each for each in found["loses_one_object"].findings if each.meter == "blocks"]
+    assert 0.9 < blocks.low <= blocks.high < 1.1
+
+
 def test_a_page_counts_once_until_a_forked_worker_copies_it(judge):
     (copies,) = judge(
         """

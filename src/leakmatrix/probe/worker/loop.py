@@ -10,13 +10,12 @@ from __future__ import annotations
 import gc
 import json
 import os
-import sys
 import threading
 import types
 from collections.abc import Callable
 from itertools import chain, repeat
 
-from leakmatrix.probe.worker import bounded  # not later, when it would read as a jump
+from leakmatrix.probe.worker import bounded, leftovers  # not later, when they would read as a jump
 from leakmatrix.probe.worker.exhaustion import is_exhaustion
 from leakmatrix.probe.worker.inside import Inside
 from leakmatrix.probe.worker.scenarios import Program, Unmet, drains
@@ -66,11 +65,10 @@ def serve(step: Callable[[], object]) -> None:
     threading.excepthook = lambda caught: failures.extend(
         [caught.exc_value] if isinstance(caught.exc_value, Exception) else []
     )
-    # Older interpreters keep up to 4,096 attribute names alive here, which fills like a leak.
-    clear_names = sys._clear_type_cache if sys.version_info < (3, 13) else lambda: None
     tell(python=True)
     inside = Inside(step)
     began = frozen = False
+    connections: list[object] = []
     with open(CHANNEL, "rb", closefd=False) as orders:
         for line in orders:
             count = int(line)
@@ -83,6 +81,7 @@ def serve(step: Callable[[], object]) -> None:
                 for drain in drains:
                     drain()
             elif count == UNFREEZE:
+                connections.clear()
                 gc.unfreeze()
             elif count == PROVE:
                 gc.unfreeze()
@@ -91,10 +90,10 @@ def serve(step: Callable[[], object]) -> None:
             elif count in (BOUNDED, RELEASE):
                 tell(bounded=bounded.survey()) if count == BOUNDED else bounded.release()
             elif gc.isenabled() and gc.get_threshold()[0]:  # else garbage really does stay
-                clear_names()
+                leftovers.drop(connections)
                 tell(garbage=_collect())
                 if not frozen:
-                    frozen = True
+                    frozen, connections = True, leftovers.sqlite_connections()
                     gc.freeze()  # what imports and the first step made need not be walked again
             if failures:
                 raise failures[0]
