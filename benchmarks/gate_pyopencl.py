@@ -41,6 +41,7 @@ def create(top):
     library.from_sdist(top, "pyopencl", VERSION)
     timed(OURS, top, "init")
     matrix = (top / "matrix.yaml").read_text().replace("tests: [test]", f"tests: [{TESTS}]")
+    matrix = re.sub(r"(?m)^peak-limit:.*\n", "", matrix)  # which an older leakmatrix refuses
     library.commit(top, {"matrix.yaml": matrix})
 
 

@@ -33,7 +33,7 @@ class RunnerState:
         self._hypothesis = _hypothesis_handle(item.function)
         self._inner_test = self._hypothesis and self._hypothesis.inner_test
         self._fixtures: set[Any] = set()
-        self._is_first = True
+        self._is_first, self._is_method = True, bool(item.cls)
         self._folders: set[str] = set()
         self._mocks: list[tuple[Any, dict[str, Any]]] = []
         self._catchers = _frames_that_catch()
@@ -52,7 +52,7 @@ class RunnerState:
         item = self._item
         item._report_sections.clear()
         item.own_markers[:], item.user_properties[:] = self._markers, self._properties
-        if item.cls:  # each run gets a new `self`, as each test does
+        if self._is_method:  # each run gets a new `self`, as each test does
             vars(item).pop("_instance", None)
             item._obj = None
         if self._hypothesis:  # async plugins wrap it in each run
@@ -71,7 +71,9 @@ class RunnerState:
 
     def _remove_folders(self) -> None:
         """Then each run's tmp_path has the same name: Python and libc keep names for ever."""
-        found = set(os.listdir(self._temporary)) if os.path.isdir(self._temporary) else set()
+        if not os.access(self._temporary, os.F_OK):  # several times quicker than isdir
+            return
+        found = set(os.listdir(self._temporary))
         if self._is_first:
             self._folders = found  # which may belong to a wider fixture
         for name in found - self._folders:
