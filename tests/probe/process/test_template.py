@@ -135,11 +135,31 @@ def test_it(n): pytest.skip()
     assert ([*verdicts(outcomes).values()], starts) == (["skipped"] * 3, 2)
 
 
+def test_each_repeat_has_the_warning_filters_of_the_first_and_keeps_no_warning(tmp_path):
+    tests = """
+import itertools, warnings
+RUNS = itertools.count()
+@pytest.mark.filterwarnings("error")
+def test_strict():
+    if next(RUNS) == 9:
+        warnings.warn("late")
+@pytest.mark.filterwarnings("always")
+def test_warns_and_then_forbids_it():
+    warnings.warn("again")
+    warnings.simplefilter("error")
+"""
+    outcomes, _ = judge(tmp_path, tests)
+    assert [*verdicts(outcomes).values()] == ["error", "clean"]
+    assert outcomes["strict"]["reason"] == "the test failed in run 10: UserWarning: late"
+
+
 @pytest.mark.parametrize(
     "around",
     [
         "@pytest.fixture(autouse=True)\ndef each(): KEPT.append(bytes(100_000))",
         "def pytest_runtest_teardown(): KEPT.append(bytes(100_000))",
+        "@pytest.hookimpl(hookwrapper=True)\n"
+        "def pytest_runtest_protocol(): KEPT.append(bytes(100_000)); yield",
     ],
 )
 def test_what_runs_around_a_test_runs_in_every_step(tmp_path, around):

@@ -91,7 +91,7 @@ def serve(step: Callable[[], object]) -> None:
                 tell(bounded=bounded.survey()) if count == BOUNDED else bounded.release()
             elif gc.isenabled() and gc.get_threshold()[0]:  # else garbage really does stay
                 leftovers.drop(connections)
-                tell(garbage=_collect())
+                tell(garbage=_collect() if frozen else bool(gc.collect()))
                 if not frozen:
                     frozen, connections = True, leftovers.sqlite_connections()
                     gc.freeze()  # what imports and the first step made need not be walked again

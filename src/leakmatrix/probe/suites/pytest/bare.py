@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from typing import Any
 
 import pytest
 
-PHASES = ("setup", "call", "teardown", "makereport")
+PHASES = ("protocol", "setup", "call", "teardown", "makereport")
 
 
 def can_be_bare(item: Any) -> bool:
@@ -33,22 +34,28 @@ def _is_parameter(fixture: Any) -> bool:
 
 
 class Bare:
-    """A plugin, which learns the test's arguments in its first run."""
+    """A plugin, which learns the test's arguments and warning filters in its first run."""
 
-    arguments: dict[str, object] | None = None
+    def __init__(self, item: Any) -> None:
+        self._item = item
+        self._arguments: dict[str, object] | None = None
+        self._filters: list[Any] = []
 
-    def pytest_runtest_call(self, item: Any) -> None:
-        self.arguments = dict(item.funcargs)
+    def pytest_runtest_call(self) -> None:
+        self._arguments, self._filters = dict(self._item.funcargs), [*warnings.filters]
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_protocol(self, item: Any) -> bool | None:
-        if self.arguments is None:
-            return None
-        if item.funcargs is not self.arguments:
-            item.funcargs = self.arguments
+    def repeat(self) -> bool:
+        """False until pytest itself has run it."""
+        item = self._item
+        if self._arguments is None:
+            return False
+        if item.funcargs is not self._arguments:
+            item.funcargs = self._arguments
             os.environ["PYTEST_CURRENT_TEST"] = f"{item.nodeid} (call)"
             sys.unraisablehook = sys.__unraisablehook__  # pytest's keeps them until a phase ends
-        call = pytest.CallInfo.from_call(item.runtest, "call")
+        with warnings.catch_warnings(record=True):
+            warnings.filters = [*self._filters]
+            call = pytest.CallInfo.from_call(item.runtest, "call")
         if call.excinfo:
             report = item.ihook.pytest_runtest_makereport(item=item, call=call)
             item.ihook.pytest_runtest_logreport(report=report)

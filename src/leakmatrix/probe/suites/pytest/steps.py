@@ -113,14 +113,15 @@ class Repeater:
         loop.tell(entries=entries)
         item = [*items.values()][place_of(self._start.entry, entries)]
         session.config.pluginmanager.register(state := RunnerState(item, self._temporary))
+        bare = Bare(item)
         if can_be_bare(item):
-            session.config.pluginmanager.register(Bare())
+            session.config.pluginmanager.register(bare)
         run = item.ihook.pytest_runtest_protocol
 
         def step() -> None:
             self._runs += 1
-            # With the parent as the next item, fixtures of any wider scope stay.
-            run(item=item, nextitem=item.parent)
+            if not bare.repeat():
+                run(item=item, nextitem=item.parent)  # so that fixtures of any wider scope stay
             self._check(f"the test failed in run {self._runs:,}", missing.in_test)
             state.restore()
             if self._runs == 1:
