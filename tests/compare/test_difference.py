@@ -44,6 +44,11 @@ CASES = {
         [leak(heap=32, blocks=1)],
         "same",
     ),
+    "the same blocks, in a run whose noise could hide far more bytes": (
+        replace(leak(steps=120, blocks=1), reach={"heap": 3000}),
+        [leak(heap=300, blocks=1)],
+        "unsure",
+    ),
     "the same blocks, and more bytes than the base could hide": (
         leak(heap=900, blocks=1),
         [leak(blocks=1)],

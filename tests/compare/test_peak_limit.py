@@ -9,8 +9,10 @@ import pytest
 from compare import library
 from compare.library import SOURCE, commit
 from compare.test_compare import NO_BUILD, Reader, reader, run, top  # noqa: F401
+from compare.test_difference import OLD, clean, expected, quick
 from trees import write
 
+from leakmatrix.compare.peaks import next_peak_side
 from leakmatrix.model.meters import MIB
 
 LIMIT = {"matrix.yaml": "peak-limit: 10%\n" + library.MATRIX}
@@ -89,3 +91,9 @@ def test_a_rise_that_does_not_repeat_passes(gate, noise):
 def test_a_rise_that_cannot_be_confirmed_is_no_pass(gate):
     code, comment = gate(LIMIT | needs(8), needs(10), [1, 1, 1, *[0] * 9])
     assert (code, "no peak to confirm it" in comment) == (3, True)
+
+
+def test_a_rise_is_not_left_uncompared_while_the_bases_leak_may_be_a_cache():
+    branch, base = replace(clean(), peaks={"heap": 99 * MIB}), replace(OLD, peaks={"heap": MIB})
+    sides = [next_peak_side([branch], [look], 0.1) for look in (quick(base), expected(base), base)]
+    assert sides == ["base", "base", None]

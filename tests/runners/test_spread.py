@@ -107,8 +107,8 @@ def test_each_scenario_comes_once_however_the_work_is_shared_out(probes, tmp_pat
 
 def test_a_scenario_that_the_second_probe_does_not_find_is_not_lost(probes, tmp_path):
     probes.idle.release()
-    outcomes, finished = judge(probes, tmp_path, {"f": "meet1 b meet2 random"})
-    assert (outcomes[-1], finished) == (("f", "error"), [])
+    outcomes, _ = judge(probes, tmp_path, {"f": "meet1 b meet2 random"})
+    assert outcomes[2:] == [("meet2", "clean"), ("random1", "error")]
 
 
 def test_a_break_in_one_part_leaves_the_file_unfinished(probes, tmp_path):

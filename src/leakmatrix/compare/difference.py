@@ -61,6 +61,11 @@ def _depth(*looks: Outcome) -> int:
     return max(depths, default=CONFIRMED)
 
 
+def is_confirmed(looks: Sequence[Outcome]) -> bool:
+    """Whether any growth has been followed past the usual caches."""
+    return _depth(*looks) == CONFIRMED
+
+
 def evidence(looks: Sequence[Outcome]) -> list[Outcome]:
     """The outcomes with a verdict. Each counts only until a deeper look has been tried."""
     deepest = (look for look in looks if _depth(look) == _depth(*looks))
@@ -123,7 +128,7 @@ def next_side(branch: Sequence[Outcome], base: Sequence[Outcome]) -> Side | None
     ours, theirs = evidence(branch), evidence(base)
     # The base's full verdict is kept, and shows whether its leak was only a cache that filled.
     # A smaller leak may be a new one, in place of such a cache.
-    is_open = _leaks(base) and _depth(*base) < CONFIRMED
+    is_open = _leaks(base) and not is_confirmed(base)
     if is_open and (base[-1].quick or kind == "smaller" or excess(base[-1].findings, SMALL)):
         return "base"
     if now.quick:
@@ -133,7 +138,7 @@ def next_side(branch: Sequence[Outcome], base: Sequence[Outcome]) -> Side | None
         return None if kind in (*OLD, "unmeasured") else "branch"
     if not base or base[-1].verdict == "skipped":
         return None
-    if _depth(*base) < CONFIRMED:
+    if not is_confirmed(base):
         return "base"
     if kind in OLD or kind == "unmeasured":
         return None

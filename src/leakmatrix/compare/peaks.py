@@ -2,7 +2,14 @@
 
 from collections.abc import Sequence
 
-from leakmatrix.compare.difference import Difference, Relation, Side, describe, evidence
+from leakmatrix.compare.difference import (
+    Difference,
+    Relation,
+    Side,
+    describe,
+    evidence,
+    is_confirmed,
+)
 from leakmatrix.model import growth
 from leakmatrix.model.peaks import format_change
 from leakmatrix.model.records import Outcome
@@ -42,7 +49,8 @@ def next_peak_side(branch: Looks, base: Looks, limit: float | None) -> Side | No
     if limit is None:
         return None
     changes = growth.peak_changes(_measured(branch), _measured(base), limit)
-    if any(c.order == "cannot tell" and c.after > c.before for c in changes) and base[-1].quick:
+    may_have_risen = any(c.order == "cannot tell" and c.after > c.before for c in changes)
+    if may_have_risen and not is_confirmed(base):
         return "base"  # its leak may have been a cache that was filling
     looks = {"branch": branch, "base": base}
     lacking = _unconfirmed(branch, base, limit)

@@ -17,6 +17,7 @@ Order = Literal["above", "below", "alike", "cannot tell"]
 PADDING = 2  # two meters round and pad the same bytes differently, by up to this factor
 ROUNDING = 0.01  # of a rate in bytes: malloc's rounding depends on what was free before
 POINTER = 8  # bytes: leaked memory may hold one reference to an input in each so many
+QUIET = 6  # times a meter's floor, over a whole run: twice what one with no noise could hide
 RUNS = 3  # of each side, for the spread between runs: two agree by chance too often
 PEAK_CHANGE = 0.1  # of a peak: a smaller change is not worth telling, unless a limit asks for it
 COMPILING = 16 * MIB  # of a peak in the start may be Python's, for a file with no bytecode
@@ -137,8 +138,7 @@ def differences(one: Growth, other: Growth) -> dict[Quantity, Order]:
     pairs = {q: pair for q, pair in both.items() if pair[0].low or pair[1].low}
     orders = {quantity: compare(*pair) for quantity, pair in pairs.items()}
     if orders.get(BLOCKS) == "alike" and HEAP in pairs:
-        # Both lose those blocks' bytes, though they may be too few to stand out in one run.
-        orders[HEAP] = compare(*(side._replace(low=side.low or 1) for side in pairs[HEAP]))
+        orders[HEAP] = compare(*map(_with_lost_blocks, pairs[HEAP]))
 
     def is_echo(quantity: Quantity) -> bool:
         """Whether it lags or cannot tell, and shows no more than a meter with a firm answer."""
@@ -162,6 +162,12 @@ def differences(one: Growth, other: Growth) -> dict[Quantity, Order]:
             old = max(olds, key=lambda each: pairs[each][1].high)
             orders[new] = orders[old] = compare(pairs[new][0].widened(PADDING), pairs[old][1])
     return orders
+
+
+def _with_lost_blocks(heap: Interval) -> Interval:
+    """They are bytes too, which a short run need not show. A noisy one may hide far more."""
+    is_quiet = heap.high * heap.until <= QUIET * row_of("heap").floor.total
+    return heap._replace(low=heap.low or int(is_quiet))
 
 
 def _accounts_for(quantity: Quantity, shown: Interval, other: Quantity, its: Interval) -> bool:

@@ -81,7 +81,7 @@ class Record:
     format: int
     identity: Identity | None = None
     proofs: tuple[Proof, ...] = ()
-    planned: tuple[str, ...] = ()  # the rows that it is about to judge in a file
+    planned: tuple[str, ...] = ()  # the rows that it is about to judge, and another may take over
     started: str | None = None  # a scenario's name, for progress
     outcome: Outcome | None = None
     finished: str | None = None  # a file, all of whose outcomes have been sent

@@ -50,7 +50,7 @@ class File:
         if (entries := suite.entries()) is not None:
             self._announces = False
             self._complete_name(entries)
-            self._plan(entries)
+            self._plan(suite, entries)
         else:
             outcome = self._judge(suite, 0)
             yield outcome if self._entries is None or 0 in self._wanted else None
@@ -65,13 +65,14 @@ class File:
         if self._job.scenario and len(fitting) == 1:
             self._job = replace(self._job, scenario=fitting[0])
 
-    def _plan(self, entries: list[Entry]) -> None:
+    def _plan(self, suite: Suite, entries: list[Entry]) -> None:
         asked = [index for index, entry in enumerate(entries) if self._is_asked_for(entry)]
         # What could not be listed may hold the tests that were asked for.
         asked = asked or [index for index, entry in enumerate(entries) if "error" in entry]
         part, self._entries = self._job.part, entries
         self._wanted = [index for index in asked if not part or name_of(entries[index]) in part]
-        send(planned=tuple(name_of(entries[index]) for index in self._wanted))
+        if suite.can_be_split:
+            send(planned=tuple(name_of(entries[index]) for index in self._wanted))
 
     def _is_asked_for(self, entry: Entry) -> bool:
         job, name = self._job, entry["scenario"]
@@ -84,7 +85,7 @@ class File:
     def _judge(self, suite: Suite, index: int) -> Outcome:
         def choose(announced: list[Entry]) -> Entry:
             if self._entries is None:
-                self._plan(announced)
+                self._plan(suite, announced)
             elif self._entries != announced:
                 raise Failed(CHANGING)
             if index not in self._wanted:

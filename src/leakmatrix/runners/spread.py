@@ -184,11 +184,13 @@ class _Probes:
 
     def _pass_on(self, batch: _Batch, record: Record, modules: set[str]) -> None:
         with self._lock:
-            if record.finished and batch.part and batch.left:
-                raise Broken(CHANGING)
+            lost = batch.left if batch.part else []
             batch.note(record)
             is_through = batch.gave_scenarios and batch.files and not batch.left
-        if record.finished:
+        if file := record.finished:
+            for name in lost:
+                outcome = Outcome(name, "error", file=file, reason=CHANGING)
+                self._inbox.put((batch.place, Record(STREAM_FORMAT, outcome=outcome)))
             record = replace(record, modules=tuple(modules))
             modules.clear()
         self._inbox.put((batch.place, record))

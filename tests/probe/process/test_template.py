@@ -158,8 +158,7 @@ def test_warns_and_then_forbids_it():
     [
         "@pytest.fixture(autouse=True)\ndef each(): KEPT.append(bytes(100_000))",
         "def pytest_runtest_teardown(): KEPT.append(bytes(100_000))",
-        "@pytest.hookimpl(hookwrapper=True)\n"
-        "def pytest_runtest_protocol(): KEPT.append(bytes(100_000)); yield",
+        "@pytest.hookimpl(hookwrapper=True)\ndef pytest_runtest_protocol(): KEPT.append((yield))",
     ],
 )
 def test_what_runs_around_a_test_runs_in_every_step(tmp_path, around):

@@ -160,7 +160,8 @@ set_tests_properties(skips PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT CODE=77)
 
 def test_ctest_gives_googletests_tests_and_watches_other_programs(binary, tmp_path):
     write(tmp_path, {"CMakeLists.txt": CMAKE.format(binary=binary)})
-    rows = Project(tmp_path, {"kind": "ctest", "build": "cmake -B build"}).rows()
+    project = Project(tmp_path, {"kind": "ctest", "build": "cmake -B build"})
+    rows = project.rows()
     assert verdicts(rows) == {
         "Names.Lost": "leak",
         "Files.UseTheirFolder": "clean",
@@ -171,6 +172,10 @@ def test_ctest_gives_googletests_tests_and_watches_other_programs(binary, tmp_pa
         "brief": "inconclusive",
     }
     assert rows["brief"].reason.endswith("`kind: gtest`")
+    # A second probe would share its fixtures, and the first would be ended before it cleaned up.
+    assert not any(
+        record.planned for record in project.place.records(replace(project.job, only=("off",)))
+    )
 
 
 @pytest.fixture(scope="module")

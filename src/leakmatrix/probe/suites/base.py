@@ -18,6 +18,8 @@ Entry = dict[str, Any]
 class Suite:
     """Lists its tests, runs one again and again, and reads how that went."""
 
+    can_be_split = True  # among several probes, each of which may be ended after any test
+
     def __init__(self, job: Job, path: str, scratch: str) -> None:
         """`scratch` is a folder that lasts until all of the suite's tests are judged."""
         self.job, self.path, self.scratch = job, path, scratch

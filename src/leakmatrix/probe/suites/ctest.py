@@ -51,6 +51,7 @@ class CTest(gtest.GoogleTest):
     def tests(self) -> Iterator[Entry]:
         tests = self._listed()
         needed = {fixture for test in tests for fixture in test.fixtures("REQUIRED")}
+        self.can_be_split = not needed
         self._clean_up = [test.call for test in tests if test.fixtures("CLEANUP") & needed]
         broken: dict[str, Unlisted] = {}
         for test in (test for test in tests if test.fixtures("SETUP") & needed):
