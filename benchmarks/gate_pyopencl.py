@@ -45,9 +45,9 @@ def create(top):
     library.commit(top, {"matrix.yaml": matrix})
 
 
-def gate(top, runner, what, base, chosen, code=0, program=OURS):
+def gate(top, runner, what, base, chosen, codes=(0,), program=OURS):
     timed(program, top, "build", runner)
-    run = timed(program, top, "compare", base, "--tier=pr", runner, "-k", chosen, code=code)
+    run = timed(program, top, "compare", base, "--tier=pr", runner, "-k", chosen, codes=codes)
     results = json.loads((top / "reports/compare/table.json").read_text())["results"]
     tests = len({result["scenario"] for result in results})
     steps = sorted(result["steps"] for result in results if result["steps"])
@@ -60,14 +60,16 @@ def gate(top, runner, what, base, chosen, code=0, program=OURS):
     return run
 
 
-def with_base_kept(top, runner, chosen, program):
-    run = gate(top, runner, f"{program[-1]}, a push", "main", chosen, program=program)
-    if "were kept" in run.said:
-        return run
-    return gate(top, runner, f"{program[-1]}, the next push", "main", chosen, program=program)
+def with_base_kept(top, runner, chosen, program, is_new):
+    """A run that could not tell is timed too. What it could not tell of the base is not kept."""
+    for what in ["the first push"] * is_new + ["a later push"]:
+        run = gate(top, runner, f"{program[-1]}, {what}", "main", chosen, (0, 3), program)
+    return run
 
 
 def sample(top, every):
+    if every == 1:
+        return FIFTY
     texts = ((top / file).read_text() for file in TESTS.split(", "))
     names = re.findall(r"(?m)^def (test_\w+)", "\n".join(texts))
     return f"({' or '.join(names[::every])}) and {FIFTY}"
@@ -76,16 +78,18 @@ def sample(top, every):
 def late(top, runner):
     module = "pyopencl/__init__.py"
     library.commit(top, {module: (top / module).read_text() + LATE})
-    gate(top, runner, "a leak from the 500th call", "main", "test_enqueue_barrier_marker", code=1)
+    gate(
+        top, runner, "a leak from the 500th call", "main", "test_enqueue_barrier_marker", codes=(1,)
+    )
 
 
 def planted(top, runner):
     header, chosen = "src/wrap_cl.hpp", "test_copy_buffer and not rect"
     sound = (top / header).read_text()
     library.commit(top, {header: sound.replace(SOUND, SOUND.replace("Release", "Retain"))})
-    said = gate(top, runner, "a leak", "main", chosen, code=1).said
+    said = gate(top, runner, "a leak", "main", chosen, codes=(1,)).said
     explain = re.findall(r"\$ leakmatrix (explain .*)", said)[-1]
-    if "pyopencl::" not in timed(OURS, top, *shlex.split(explain), code=1).said:
+    if "pyopencl::" not in timed(OURS, top, *shlex.split(explain), codes=(1,)).said:
         sys.exit("explain showed no frame of pyopencl")
     write(top, {".github/note": "This leaves the leak alone."})
     gate(top, runner, "a bystander", "HEAD", chosen)
@@ -101,12 +105,12 @@ def main():
     parser.add_argument("--against", metavar="EXE", help="another leakmatrix to compare with")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take each N-th test")
     parser.add_argument("--runner", default="auto")
-    parser.add_argument("--keep", type=Path, help="make the repository here, or use it again")
+    parser.add_argument("--keep", type=Path, help="make the repository here, or push to it again")
     args = parser.parse_args()
     runner = f"--runner={args.runner}"
     with tempfile.TemporaryDirectory() as folder:
         top = args.keep.absolute() if args.keep else Path(folder, "pyopencl")
-        if not top.exists():
+        if is_new := not top.exists():
             create(top)
         git(top, "switch", "--quiet", "--detach", "main")
         if args.leak:
@@ -117,10 +121,10 @@ def main():
         elif args.late:
             late(top, runner)
         else:
-            ours = with_base_kept(top, runner, chosen := sample(top, args.every), OURS)
+            ours = with_base_kept(top, runner, chosen := sample(top, args.every), OURS, is_new)
             if args.against:
                 shutil.rmtree(top / "reports")  # in a format that an older one cannot read
-                other = with_base_kept(top, runner, chosen, [args.against])
+                other = with_base_kept(top, runner, chosen, [args.against], is_new)
                 print(
                     f"The other takes {other.seconds / ours.seconds:.2f} times as long,"
                     f" and {other.processor / ours.processor:.2f} times the processor time"

@@ -29,12 +29,12 @@ class Run(NamedTuple):
     said: str
 
 
-def timed(program, top, *arguments, code=0):
+def timed(program, top, *arguments, codes=(0,)):
     before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
     done = subprocess.run([*program, *arguments], cwd=top, capture_output=True, text=True)
     seconds, after = time.monotonic() - started, resource.getrusage(resource.RUSAGE_CHILDREN)
-    if done.returncode != code:
-        sys.exit(f"{done.stderr}{done.stdout}\n{arguments[0]} gave {done.returncode}, not {code}")
+    if done.returncode not in codes:
+        sys.exit(f"{done.stderr}{done.stdout}\n{arguments[0]} gave {done.returncode}, not {codes}")
     return Run(seconds, sum(after[:2]) - sum(before[:2]), done.stdout)
 
 
