@@ -45,9 +45,9 @@ def create(top):
     library.commit(top, {"matrix.yaml": matrix})
 
 
-def gate(top, runner, what, base, chosen, codes=(0,), program=OURS):
-    timed(program, top, "build", runner)
-    run = timed(program, top, "compare", base, "--tier=pr", runner, "-k", chosen, codes=codes)
+def gate(top, where, what, base, chosen, codes=(0,), program=OURS):
+    timed(program, top, "build", *where)
+    run = timed(program, top, "compare", base, "--tier=pr", *where, "-k", chosen, codes=codes)
     results = json.loads((top / "reports/compare/table.json").read_text())["results"]
     tests = len({result["scenario"] for result in results})
     steps = sorted(result["steps"] for result in results if result["steps"])
@@ -60,10 +60,10 @@ def gate(top, runner, what, base, chosen, codes=(0,), program=OURS):
     return run
 
 
-def with_base_kept(top, runner, chosen, program, is_new):
+def with_base_kept(top, where, chosen, program, is_new):
     """A run that could not tell is timed too. What it could not tell of the base is not kept."""
     for what in ["the first push"] * is_new + ["a later push"]:
-        run = gate(top, runner, f"{program[-1]}, {what}", "main", chosen, (0, 3), program)
+        run = gate(top, where, f"{program[-1]}, {what}", "main", chosen, (0, 3), program)
     return run
 
 
@@ -75,26 +75,26 @@ def sample(top, every):
     return f"({' or '.join(names[::every])}) and {FIFTY}"
 
 
-def late(top, runner):
+def late(top, where):
     module = "pyopencl/__init__.py"
     library.commit(top, {module: (top / module).read_text() + LATE})
     gate(
-        top, runner, "a leak from the 500th call", "main", "test_enqueue_barrier_marker", codes=(1,)
+        top, where, "a leak from the 500th call", "main", "test_enqueue_barrier_marker", codes=(1,)
     )
 
 
-def planted(top, runner):
+def planted(top, where):
     header, chosen = "src/wrap_cl.hpp", "test_copy_buffer and not rect"
     sound = (top / header).read_text()
     library.commit(top, {header: sound.replace(SOUND, SOUND.replace("Release", "Retain"))})
-    said = gate(top, runner, "a leak", "main", chosen, codes=(1,)).said
+    said = gate(top, where, "a leak", "main", chosen, codes=(1,)).said
     explain = re.findall(r"\$ leakmatrix (explain .*)", said)[-1]
     if "pyopencl::" not in timed(OURS, top, *shlex.split(explain), codes=(1,)).said:
         sys.exit("explain showed no frame of pyopencl")
     write(top, {".github/note": "This leaves the leak alone."})
-    gate(top, runner, "a bystander", "HEAD", chosen)
+    gate(top, where, "a bystander", "HEAD", chosen)
     write(top, {header: sound})
-    if "fixed in 1 scenario" not in gate(top, runner, "its fix", "HEAD", chosen).said:
+    if "fixed in 1 scenario" not in gate(top, where, "its fix", "HEAD", chosen).said:
         sys.exit("the fix was not named")
 
 
@@ -104,10 +104,11 @@ def main():
     parser.add_argument("--late", action="store_true")
     parser.add_argument("--against", metavar="EXE", help="another leakmatrix to compare with")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take each N-th test")
+    parser.add_argument("--icd", help="only this one")
     parser.add_argument("--runner", default="auto")
     parser.add_argument("--keep", type=Path, help="make the repository here, or push to it again")
     args = parser.parse_args()
-    runner = f"--runner={args.runner}"
+    where = [f"--runner={args.runner}", *[f"--only=icd={args.icd}"] * bool(args.icd)]
     with tempfile.TemporaryDirectory() as folder:
         top = args.keep.absolute() if args.keep else Path(folder, "pyopencl")
         if is_new := not top.exists():
@@ -115,16 +116,16 @@ def main():
         git(top, "switch", "--quiet", "--detach", "main")
         if args.leak:
             try:
-                planted(top, runner)
+                planted(top, where)
             finally:
                 git(top, "restore", "src")
         elif args.late:
-            late(top, runner)
+            late(top, where)
         else:
-            ours = with_base_kept(top, runner, chosen := sample(top, args.every), OURS, is_new)
+            ours = with_base_kept(top, where, chosen := sample(top, args.every), OURS, is_new)
             if args.against:
                 shutil.rmtree(top / "reports")  # in a format that an older one cannot read
-                other = with_base_kept(top, runner, chosen, [args.against], is_new)
+                other = with_base_kept(top, where, chosen, [args.against], is_new)
                 print(
                     f"The other takes {other.seconds / ours.seconds:.2f} times as long,"
                     f" and {other.processor / ours.processor:.2f} times the processor time"
